@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from simspark.operations.outliers.fit import fit
-from simspark.operations.outliers.rows import Rows
-from simspark.operations.outliers.scoring import Scores
-from simspark.options.outliers import OutliersOptions
+from simspark.commands.outliers.fit import fit
+from simspark.commands.outliers.measured import Rows
+from simspark.commands.outliers.options import OutliersOptions
+from simspark.commands.outliers.scoring import Scores
 
 
 class Parts:

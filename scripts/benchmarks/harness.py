@@ -17,7 +17,7 @@ from pyspark.sql import SparkSession
 
 from simspark.runner.execute import Published, run_job
 from simspark.runner.jobs import parse_job
-from simspark.runner.session import start_session
+from simspark.spark.session import start_session
 
 OURS = "simspark"
 CORES = len(psutil.Process().cpu_affinity()) if hasattr(psutil.Process, "cpu_affinity") else os.cpu_count()

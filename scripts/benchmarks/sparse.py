@@ -18,11 +18,11 @@ from pyspark.sql import functions as F
 
 from benchmarks.harness import CORES, OURS, Bench, case
 from benchmarks.workloads import rating_log
+from simspark.commands.neighbors.options import NeighborsOptions
+from simspark.engine.plan import Budget, plan_broadcast
 from simspark.kernels.best import Found, finish, merge_found
 from simspark.kernels.layout import count_values
 from simspark.kernels.pairs import Sparse
-from simspark.operations.neighbors.plan import Budget, plan_broadcast
-from simspark.options.neighbors import NeighborsOptions
 from simspark.scoring.long import LongScorer, distinct_halves
 from simspark.scoring.ratings import Ratings, compact
 from simspark.scoring.tile import Tile

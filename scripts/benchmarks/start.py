@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks.harness import Bench, Measured, case
 from benchmarks.workloads import rating_log
 
-_BARE_SPARK = "from simspark.runner.session import start_session; start_session({}).read.parquet(sys.argv[1])"
+_BARE_SPARK = "from simspark.spark.session import start_session; start_session({}).read.parquet(sys.argv[1])"
 
 
 @case("start")

@@ -9,7 +9,7 @@ from pydantic import Field
 from simspark.errors import InputError, refuse
 from simspark.measures.catalog import MEASURES, Measure, Sums
 from simspark.moments.whitening import whitening_matrix
-from simspark.options.neighbors import MeasureName, Parameters
+from simspark.options.measures import MeasureName, Parameters
 from simspark.scoring.tile import Tile
 from simspark.scoring.vectors import Vectors, VectorScorer, VectorSource
 

@@ -1,32 +1,43 @@
 """Flags from option models, so that each option is defined once."""
 
-import types
 import typing
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import click
 from pydantic.fields import FieldInfo
 
-from simspark.options.base import CommonOptions, EarlierOutput, SideTable, flag, marked
-from simspark.options.job import Job, NeighborGates, OutlierGates
+from simspark.commands.command import Command
+from simspark.options.base import EarlierOutput, Options, SideTable, flag, marked
+from simspark.options.describing import alternatives
+from simspark.options.job import Job
 
-_NOT_FLAGS = ("kind", "name", "input", "output")
+_NOT_FLAGS = ("kind", "name", "input", "output", "date")
 _METAVARS = {int: "N", float: "X"}
-_NAMED_METAVARS = {"where": "SQL", "previous": "OUTPUT", "artifacts": "PATH"}
+_NAMED_METAVARS = {"where": "SQL", "previous": "OUTPUT", "artifacts": "PATH", "memory": "SIZE"}
+_LAST_TOPICS = (Options.topic, "Gates", "Output", "Reading files")
 
 
-def flags_of(model: type[Job]) -> list[click.Parameter]:
-    """The operation's own options come first. Values stay text: the model parses and checks them."""
-    general = {
-        name for shared in (CommonOptions, NeighborGates, OutlierGates) for name in shared.model_fields
-    }
-    names = sorted(model.model_fields, key=lambda name: name in general or name.endswith("_names"))
+def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.Option]]:
+    """In the order of `--help`. Values stay text: the model parses and checks them."""
     metavars = dict.fromkeys(marked(model, SideTable), "TABLE") | _NAMED_METAVARS
     metavars |= dict.fromkeys(marked(model, EarlierOutput), "OUTPUT")
-    return [
-        _flag(name, model.model_fields[name], metavars.get(name)) for name in names if name not in _NOT_FLAGS
-    ]
+    topic_of = {name: topic for topic, names in command.topics.items() for name in names.split()}
+    for name in model.model_fields:
+        owners = [each for each in model.__mro__ if name in vars(each).get("__annotations__", ())]
+        topic_of.setdefault(name, "Reading files" if name.endswith("_names") else owners[0].topic)  # type: ignore[attr-defined]
+    topics = sorted(
+        dict.fromkeys(topic_of.values()),
+        key=lambda topic: (None, *_LAST_TOPICS).index(topic) if topic in _LAST_TOPICS else 0,
+    )
+    return {
+        topic: [
+            _flag(name, model.model_fields[name], metavars.get(name))
+            for name in sorted(topic_of, key=lambda name: name.endswith("_names"))
+            if topic_of[name] == topic and name not in _NOT_FLAGS
+        ]
+        for topic in topics
+    }
 
 
 def values_of(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,7 +52,7 @@ def values_of(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _flag(name: str, field: FieldInfo, metavar: str | None) -> click.Option:
-    kinds = list(_alternatives(field.annotation))
+    kinds = list(alternatives(field.annotation))
     help = field.description or ""
     if name == "features":
         return click.Option(["--feature", name], multiple=True, metavar="NAME=TYPE", help=help)
@@ -52,7 +63,7 @@ def _flag(name: str, field: FieldInfo, metavar: str | None) -> click.Option:
     is_list = any(typing.get_origin(kind) in (list, tuple) for kind in kinds)
     if is_list:
         kinds = [
-            inner for kind in kinds for item in typing.get_args(kind)[:1] for inner in _alternatives(item)
+            inner for kind in kinds for item in typing.get_args(kind)[:1] for inner in alternatives(item)
         ]
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     if field.is_required():
@@ -70,15 +81,3 @@ def _metavar(kinds: list[Any]) -> str:
     ):
         return f"[{choices}]"
     return _METAVARS.get(kinds[0], "TEXT")
-
-
-def _alternatives(annotation: Any) -> Iterator[Any]:
-    """The types that an annotation allows, without None and without their constraints."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is Annotated:
-        yield from _alternatives(arguments[0])
-    elif origin in (typing.Union, types.UnionType):
-        for argument in arguments:
-            yield from _alternatives(argument)
-    elif annotation is not types.NoneType:
-        yield annotation

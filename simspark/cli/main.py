@@ -2,14 +2,16 @@
 
 import datetime
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
 
 from simspark import __version__
+from simspark.commands.command import Command
+from simspark.commands.registry import COMMANDS
 from simspark.errors import InputError
-from simspark.options.kinds import KINDS
 
 _DATE = click.Option(
     ["--date"],
@@ -31,18 +33,32 @@ class _BadInput(click.ClickException):
 class _JobCommand(click.Command):
     """A kind of job as a command. Its flags are built only when it is the one called."""
 
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind, help=f"{KINDS[kind]}\n\n{_PLACES}", short_help=KINDS[kind])
-        self.kind = kind
+    def __init__(self, command: Command) -> None:
+        example = f"\b\nExample:\n  simspark {command.name} {command.example}"
+        super().__init__(
+            command.name, help=f"{command.summary}\n\n{example}\n\n{_PLACES}", short_help=command.summary
+        )
+        self.command = command
 
-    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        from simspark.cli.flags import flags_of
+    @cached_property
+    def topics(self) -> dict[str, list[click.Option]]:
+        from simspark.cli.flags import flags_by_topic
         from simspark.runner.jobs import job_model
 
-        if not self.params:
-            places = [click.Argument(["input"]), click.Argument(["output"])]
-            self.params = [*places, *flags_of(job_model(self.kind)), _DATE]
+        topics = flags_by_topic(self.command, job_model(self.command.name))
+        topics["Output"].append(_DATE)
+        return topics
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        flags = [flag for flags in self.topics.values() for flag in flags]
+        self.params = self.params or [click.Argument(["input"]), click.Argument(["output"]), *flags]
         return super().get_params(ctx)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for topic, flags in self.topics.items():
+            if records := [record for flag in flags if (record := flag.get_help_record(ctx))]:
+                with formatter.section(topic):
+                    formatter.write_dl(records)
 
     def invoke(self, ctx: click.Context) -> None:
         from simspark.cli.flags import values_of
@@ -50,7 +66,7 @@ class _JobCommand(click.Command):
         from simspark.runner.jobs import parse_job
 
         date = ctx.params.pop("date")
-        job = parse_job({"kind": self.kind, **values_of(ctx.params)})
+        job = parse_job({"kind": self.command.name, **values_of(ctx.params)})
 
         from simspark.cli.running import run_jobs
 
@@ -70,7 +86,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[_JobCommand(kind) for kind in KINDS],
+    commands=[_JobCommand(command) for command in COMMANDS.values()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Exit status: 0 done, 2 bad options or input, 3 held back by a gate, 1 anything else.",
 )

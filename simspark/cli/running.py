@@ -15,15 +15,13 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from simspark.errors import GateError, InputError, LostRaceError
-from simspark.frames.cluster import is_classic
-from simspark.runner.execute import run_job, today
+from simspark.runner.execute import run_job
 from simspark.runner.job_file import JobFile
-from simspark.runner.session import start_session
+from simspark.runner.night import today
+from simspark.spark.cluster import is_classic
+from simspark.spark.session import start_session
 
 log = logging.getLogger(__name__)
-
-# Spark's default catalog forgets its tables when the run ends.
-_LASTING_CATALOG = {"spark.sql.catalogImplementation": "hive"}
 
 
 def run_jobs(file: JobFile, date: datetime.date | None = None, keep_going: bool = False) -> int:
@@ -67,9 +65,8 @@ def _session(file: JobFile) -> Iterator[SparkSession]:
     if running := SparkSession.getActiveSession():
         yield running
         return
-    uses_catalog = any(str(value).startswith("table:") for job in file.jobs for _, value in job)
     with _progress("Starting Spark"):
-        spark = start_session(file.spark, _LASTING_CATALOG if uses_catalog else None)
+        spark = start_session(file.spark, file.local_defaults)
     try:
         yield spark
     finally:

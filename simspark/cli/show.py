@@ -6,19 +6,17 @@ from typing import Any
 
 import click
 
-from simspark.cli.lookup import Row, Titles, first_rows, largest_rows, rows_where
-from simspark.cli.terminal import cell_text, print_table
+from simspark.cli.terminal import print_table
 from simspark.errors import InputError
+from simspark.lake.locations import LocalLocation
+from simspark.lake.lookup import Row, Titles, first_rows, largest_rows, rows_where
+from simspark.lake.outputs import MANIFEST, open_output
 from simspark.names import folded
-from simspark.reports.words import reason_in_words
-from simspark.storage.locations import LocalLocation
-from simspark.storage.outputs import MANIFEST, open_output
 
 View = tuple[str, list[Row]]  # a heading, and the rows under it
 
 _SUMMARY = ("column", "type", "count", "missing", "mean", "std", "min", "max")
-_LISTED = 3  # reasons, or other titles that match
-_NUMBERS_LISTED = 8
+_LISTED = 3  # other titles that match
 
 
 def show_output(path: str, id: str | None, most: int) -> None:
@@ -35,7 +33,7 @@ def show_output(path: str, id: str | None, most: int) -> None:
     title, rows = views.get(manifest["kind"], _plain)(folder, manifest, id, most)
     rows = rows[:most]
     header = list(rows[0]) if rows else []
-    print_table(header, [[_in_words(row[name]) for name in header] for row in rows], title)
+    print_table(header, [[row[name] for name in header] for row in rows], title)
 
 
 def _neighbors(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, most: int) -> View:
@@ -99,7 +97,7 @@ def _stats(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, m
     alike = [row for row in columns if folded(row["column"]) == folded(id)]
     summary = _required(alike, "column", id, folder)[0]
     id = summary["column"]
-    print_table(["statistic", id], [[name, _in_words(cell)] for name, cell in summary.items()][1:])
+    print_table(["statistic", id], [[name, cell] for name, cell in summary.items()][1:])
     pairs = rows_where(folder / "covariance", "column_a", id) if "covariance" in manifest["tables"] else []
     pairs = sorted(
         (row for row in pairs if row["column_b"] != id), key=lambda row: -abs(row["correlation"] or 0)
@@ -122,16 +120,3 @@ def _required(rows: list[Row], column: str, id: str, folder: LocalLocation) -> l
     if not rows:
         raise InputError(f"No row of {folder} has the {column} {id!r}. `simspark show OUTPUT` lists some.")
     return rows
-
-
-def _in_words(cell: Any) -> Any:
-    if isinstance(cell, dict):
-        if "expected" in cell:
-            return reason_in_words(cell)
-        return " ".join(cell_text(part) for part in cell.values())
-    if isinstance(cell, list):
-        most, between = (_LISTED, "; ") if cell and isinstance(cell[0], dict) else (_NUMBERS_LISTED, ", ")
-        return between.join(
-            [cell_text(_in_words(part)) for part in cell[:most]] + ["..."] * (len(cell) > most)
-        )
-    return cell

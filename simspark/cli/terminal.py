@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from simspark.reports.words import in_words
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _UNWRAPPED = 10_000
 
@@ -21,7 +23,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
         is_number = any(isinstance(row[position], int | float) for row in listed)
         table.add_column(_text(name), justify="right" if is_number else "left", overflow="fold")
     for row in listed:
-        table.add_row(*(_text(cell_text(cell)) for cell in row))
+        table.add_row(*(_text(in_words(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:  # one line per row, for grep and for logs
         console.width = _UNWRAPPED
@@ -29,12 +31,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
         console.print(_text(title), style="bold")
     if header:
         console.print(table)
-
-
-def cell_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.0f}" if 1e5 <= abs(cell) < 1e15 else f"{cell:.5g}"
-    return "" if cell is None else str(cell)
 
 
 def _text(text: str) -> Text:

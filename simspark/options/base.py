@@ -5,11 +5,13 @@ A field is a Python argument, a job-file key and, with dashes, a flag. Its descr
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from simspark.errors import InputError, did_you_mean, refuse
+
+Marker = TypeVar("Marker")
 
 
 def flag(option: str) -> str:
@@ -26,12 +28,24 @@ def as_list(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class SideTable:
-    """Marks an option that holds a second table: a path in a job, a DataFrame in Python."""
+    """Marks an option that holds a second table. A command gets it as a DataFrame."""
 
 
 @dataclass(frozen=True)
 class EarlierOutput:
     """Marks an option that names an earlier OUTPUT; in Python it may be the model object itself."""
+
+    first_night: str = ""  # what happens without it, if a job may do without its own earlier output
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Marks an option that is a limit on one of the manifest's figures."""
+
+    figure: str
+    finding: str  # the figure in words, as a format string
+    is_floor: bool = False
+    compares: bool = False  # needs the previous output
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,7 @@ def named(*columns: str | None) -> tuple[str, ...]:
     return tuple(column for column in columns if column is not None)
 
 
+Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31, description="Seed of everything random.")]
 Where = Annotated[str | None, Field(description="Use only the rows that pass this SQL condition.")]
@@ -60,6 +75,7 @@ Where = Annotated[str | None, Field(description="Use only the rows that pass thi
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    topic: ClassVar[str] = "More options"  # the heading in --help of the fields that this class declares
 
     def mistakes(self) -> Iterator[str]:
         """What is wrong between options. An override starts with `yield from super().mistakes()`."""
@@ -72,6 +88,14 @@ class Options(BaseModel):
     def given(self, option: str) -> bool:
         """Whether the user set the option, as opposed to leaving its default."""
         return option in self.model_fields_set and getattr(self, option) is not None
+
+    def given_values(self) -> dict[str, Any]:
+        return {option: getattr(self, option) for option in type(self).model_fields if self.given(option)}
+
+    @property
+    def uses_time(self) -> bool:
+        """Whether the command reads the column `time` under these options."""
+        return False
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -95,13 +119,14 @@ class Options(BaseModel):
         return f"{place} is {problem['input']!r}: {reason}."
 
 
-def marked(model: type[Options], marker: type) -> list[str]:
-    """The options that carry a marker, such as SideTable."""
-    return [name for name, field in model.model_fields.items() if marker() in field.metadata]
+def marked(model: type[Options], marker: type[Marker]) -> dict[str, Marker]:
+    """The options that carry a marker, such as SideTable, each with its own."""
+    fields = model.model_fields.items()
+    return {name: each for name, field in fields for each in field.metadata if isinstance(each, marker)}
 
 
 class CommonOptions(Options):
-    """What every operation takes, through every door."""
+    """What every command takes, through every door."""
 
     where: Where = None
     seed: Seed = 0

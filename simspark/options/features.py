@@ -29,6 +29,8 @@ def _by_name(features: Any) -> Any:
 
 
 class FeatureOptions(Options):
+    topic = "Mixed features"
+
     features: Annotated[dict[str, Feature], BeforeValidator(_by_name)] = Field(
         {},
         description=f"A feature, as NAME=TYPE; repeat the flag for each. Types: {', '.join(TYPES)}. "

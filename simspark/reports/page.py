@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from simspark.reports.words import in_words
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -27,15 +29,19 @@ def clipped(text: object, length: int = 80) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("simspark.reports"),
+    loader=ChoiceLoader([PackageLoader("simspark.reports"), PackageLoader("simspark", "commands")]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=number, percent=percent, clipped=clipped)
+_TEMPLATES.filters.update(number=number, percent=percent, clipped=clipped, in_words=in_words)
+
+
+def fill(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(**values)
 
 
 def render(template: str, manifest: Mapping[str, Any], **values: Any) -> bytes:
-    """A template that extends `page.html`, whose heading and footer come from the manifest."""
-    return _TEMPLATES.get_template(template).render(manifest=manifest, **values).encode()
+    """A template that extends `page.html`, whose verdicts, warnings and footer come from the manifest."""
+    return fill(template, manifest=manifest, **values).encode()

@@ -1,8 +1,25 @@
-"""An outlier's reason as people would say it. Imports nothing heavy, for the sake of `simspark show`."""
+"""Cells and reasons as people would say them. Imports nothing heavy, for the sake of `simspark show`."""
 
 import math
 from collections.abc import Mapping
 from typing import Any
+
+_REASONS_LISTED, _NUMBERS_LISTED = 3, 8
+
+
+def in_words(cell: Any) -> str:
+    """Any cell of an output, with its numbers rounded and its lists cut short."""
+    if hasattr(cell, "asDict"):  # a Spark Row
+        cell = cell.asDict()
+    if isinstance(cell, dict):
+        return reason_in_words(cell) if "expected" in cell else " ".join(map(in_words, cell.values()))
+    if isinstance(cell, list):
+        is_reasons = bool(cell) and isinstance(cell[0], dict | tuple)
+        most, between = (_REASONS_LISTED, "; ") if is_reasons else (_NUMBERS_LISTED, ", ")
+        return between.join([*map(in_words, cell[:most]), *["..."] * (len(cell) > most)])
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if 1e5 <= abs(cell) < 1e15 else f"{cell:.5g}"
+    return "" if cell is None else str(cell)
 
 
 def reason_in_words(reason: Mapping[str, Any]) -> str:

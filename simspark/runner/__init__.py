@@ -1,1 +1,1 @@
-"""Runs jobs: starts Spark, reads the input, calls an operation and publishes the result."""
+"""Runs jobs: fills in the dates, reads the input, calls the command, and gates and publishes its result."""

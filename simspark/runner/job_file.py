@@ -4,6 +4,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ class JobFile:
     jobs: list[Job]
     spark: dict[str, str]
 
+    @property
+    def local_defaults(self) -> dict[str, str]:
+        """For a local Spark, whose default catalog would forget its tables when the run ends."""
+        uses_catalog = any(str(value).startswith("table:") for job in self.jobs for _, value in job)
+        return {"spark.sql.catalogImplementation": "hive"} if uses_catalog else {}
+
     def only(self, name: str) -> "JobFile":
         names = [job.name for job in self.jobs if job.name]
         if name not in names:
@@ -25,7 +32,7 @@ class JobFile:
         return replace(self, jobs=[job for job in self.jobs if job.name == name])
 
 
-def read_job_file(path: str | Path) -> JobFile:
+def read_job_file(path: str | PathLike[str]) -> JobFile:
     try:
         document = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:

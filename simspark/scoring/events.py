@@ -11,7 +11,7 @@ from simspark.errors import InputError
 from simspark.hashing import scramble
 from simspark.kernels import layout
 from simspark.kernels.pairs import Sparse
-from simspark.options.neighbors import EventOptions
+from simspark.options.events import EventOptions
 from simspark.scoring import keys
 from simspark.scoring.ratings import Ratings, alike, compact, expand, ones
 from simspark.scoring.tile import Block

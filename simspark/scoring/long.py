@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError
 from simspark.kernels import corated, layout, products, ranking
 from simspark.kernels.best import Best, Found, finish, new_best
@@ -14,7 +15,6 @@ from simspark.kernels.pairs import MOST_CANDIDATES, Rule, Sparse, Walk
 from simspark.kernels.tables import MOST_LEVELS, levelled, score_tables
 from simspark.kernels.whole_products import pack, score_whole_products
 from simspark.measures.catalog import MEASURES, Sums
-from simspark.options.neighbors import NeighborsOptions
 from simspark.scoring.ratings import Ratings, alike, expand
 from simspark.scoring.tile import Scorer, Tile
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError
 from simspark.kernels import layout
 from simspark.measures.catalog import Sums
-from simspark.options.neighbors import NeighborsOptions
 from simspark.scoring import keys
 from simspark.scoring.ratings import Ratings, compact, expand, ones
 from simspark.scoring.tile import Block

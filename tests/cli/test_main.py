@@ -8,10 +8,10 @@ from click.testing import CliRunner
 from simspark import __version__
 from simspark.cli import running
 from simspark.cli.main import simspark
+from simspark.commands.registry import COMMANDS
 from simspark.errors import GateError, InputError
-from simspark.options.kinds import KINDS
-from simspark.runner.execute import Published
 from simspark.runner.jobs import job_model
+from simspark.runner.publication import Published
 
 
 def invoke(*arguments):
@@ -33,7 +33,7 @@ def ran(spark, monkeypatch):
     return jobs
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", COMMANDS)
 def test_every_option_is_a_flag_with_help(kind):
     help = invoke(kind, "--help").stdout
     for name, field in job_model(kind).model_fields.items():

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from simspark.options.kinds import KINDS
+from simspark.commands.registry import COMMANDS
 from tests.deployment import tour
 from tests.deployment.processes import ROOT, SPARK_HOME, started, succeed, wait_until
 
@@ -31,7 +31,7 @@ for job in json.loads(sys.argv[2]):
 
 
 def test_the_tour_has_every_kind_of_job():
-    assert {job["kind"] for job in tour.JOBS.values()} == set(KINDS)
+    assert {job["kind"] for job in tour.JOBS.values()} == set(COMMANDS)
 
 
 @pytest.mark.slow

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simspark.commands.embed.options import EmbedOptions
 from simspark.errors import InputError
 from simspark.features.definition import Feature, as_toml
-from simspark.options.embed import EmbedOptions
 from simspark.options.features import FeatureOptions
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from simspark.commands.stats.history import content_fingerprint
 from simspark.errors import InputError
 from simspark.moments.model import OutlierModel
 from simspark.moments.table import TableSummary
-from simspark.operations.stats.history import content_fingerprint
 from tests.local_scan import fitted, scored
 
 MODEL = (Path(__file__).parent / "outlier-model-1.json").read_text()

@@ -147,7 +147,7 @@ def test_the_empirical_cutoff_is_the_training_quantile(alpha):
 
 
 def test_an_empirical_tail_too_long_to_hold_is_sampled(monkeypatch):
-    monkeypatch.setattr("simspark.operations.outliers.passes._TAIL_LENGTH", 2000)
+    monkeypatch.setattr("simspark.commands.outliers.passes._TAIL_LENGTH", 2000)
     found = outliers_of(correlated(50_000, 2), 3, cutoff="empirical", alpha=0.2)
     assert found.is_outlier.mean() == pytest.approx(0.2, abs=0.015)
 

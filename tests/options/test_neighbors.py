@@ -1,8 +1,8 @@
 import pytest
 
 from simspark import InputError
-from simspark.options.evaluate import EvaluateOptions
-from simspark.options.neighbors import NeighborsOptions
+from simspark.commands.evaluate.options import EvaluateOptions
+from simspark.commands.neighbors.options import NeighborsOptions
 
 LONG, COLUMNS = {"id": "item", "over": "user", "value": "stars"}, {"id": "item", "columns": "a,b"}
 

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from simspark.commands.neighbors.inspection import inspect
 from simspark.errors import GateError
-from simspark.operations.neighbors.inspection import inspect
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
 from tests.brute_force import random_ratings

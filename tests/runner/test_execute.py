@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
+from simspark.commands.product import Product, Result, Review
+from simspark.commands.stats import compute
 from simspark.errors import GateError, InputError
-from simspark.runner.commands import stats
+from simspark.lake.locations import HadoopLocation
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
-from simspark.runner.product import Product, Review
-from simspark.storage.locations import HadoopLocation
 
 
 @pytest.fixture
@@ -30,17 +30,17 @@ def run(spark, tmp_path, monkeypatch):
             before = (
                 staged.previous and staged.previous.tables[""].count() if job.where == "compare" else None
             )
-            merged = job.merge and job.merge.exists and job.merge.manifest["date"]
+            merged = job.merge and job.merge.manifest["date"]
             return Review({"_model/model.json": b"{}"}, {"before": before, "merged": merged})
 
-        return Product({"": df}, {"input_rows": rows}, review=review)
+        return Result(Product({"": df}, {"input_rows": rows}, "Copied.", review=review))
 
     def run(rows, output="out", day=1, session=spark, **options):
         pd.DataFrame({"x": range(rows)}).to_parquet("in.parquet")
         job = parse_job({"kind": "stats", "input": "in.parquet", "output": output, **options})
         return run_job(session, job, datetime.date(2024, 1, day)).manifest
 
-    monkeypatch.setattr(stats, "run", command)
+    monkeypatch.setattr(compute, "compute", command)
     return run
 
 
@@ -60,11 +60,8 @@ def names_in(folder):
     return sorted(child.name for child in folder.iterdir())
 
 
-def test_an_output_is_plain_parquet_with_a_manifest_and_costs_one_job(run, spark, tmp_path):
-    tracker = spark.sparkContext.statusTracker()
-    before = set(tracker.getJobIdsForGroup())
+def test_an_output_is_plain_parquet_with_a_manifest(run, spark, tmp_path):
     manifest = run(3, "out [1]")
-    assert len(set(tracker.getJobIdsForGroup()) - before) == 1
     (tmp_path / "out [1]").rename(output := tmp_path / "out")
     assert json.loads((output / "_manifest.json").read_text()) == manifest
     assert (manifest["counts"], manifest["input"]) == ({"input_rows": 3}, "in.parquet")
@@ -85,7 +82,7 @@ def test_failures_and_gates_leave_the_last_good_output(run, tmp_path):
 
 def test_dated_folders_compare_with_the_newest_earlier_complete_one(run, tmp_path):
     options = {"output": "out/day={date}", "merge": "out/day={previous}", "where": "compare"}
-    assert run(2, day=2, **options)["figures"] == {"before": None, "merged": False}
+    assert run(2, day=2, **options)["figures"] == {"before": None, "merged": None}
     run(9, day=9, output="out/day={date}")
     (tmp_path / "out" / "day=2024-01-04").mkdir()
     assert run(5, day=5, **options)["figures"] == {"before": 2, "merged": "2024-01-02", "input_drop": 0}

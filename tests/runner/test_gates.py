@@ -1,6 +1,6 @@
 import pytest
 
-from simspark.runner.gates import input_figures, judge
+from simspark.lake.gates import input_figures, judge
 from simspark.runner.jobs import parse_job
 
 NEIGHBORS = {"kind": "neighbors", "id": "movie", "over": "user"}

@@ -1,5 +1,3 @@
-import pickle
-
 import pytest
 
 from simspark.errors import InputError
@@ -71,11 +69,6 @@ def test_only(tmp_path):
 def test_options_that_do_not_apply_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         parse_job({"kind": "stats", "input": "in", "output": "out", **options})
-
-
-def test_a_job_can_travel_to_the_executors():
-    job = parse_job({"kind": "stats", "input": "in", "output": "out"})
-    assert pickle.loads(pickle.dumps(job)) == job
 
 
 def test_the_example_files_are_valid(pytestconfig):

@@ -6,12 +6,10 @@ import pandas as pd
 import pytest
 
 from simspark.errors import InputError
-from simspark.options.neighbors import NeighborsOptions
-from simspark.runner.commands import evaluate
+from simspark.runner import sources
 from simspark.runner.execute import run_job
-from simspark.runner.first_night import may_be_first_night
 from simspark.runner.jobs import parse_job
-from simspark.runner.sources import Sources
+from simspark.runner.night import Night
 
 LONG = {"kind": "neighbors", "id": "movie", "over": "user"}
 
@@ -23,8 +21,8 @@ def load(spark, tmp_path, monkeypatch):
 
     def load(**options):
         job = parse_job({"input": "{date}.parquet", "output": "out", **options})
-        sources = Sources(spark, job, datetime.date(2024, 1, 2))
-        return sources.load(sources.table_paths())[1]
+        night = Night(spark, datetime.date(2024, 1, 2))
+        return SimpleNamespace(**sources.load(night, job, sources.table_paths(night, job), None)[1])
 
     return load
 
@@ -53,16 +51,14 @@ def test_a_geonames_path_is_dated(load):
     assert load(kind="embed", id="movie", geonames="{date}.txt").geonames == "2024-01-02.txt"
 
 
-def test_the_job_that_evaluate_prints_is_undated(load, monkeypatch):
-    where = "user < '{date}'"
-    job = load(**LONG | {"kind": "evaluate"}, where=where)
-    winner = NeighborsOptions.parse({"id": "movie", "over": "user", "where": job.where})
-    result = SimpleNamespace(winner=winner, rows=[{"measure": "cosine"}], table=None, counts={})
-    monkeypatch.setattr(evaluate.operation, "run", lambda df, job: result)
-    monkeypatch.setattr(evaluate, "_table", lambda rows, at: [])
-    review = evaluate.run(None, job).review(SimpleNamespace(manifest={"options": {"where": where}}))
-    (printed,) = tomllib.loads(review.printed)["job"]
-    assert (printed["input"], printed["where"]) == ("{date}.parquet", where)
+def test_the_job_that_evaluate_prints_is_undated(spark, tmp_path):
+    events = [(f"u{user}", f"m{(user + step) % 9}") for user in range(30) for step in range(5)]
+    pd.DataFrame(events, columns=["user", "movie"]).to_parquet(tmp_path / "2024-01-02.parquet")
+    typed = {"input": f"{tmp_path}/{{date}}.parquet", "where": "user > '{date}'"}
+    job = parse_job(LONG | typed | {"kind": "evaluate", "measure": "cosine", "output": tmp_path / "out"})
+    printed = run_job(spark, job, datetime.date(2024, 1, 2)).printed
+    (best,) = tomllib.loads(printed[printed.index("[[job]]") :])["job"]
+    assert typed.items() <= best.items()
 
 
 def test_the_group_of_a_stored_model_is_read_as_text(spark, tmp_path):
@@ -73,9 +69,10 @@ def test_the_group_of_a_stored_model_is_read_as_text(spark, tmp_path):
     assert scored.manifest["counts"]["scored_rows"] == 9
 
 
-def test_a_dated_output_may_start_its_own_history(load, spark):
-    job = load(kind="stats", output="s/{date}", merge="s/{date}")
-    assert may_be_first_night(spark, job, job.merge)
+def test_only_its_own_output_may_be_absent_on_the_first_night(load):
+    assert load(kind="stats", output="s/{date}", merge="s/{date}").merge is None
+    with pytest.raises(InputError, match="only the job's own output"):
+        load(kind="stats", output="s/{date}", merge="typo/{date}")
 
 
 def test_the_categories_of_a_stored_model_are_read_as_text(spark, tmp_path):

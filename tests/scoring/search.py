@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.moments.whitening import whitening_matrix
-from simspark.options.neighbors import NeighborsOptions
 from simspark.scoring.events import EventRules, Events, merge_events
 from simspark.scoring.lists import merge
 from simspark.scoring.long import LongScorer, distinct_halves

@@ -1,0 +1,121 @@
+"""`simspark.run`, `publish` and `load`. Each imports Spark only when it is called."""
+
+import datetime
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from simspark.api.output import Output
+from simspark.commands.registry import COMMANDS
+from simspark.errors import InputError
+from simspark.lake.outputs import open_output
+from simspark.options.base import EarlierOutput, Options, SideTable, marked
+from simspark.options.describing import docstring, signature
+from simspark.options.job import PublishOptions
+from simspark.runner.job_file import JobFile, read_job_file
+from simspark.runner.jobs import parse_job, publish_model, with_plain_paths
+
+if TYPE_CHECKING:
+    from simspark.commands.product import Call, Result
+
+Path = str | os.PathLike[str]
+Date = str | datetime.date | None
+
+
+def run(job: Path | Mapping[str, Any], *, date: Date = None, only: str | None = None) -> Any:
+    """Run a job file, or one job given as a dict with the same keys.
+
+    Returns the `Output` of a dict's job, and a list of them for a file. The first job to fail ends the
+    run with its InputError or GateError. `date` is what `{date}` stands for, and `only` names one job::
+
+        simspark.run("nightly.toml", date="2025-01-31")
+        simspark.run({"kind": "stats", "input": "lake/houses", "output": "lake/house_stats"})
+    """
+    file = JobFile([parse_job(job)], {}) if isinstance(job, Mapping) else read_job_file(job)
+    file, day = file.only(only) if only else file, _day(date)
+
+    from simspark.runner.execute import run_job
+    from simspark.spark.session import current_session
+
+    spark = current_session(file.spark, file.local_defaults)
+    outputs = [Output(done.manifest, done.stored) for done in (run_job(spark, job, day) for job in file.jobs)]
+    return outputs[0] if isinstance(job, Mapping) else outputs
+
+
+def publish(result: "Result", output: Path, *, date: Date = None, **options: Any) -> Output:
+    """Store a result as a job would: with its manifest, report and model, and only if the gates pass.
+
+    A gate that fails raises GateError, and the earlier output stands. `date` is what `{date}` stands for::
+
+        similar = simspark.neighbors(ratings, id="movie", over="user")
+        simspark.publish(similar, "lake/similar/{date}", min_coverage=0.9, max_churn=0.3)
+    """
+    from simspark.commands.product import Result
+    from simspark.runner.night import Night
+    from simspark.runner.publication import publication
+
+    if not isinstance(result, Result):
+        raise InputError(
+            f"publish takes what a simspark function returned, not a {type(result).__name__} made from it. "
+            "Write any other table with its own `write`."
+        )
+    call = result._call
+    publishing = publish_model(call.kind).parse(with_plain_paths({"output": output, **options}))
+    recorded = _recorded(call.options) | publishing.model_dump(
+        mode="json", exclude={"output"}, exclude_unset=True
+    )
+    with publication(
+        Night(call.input.sparkSession, _day(date)), call.kind, publishing, _files(call)
+    ) as tonight:
+        done = tonight.publish(
+            result, {"input": "a DataFrame", "input_as_given": "INPUT", "options": recorded}
+        )
+    return Output(done.manifest, done.stored)
+
+
+def load(output: Path) -> Output:
+    """Open a published output: its `table` or `tables`, `manifest`, `counts` and `report`.
+
+    In a notebook it shows its report. It can be given wherever an earlier output or a table is asked for::
+
+        odd = simspark.load("lake/odd_houses")
+        odd.table.where("is_outlier").show()
+        simspark.outliers(new_houses, id="house", model=odd)
+    """
+    from simspark.spark.session import current_session
+
+    stored = open_output(current_session(), output)
+    return Output(stored.manifest, stored)
+
+
+def _day(date: Date) -> datetime.date:
+    from simspark.runner.night import today
+
+    try:
+        return datetime.datetime.fromisoformat(str(date)).date() if date else today()
+    except ValueError:
+        raise InputError(f"date is {date!r}: write it like 2025-01-31.") from None
+
+
+def _recorded(options: Options) -> dict[str, Any]:
+    """The options as a manifest keeps them: of a table or a model, only the path."""
+    objects = {*marked(type(options), SideTable), *marked(type(options), EarlierOutput)}
+    paths = with_plain_paths({name: getattr(options, name) for name in filter(options.given, objects)})
+    plain = options.model_dump(mode="json", exclude=objects, exclude_unset=True)
+    return plain | {name: path if isinstance(path, str) else "in memory" for name, path in paths.items()}
+
+
+def _files(call: "Call") -> list[str]:
+    """One file of each folder that the result was read from, which publishing must not replace."""
+    from urllib.parse import unquote
+
+    seconds = [getattr(call.opened, name) for name in marked(type(call.opened), SideTable)]
+    files = (file for df in (call.input, *seconds) if df is not None for file in df.inputFiles())
+    return list({file.rpartition("/")[0]: unquote(file) for file in files}.values())
+
+
+PUBLISH_FIELDS = PublishOptions.model_fields | {
+    name: field for command in COMMANDS.values() for name, field in command.gates.model_fields.items()
+}
+publish.__doc__ = docstring(publish.__doc__ or "", PUBLISH_FIELDS)
+publish.__signature__ = signature(publish, PUBLISH_FIELDS)  # type: ignore[attr-defined]

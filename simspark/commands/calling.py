@@ -1,0 +1,65 @@
+"""The way into every command: check the options, bring the tables into Spark, and compute."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from simspark.commands.command import Command
+from simspark.commands.product import Call, Result
+from simspark.errors import InputError
+from simspark.lake.inputs import bad_files_explained, read_input
+from simspark.lake.outputs import open_output
+from simspark.logs import recorded_warnings
+from simspark.options.base import EarlierOutput, Options, SideTable, marked
+from simspark.options.reading import ReadOptions
+from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.session import current_session
+from simspark.spark.tables import is_id_list, is_in_memory, is_spark_table, to_spark
+
+
+def call(command: Command, df: Any, arguments: Mapping[str, Any]) -> Result:
+    if not (is_spark_table(df) or is_in_memory(df)):
+        raise InputError(
+            f"The first argument is a {_kind(df)}. Give a Spark or pandas DataFrame, or an Arrow table; "
+            "simspark.run takes paths."
+        )
+    options = command.options.parse(arguments)
+    spark = df.sparkSession if is_spark_table(df) else current_session()
+    with recorded_warnings() as warnings, bad_files_explained(), input_errors_unwrapped():
+        df = to_spark(spark, df)
+        opened = _opened(spark, options)
+        result = command.compute(df, opened)
+    result._call = Call(command.name, df, options, opened, warnings)
+    return result
+
+
+def _opened(spark: SparkSession, options: Options) -> Options:
+    """The options with DataFrames for second tables, and stored outputs for the paths of earlier ones."""
+    opened: dict[str, Any] = {
+        name: _second_table(spark, options, name) for name in marked(type(options), SideTable)
+    }
+    for name in marked(type(options), EarlierOutput):
+        if isinstance(path := getattr(options, name), str | os.PathLike):
+            opened[name] = open_output(spark, path)
+    return options.model_copy(update={name: each for name, each in opened.items() if each is not None})
+
+
+def _second_table(spark: SparkSession, options: Options, name: str) -> DataFrame | None:
+    table = getattr(options, name)
+    if table is None or is_spark_table(table):
+        return table
+    if is_in_memory(table) or is_id_list(table):
+        return to_spark(spark, table)
+    if hasattr(type(table), "table"):  # what `simspark.load` returns
+        return table.table
+    if isinstance(table, str | os.PathLike):
+        return read_input(spark, os.fspath(table), ReadOptions(), options.wanted(name))
+    raise InputError(
+        f"{name} is a {_kind(table)}. Give a DataFrame, an Arrow table, a path or a list of ids."
+    )
+
+
+def _kind(value: object) -> str:
+    return f"{type(value).__module__.partition('.')[0]} {type(value).__name__}".removeprefix("builtins ")

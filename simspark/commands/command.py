@@ -1,0 +1,49 @@
+"""What a command declares. Nothing here imports Spark, so that help and `show` start at once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from simspark.options.base import Options
+from simspark.options.describing import docstring, signature
+
+if TYPE_CHECKING:
+    from simspark.commands.product import Result
+
+
+@dataclass(frozen=True)
+class Command:
+    compute: Callable[[Any, Any], "Result"]  # from a Spark DataFrame and the checked options
+    options: type[Options]
+    example: str  # a command line, for --help
+    topics: Mapping[str, str] = field(default_factory=dict)  # headings of --help, each with its options
+    gates: type[Options] = Options  # the options that only judge the output, and so belong to publishing
+
+    @property
+    def name(self) -> str:
+        return self.compute.__name__
+
+    @property
+    def summary(self) -> str:
+        return (self.compute.__doc__ or "").partition("\n")[0]
+
+    @cached_property
+    def function(self) -> Callable[..., "Result"]:
+        """The public function. Python users, job files and the command line all call this."""
+
+        def function(df: Any, **options: Any) -> "Result":
+            from simspark.commands.calling import call
+
+            return call(self, df, options)
+
+        function.__name__ = function.__qualname__ = self.name
+        function.__module__ = "simspark"
+        function.__doc__ = docstring(self.compute.__doc__ or "", self.options.model_fields)
+        function.__signature__ = signature(function, self.options.model_fields)  # type: ignore[attr-defined]
+        return function
+
+
+def command(options: type[Options], **declared: Any) -> Callable[[Callable[[Any, Any], "Result"]], Command]:
+    """Declare a command. The function gives it its name, and its docstring to `help()`."""
+    return lambda compute: Command(compute, options, **declared)

@@ -1,0 +1,29 @@
+"""`simspark evaluate` and `simspark.evaluate`."""
+
+from typing import Any
+
+from simspark.commands.command import command
+from simspark.commands.evaluate.options import EvaluateOptions
+
+
+@command(
+    EvaluateOptions,
+    example="lake/ratings lake/trial --id movie --over user --value rating --time time",
+    topics={
+        "For a first run": "id over value time",
+        "What to try": "measure k shrinkage weighting",
+        "How to judge": "at holdout test_users",
+        "Tasks and memory": "memory block_items",
+    },
+)
+def evaluate(df: Any, options: EvaluateOptions) -> Any:
+    """Compare measures and settings on held-out history.
+
+    Returns a Spark DataFrame with a row of metrics for each setting and for the baseline `popular`,
+    the best first::
+
+        simspark.evaluate(ratings, id="movie", over="user", measure=["cosine", "rp3beta"], k=[20, 100])
+    """
+    from simspark.commands.evaluate.compute import compute
+
+    return compute(df, options)

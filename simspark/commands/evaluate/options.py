@@ -1,0 +1,105 @@
+"""The options of `evaluate`, and the settings that they spell out."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from simspark.commands.neighbors.options import NeighborsOptions
+from simspark.errors import InputError, refuse
+from simspark.measures.catalog import MEASURES
+from simspark.options.base import as_list, flag
+from simspark.options.events import EventOptions
+from simspark.options.measures import Amount, Count, MeasureName, PairOptions, Parameters, Weighting
+
+_Several = BeforeValidator(as_list), Field(min_length=1)
+_MOST_SETTINGS = 500
+
+# What is tried when no measure is named: each with the weightings that are worth a try.
+_USUAL: dict[str, list[Weighting]] = {
+    "cosine": ["none", "binary", "bm25"],
+    "asymmetric-cosine": ["binary"],
+    "jaccard": ["none"],
+    "llr": ["none"],
+    "rp3beta": ["none"],
+    "pearson": ["none"],
+}
+_USUAL_K, _USUAL_SHRINKAGE = [20, 100], [0.0, 20.0]
+
+
+class EvaluateOptions(PairOptions, EventOptions):
+    over: str = Field(description="The column that names the users.")
+    measure: Annotated[list[MeasureName], *_Several] | None = Field(
+        None, description="The measures to try. By default, a small grid of the usual winners."
+    )
+    k: Annotated[list[Count], *_Several] | None = Field(None, description="The list lengths to try.")
+    shrinkage: Annotated[list[Amount], *_Several] | None = Field(None, description="The shrinkages to try.")
+    weighting: Annotated[list[Weighting], *_Several] | None = Field(
+        None, description="The weightings to try, on the measures that use values."
+    )
+    at: int = Field(20, ge=1, le=1000, description="How many recommendations each user is judged on.")
+    holdout: float = Field(
+        0.2, gt=0, lt=1, description="The share of a test user's items held out: the latest with --time."
+    )
+    test_users: int = Field(10_000, ge=2, le=100_000, description="Test on a seeded sample of so many users.")
+
+    @property
+    def uses_time(self) -> bool:
+        return True
+
+    def settings(self) -> list[NeighborsOptions]:
+        """Every combination to try. A named measure must have one that is valid."""
+        found, refusals = {}, {}
+        for values in self._combinations():
+            try:
+                setting = NeighborsOptions.parse(values)
+                found[setting.measure, setting.weighting, setting.shrinks_by, setting.k] = setting
+            except InputError as error:
+                refusals[values["measure"]] = str(error)
+        tried = {setting.measure for setting in found.values()}
+        refuse(refusals[name] for name in self.measure or () if name not in tried)
+        return list(found.values())
+
+    def _combinations(self) -> Iterator[dict[str, Any]]:
+        shared = {*EventOptions.model_fields, *PairOptions.model_fields} - {
+            *Parameters.model_fields,
+            "missing",
+        }
+        common = {name: getattr(self, name) for name in shared if self.given(name)}
+        if self.repeats != "last" and not self.half_life:
+            common.pop("time", None)
+        usual = self.measure is None
+        for name in self.measure or _USUAL:
+            measure, own = MEASURES[name], dict(common, measure=name)
+            if (
+                measure.parameter
+                and measure.parameter in Parameters.model_fields
+                and self.given(measure.parameter)
+            ):
+                own[measure.parameter] = getattr(self, measure.parameter)
+            if self.missing in measure.missing:
+                own["missing"] = self.missing
+            weightings = self.weighting or (_USUAL[name] if usual else ["none"])
+            defaults: list[Any] = [None]
+            shrinkages = _USUAL_SHRINKAGE if usual and not measure.is_correlation else defaults
+            lengths = self.k or (_USUAL_K if usual else defaults)
+            for weighting, shrinkage, k in product(weightings, self.shrinkage or shrinkages, lengths):
+                # Without values every row counts 1 already.
+                idle = measure.sets or (weighting == "binary" and not self.value and not self.half_life)
+                yield dict(own, weighting=None if idle else weighting, shrinkage=shrinkage, k=k)
+
+    def mistakes(self) -> Iterator[str]:
+        if general := list(super().mistakes()):
+            yield from general
+            return
+        try:
+            settings = self.settings()
+        except InputError as error:
+            yield str(error)
+            return
+        if not 0 < len(settings) <= _MOST_SETTINGS:
+            yield f"These options make {len(settings)} settings, not 1 to {_MOST_SETTINGS}. Change the lists."
+        for option in (*Parameters.model_fields, "missing", "weighting"):
+            if self.given(option) and not any(setting.given(option) for setting in settings):
+                yield f"{flag(option)} applies to none of the measures tried. Drop it, or add such a measure."

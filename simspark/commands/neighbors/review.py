@@ -1,0 +1,62 @@
+"""What a written neighbour table shows: coverage, churn, warnings and the report."""
+
+import io
+import logging
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import pyarrow.feather as feather
+from pyspark.sql import DataFrame
+
+from simspark.commands.neighbors.inspection import Inspection, inspect, read_titles, sampled_share
+from simspark.commands.neighbors.options import NeighborsOptions
+from simspark.commands.neighbors.report import neighbor_report
+from simspark.commands.product import Review, Staged
+from simspark.lake.outputs import TITLES_FILE
+from simspark.options.base import flag
+from simspark.reports.page import percent
+
+log = logging.getLogger(__name__)
+
+
+def headline(counts: Mapping[str, int]) -> str:
+    if "listed" not in counts:
+        return f"{counts['pairs']:,} pairs have both ids in the input."
+    listed, queries = counts["listed"], counts["queries"]
+    share, rows = percent(listed / queries), counts["pairs"]
+    return f"{listed:,} of {queries:,} items have neighbours ({share}), in {rows:,} rows."
+
+
+def review(
+    options: NeighborsOptions, counts: Mapping[str, int], plan: str, named: DataFrame | None, staged: Staged
+) -> Review:
+    files, titles = {}, None if named is None else read_titles(named)
+    if titles is not None:
+        feather.write_feather(titles, stored := io.BytesIO())
+        files[TITLES_FILE] = stored.getvalue()
+    if options.pairs is not None:
+        return Review(files)
+
+    seen, churn = inspect(staged.tables[""], sampled_share(counts["pairs"])), None
+    earlier = staged.previous.tables.get("") if staged.previous else None
+    if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
+        churn = seen.churn_since(inspect(earlier, seen.share))
+    figures = {"coverage": counts["listed"] / counts["queries"]}
+    if churn is not None:
+        figures |= {"churn": churn, "churn_sample_share": seen.share}
+    for warning in _warnings(options, counts, seen):
+        log.warning("%s", warning)
+    return Review(
+        files, figures, partial(neighbor_report, headline(counts), options.chosen, plan, seen, churn, titles)
+    )
+
+
+def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection) -> Iterator[str]:
+    if "support" in seen.sample and (lone := (seen.sample["support"] == 1).mean()) > 0.25:
+        untried = [flag(option) for option in ("min_support", "shrinkage") if not options.given(option)]
+        advice = f" Try {' or '.join(untried)}." if untried else ""
+        yield f"{percent(lone)} of the rows rest on one shared user.{advice}"
+    crowded, usual = seen.appearances.iloc[0] / counts["listed"], counts["pairs"] / counts["listed"] ** 2
+    if crowded > max(0.25, 10 * usual):
+        advice = "" if options.given("candidates") else " --candidates can keep such items out."
+        yield f"One item is in {percent(crowded)} of all lists.{advice}"

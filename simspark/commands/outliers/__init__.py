@@ -1,0 +1,32 @@
+"""`simspark outliers` and `simspark.outliers`."""
+
+from typing import Any
+
+from simspark.commands.command import command
+from simspark.commands.outliers.options import OutlierGates, OutliersOptions
+
+
+@command(
+    OutliersOptions,
+    gates=OutlierGates,
+    example="lake/houses lake/odd --id house --columns Sale_Price,Gr_Liv_Area --method robust",
+    topics={
+        "For a first run": "id columns method",
+        "The fit and its cutoff": "alpha cutoff scale ledoit_wolf group model",
+        "Output": "top only_outliers",
+    },
+)
+def outliers(df: Any, options: OutliersOptions) -> Any:
+    """Score every row by its Mahalanobis distance, and say why the odd ones are odd.
+
+    Returns the `table` (the input with `distance, distance_squared, p_value, is_outlier, reasons`),
+    the `model`, `counts` and `warnings`. The option `model` takes an earlier result's, or the path
+    of an output::
+
+        found = simspark.outliers(houses, id="id", method="robust", cutoff="empirical")
+        found.table.where("is_outlier").show()
+        simspark.outliers(new_houses, id="id", model=found.model).table
+    """
+    from simspark.commands.outliers.compute import compute
+
+    return compute(df, options)

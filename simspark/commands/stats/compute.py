@@ -1,0 +1,137 @@
+"""Column statistics, covariance and principal axes: one scan, and no shuffle but for Spearman."""
+
+import copy
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from simspark.commands.product import Product, Result, Review, Staged
+from simspark.commands.stats import history, report, tables
+from simspark.commands.stats.options import StatsOptions
+from simspark.commands.stats.spearman import spearman_matrix
+from simspark.errors import InputError
+from simspark.moments.columns import Kind
+from simspark.moments.table import MOMENTS_FILE, TableSummary
+from simspark.names import folded
+from simspark.spark.cluster import task_random
+from simspark.spark.columns import filtered, resolve
+from simspark.spark.scan import Scan, Tables
+
+log = logging.getLogger(__name__)
+
+MOST_PAIRED_COLUMNS = 2000
+MOST_SPEARMAN_COLUMNS = 200
+
+_NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType, T.BinaryType)
+
+
+@dataclass(eq=False, repr=False)
+class StatsResult(Result):
+    """The tables of `stats`. `covariance` and `axes` are None under `columns_only`."""
+
+    columns: DataFrame
+    covariance: DataFrame | None
+    axes: DataFrame | None
+    moments: TableSummary
+
+
+def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
+    """`options.merge` is a TableSummary, a stored output or None."""
+    files = history.file_fingerprints(df, options.where)
+    df = filtered(df, options.where)
+    earlier = None if options.merge is None else TableSummary.load(options.merge)
+    kinds = _kinds(df, options, earlier)
+    _check_width(kinds, options)
+    if earlier is not None:
+        history.check_mergeable(earlier, kinds, options)
+        history.check_new(earlier, files)
+
+    summary = _summarize(Scan(df, list(kinds)), kinds, options)
+    if not summary.rows:
+        raise InputError("The input has no rows. Check its path and --where.")
+    counts = {"input_rows": summary.rows}
+    summary.inputs = [history.content_fingerprint(summary), *files]
+    if earlier is not None:
+        history.check_new(earlier, summary.inputs)
+        today, summary = summary, copy.deepcopy(earlier)
+        summary.merge(today)
+        counts["total_rows"] = summary.rows
+        log.info("Merged %s rows into the %s before them.", f"{today.rows:,}", f"{earlier.rows:,}")
+
+    spark = df.sparkSession
+    covariance = axes = None
+    if summary.pairs is not None:
+        names = [column.name for column in summary.numeric]
+        ranked = spearman_matrix(df, summary.numeric) if options.spearman else None
+        covariance = tables.as_frame(spark, tables.covariance_table(names, summary.pairs, ranked))
+        axes = tables.as_frame(spark, tables.axes_table(names, summary.pairs))
+    columns = tables.as_frame(spark, tables.columns_table(df, summary))
+    for warning in report.warnings(summary):
+        log.warning("%s", warning)
+
+    def review(staged: Staged) -> Review:
+        return Review(
+            {MOMENTS_FILE: summary.to_json().encode()}, report=partial(report.stats_report, summary)
+        )
+
+    named = {"columns": columns, "covariance": covariance, "axes": axes}
+    written = {name: table.coalesce(1) for name, table in named.items() if table is not None}
+    product = Product(
+        written, counts, report.headline(summary), {"columns": len(summary.columns)}, review=review
+    )
+    return StatsResult(product, columns, covariance, axes, summary)
+
+
+def _kinds(df: DataFrame, options: StatsOptions, earlier: TableSummary | None) -> dict[str, Kind]:
+    if earlier is not None and options.columns is None:
+        own = resolve(df, [column.name for column in earlier.columns])
+        if added := [name for name in df.columns if name not in own.values()]:
+            log.warning("Left out, because the output of --merge does not have them: %s.", ", ".join(added))
+    else:
+        own = resolve(df, options.columns or df.columns)
+    if earlier is None:
+        return {name: _kind(df.schema[name].dataType) for name in own.values()}
+    # A text file's types are guessed anew each day, so the earlier ones stand.
+    known = {folded(column.name): column.kind for column in earlier.columns}
+    by_folded = {folded(name): name for name in own.values()}
+    kinds = {by_folded[name]: kind for name, kind in known.items() if name in by_folded}
+    return kinds | {name: "text" for name in own.values() if name not in kinds}
+
+
+def _kind(data_type: T.DataType) -> Kind:
+    if isinstance(data_type, T.NumericType | T.BooleanType):
+        return "number"
+    return "nested" if isinstance(data_type, _NESTED) else "text"
+
+
+def _check_width(kinds: dict[str, Kind], options: StatsOptions) -> None:
+    numbers = list(kinds.values()).count("number")
+    if options.spearman and numbers > MOST_SPEARMAN_COLUMNS:
+        raise InputError(
+            f"--spearman takes up to {MOST_SPEARMAN_COLUMNS} numeric columns, not {numbers:,}. "
+            "Choose some with --columns."
+        )
+    if not options.columns_only and numbers > MOST_PAIRED_COLUMNS:
+        raise InputError(
+            f"Covariance takes up to {MOST_PAIRED_COLUMNS:,} numeric columns, not {numbers:,}. "
+            "Choose some with --columns, or skip it with --columns-only."
+        )
+
+
+def _summarize(scan: Scan, kinds: dict[str, Kind], options: StatsOptions) -> TableSummary:
+    pairs, seed = not options.columns_only, options.seed
+
+    def of_task(tables: Tables) -> TableSummary:
+        rng = task_random(seed)
+        summary = TableSummary.empty(kinds, pairs)
+        for table in tables:
+            summary.add(table, rng)
+        return summary
+
+    total = TableSummary.empty(kinds, pairs)
+    for summary in scan.summarize(of_task):
+        total.merge(summary)
+    return total

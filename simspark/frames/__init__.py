@@ -1,1 +1,0 @@
-"""What every operation needs from Spark: columns, scans and packed blocks."""

@@ -1,0 +1,38 @@
+"""Quality gates: figures of a staged output against the job's limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simspark.options.base import Gate, Options, flag, marked
+
+
+@dataclass(frozen=True)
+class Verdict:
+    gate: str
+    limit: float
+    figure: float | None  # None when there is nothing to compare with, which passes
+    passed: bool
+    finding: str  # all of the above in one sentence
+
+    def __str__(self) -> str:
+        return self.finding
+
+
+def input_figures(counts: Mapping[str, int], previous: Mapping[str, Any] | None) -> dict[str, float]:
+    """The figures that every kind of job has, given the manifest of a previous output."""
+    if previous and (before := previous["counts"]["input_rows"]):
+        return {"input_drop": max(0, before - counts["input_rows"]) / before}
+    return {}
+
+
+def judge(options: Options, figures: Mapping[str, Any]) -> list[Verdict]:
+    verdicts = []
+    for name, gate in marked(type(options), Gate).items():
+        if (limit := getattr(options, name)) is not None:
+            figure = figures.get(gate.figure)
+            passed = figure is None or bool(figure >= limit if gate.is_floor else figure <= limit)
+            found = "nothing to compare with" if figure is None else gate.finding.format(figure)
+            finding = f"{flag(name)} {limit:g} {'passed' if passed else 'failed'}: {found}."
+            verdicts.append(Verdict(name, limit, figure, passed, finding))
+    return verdicts

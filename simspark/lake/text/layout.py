@@ -1,0 +1,184 @@
+"""The head of a text file: its separator, its header and where its rows begin."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+
+from simspark.errors import InputError
+from simspark.names import folded
+from simspark.options.reading import TextOptions
+
+# Stands for a separator of several characters, which the parsers cannot take.
+UNIT_SEPARATOR = "\x1f"
+_BY_PREFERENCE = f"\t{UNIT_SEPARATOR};,|"
+_NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
+_LONGEST_CELL = 2**24
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    columns: list[str]
+    header: list[str] | None  # as the file has it
+    lines_above_rows: int
+
+
+def find_layout(head: list[str], file: str, options: TextOptions, named: Sequence[str]) -> Layout | None:
+    """None for a file with nothing in it."""
+    if any("\0" in line for line in head):
+        raise InputError(f"{file} is not {options.encoding} text. Give --encoding (utf-16?) or --format.")
+    skipped = options.skip_rows or 0
+    lines = head[skipped:]
+    separator = options.separator or _sniff(lines, file, () if options.names else named)
+    rows = list(_filled_rows(lines, separator, skipped))
+    if not rows:
+        return None
+    if options.names:
+        return _named_layout(rows, separator, file, options.names, options.skip_rows)
+
+    row = rows[0] if options.skip_rows is not None else _header(rows, file, named)
+    columns: list[str] = []
+    for position, cell in enumerate(row.cells):
+        name = " ".join(cell.splitlines()).strip() or f"_c{position}"
+        if folded(name) in map(folded, columns):
+            if folded(name) in map(folded, named):
+                raise InputError(f"{file} has two columns named {name!r}. Rename them: --names, --skip-rows.")
+            name = f"{name}_{position}"
+        columns.append(name)
+    return Layout(separator, columns, row.cells, row.end)
+
+
+def split_row(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
+    """A row's cells and the number of lines it took. Raises csv.Error for quotes that do not pair up."""
+    if '"' not in line:
+        return _split_plainly(line, separator), 1
+    mark = separator if len(separator) == 1 else UNIT_SEPARATOR
+    if '\\"' in line:
+        # Spark's writer and MySQL's put a backslash before a quote, where the standard doubles it.
+        # Only those backslashes escape: the ones in C:\temp are text.
+        escaped = re.sub(r'\\(?!\\*")', r"\\\\", line)
+        for text, escape in ((line, None), (escaped, "\\")):
+            with suppress(csv.Error):
+                marked = [text.replace(separator, mark)]
+                cells = next(csv.reader(marked, delimiter=mark, escapechar=escape, strict=True))
+                return [cell.replace(mark, separator) for cell in cells], 1
+    lines = (text.replace(separator, mark) for text in chain([line], following))
+    if separator == " ":
+        lines = (text.strip(" \n") + "\n" for text in lines)
+    elif separator != "\t":  # a space after a closing quote is harmless
+        lines = (re.sub(f'" +(?={re.escape(mark)}|$)', '"', text) if '" ' in text else text for text in lines)
+    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
+    try:
+        cells = next(reader)
+    except csv.Error:
+        # Files with tabs or `::` seldom quote: there, `"Weird Al" Yankovic` is a cell as it stands.
+        if separator in (",", ";", " ") or reader.line_num > 1:
+            raise
+        return _split_plainly(line, separator), 1
+    return cells if mark == separator else [cell.replace(mark, separator) for cell in cells], reader.line_num
+
+
+def _split_plainly(line: str, separator: str) -> list[str]:
+    return line.split() if separator == " " else line.rstrip("\n").split(separator)
+
+
+def _sniff(lines: list[str], file: str, named: Sequence[str]) -> str:
+    sample, marks = _sample("".join(lines).replace("::", UNIT_SEPARATOR), named)
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(marks)
+    try:
+        return sniffer.sniff("\n".join(sample), marks).delimiter.replace(UNIT_SEPARATOR, "::")
+    except csv.Error:
+        if sample and set(sample[0]) & set(_BY_PREFERENCE):
+            raise InputError(
+                f"The first rows of {file} differ in their number of cells. Mend them, or give --separator."
+            ) from None
+        return UNIT_SEPARATOR  # one column, which nothing separates
+
+
+def _sample(text: str, named: Sequence[str]) -> tuple[list[str], str]:
+    """The line that holds the named columns, else those below any title; and the possible separators."""
+    for marks in (_BY_PREFERENCE, _BY_PREFERENCE + " ") if named else ():
+        cells = [rf'(?:^|[{marks}])[ "]*{re.escape(name.strip())}[ "]*(?:$|[{marks}])' for name in named]
+        for line in text.split("\n"):
+            if all(re.search(cell, line, re.IGNORECASE) for cell in cells):
+                return _unquoted(line), marks
+    lines = _unquoted(text)
+    like_rows = (
+        at
+        for at, line in enumerate(lines)
+        if any(line.count(mark) == lines[len(lines) // 2].count(mark) > 0 for mark in _BY_PREFERENCE)
+    )
+    return lines[next(like_rows, 0) :], _BY_PREFERENCE + " "
+
+
+def _unquoted(text: str) -> list[str]:
+    plain = re.sub(r"""(?<![^\s,;|\x1f])"[^"]*(?:""[^"]*)*"|["']""", "x", text)
+    return [re.sub(" +", " ", line.strip(" ")) for line in plain.split("\n") if line.strip()]
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    start: int  # lines above it
+    end: int
+
+    @property
+    def numbers(self) -> list[bool]:
+        return [bool(_NUMBER.fullmatch(cell)) for cell in self.cells]
+
+
+def _filled_rows(lines: list[str], separator: str, skipped: int) -> Iterator[_Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    at = 0
+    while at < len(lines):
+        try:
+            cells, taken = split_row(lines[at], iter(lines[at + 1 :]), separator)
+        except csv.Error:  # a title with quotes, or a fault that reading the rows will name
+            cells, taken = [lines[at]], 1
+        if any(cells := [cell.strip() for cell in cells]):
+            yield _Row(cells, skipped + at, skipped + at + taken)
+        at += taken
+
+
+def _below_titles(rows: list[_Row]) -> list[_Row]:
+    """A title fills few of the table's cells, though a spreadsheet pads it with separators."""
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    used = max(len(cells) - cells.count("") for cells in (row.cells for row in rows) if len(cells) == width)
+    for position, row in enumerate(rows):
+        filled = len(row.cells) - row.cells.count("")
+        if row.numbers[0] or (len(row.cells) >= width and (filled > used / 2 or not row.cells[0])):
+            return rows[position:]
+    return rows
+
+
+def _header(rows: list[_Row], file: str, named: Sequence[str]) -> _Row:
+    wanted = set(map(folded, named))
+    for row in rows if wanted else ():
+        if wanted <= set(map(folded, row.cells)):
+            return row
+    first = _below_titles(rows)[0]
+    if any(first.numbers):
+        raise InputError(
+            f"{file} seems to have no header: line {first.start + 1} is {' | '.join(first.cells)[:80]!r}. "
+            f"Name its {len(first.cells)} columns with --names, or give --skip-rows {first.start} if that "
+            "line is the header."
+        )
+    return first
+
+
+def _named_layout(rows: list[_Row], separator: str, file: str, names: list[str], skip: int | None) -> Layout:
+    for row in rows:
+        if list(map(folded, row.cells)) == list(map(folded, names)):
+            return Layout(separator, names, row.cells, row.end)
+    first, *others = rows
+    if skip is None and others and not any(first.numbers) and all(any(row.numbers) for row in others):
+        raise InputError(
+            f"--names is for a file without a header, and line {first.start + 1} of {file} looks like one: "
+            f"{' | '.join(first.cells)[:80]!r}. Give --skip-rows {first.end} to drop it, or 0 to keep it."
+        )
+    return Layout(separator, names, None, first.start)

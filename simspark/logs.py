@@ -1,0 +1,40 @@
+"""A warning is logged once, where it is found. From there it reaches the result, manifest and report."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Users' text may hold terminal escapes. Line breaks stay."""
+    return _CONTROL.sub(" ", text)
+
+
+class _Recorder(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.thread = threading.get_ident()
+        self.warnings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread and (text := record.getMessage()) not in self.warnings:
+            self.warnings.append(text)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """A list that grows with each warning that this thread logs."""
+    logger, recorder = logging.getLogger("simspark"), _Recorder()
+    # Python prints warnings by itself only while there is no handler at all.
+    fallback = [] if logger.hasHandlers() or not logging.lastResort else [logging.lastResort]
+    for handler in (recorder, *fallback):
+        logger.addHandler(handler)
+    try:
+        yield recorder.warnings
+    finally:
+        for handler in (recorder, *fallback):
+            logger.removeHandler(handler)

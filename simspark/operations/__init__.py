@@ -1,1 +1,0 @@
-"""DataFrame to DataFrame: the plans and shuffles of each command."""

@@ -1,0 +1,69 @@
+"""The options for long input, which `neighbors`, `evaluate` and `recommend` share."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from simspark.names import folded
+from simspark.options.base import CommonOptions, Wanted, named
+from simspark.options.units import Days, Mebibytes
+
+
+class LongOptions(CommonOptions):
+    """How to read long input: one row for each rating, click or purchase."""
+
+    topic = "Long input"
+
+    id: str = Field(description="The column that names the items.")
+    over: str | None = Field(None, description="Long input: the column to compare items over, such as user.")
+    value: str | None = Field(None, description="Long input: the rating or amount. Without it rows count 1.")
+    repeats: Literal["mean", "sum", "max", "last", "error"] | None = Field(
+        None,
+        description="What a repeated (id, over) pair becomes; mean by default. "
+        "In the other shapes a repeated id is an error, unless this is last. last needs --time.",
+    )
+    time: str | None = Field(None, description="The column with each row's date, time or epoch seconds.")
+    memory: Mebibytes | None = Field(
+        None, description="What one task may use, such as 2g. By default, from the executor's settings."
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.repeats == "last" and self.time is None:
+            yield "--repeats last needs the time of each row. Add --time COLUMN."
+        if self.over and not self.value and self.repeats in ("mean", "sum", "max", "last"):
+            yield f"--repeats {self.repeats} needs --value: without one, a repeated pair counts once."
+        if self.over and folded(self.over) == folded(self.id):
+            yield f"--id and --over are both {self.id!r}. Name the items in one and the users in the other."
+
+    @property
+    def uses_time(self) -> bool:
+        return self.repeats == "last"
+
+    def wanted(self, table: str = "input") -> Wanted:
+        if table != "input":
+            return Wanted()
+        return Wanted(text=named(self.id, self.over), numbers=named(self.value), times=named(self.time))
+
+
+class EventOptions(LongOptions):
+    """What changes the events before any measure does."""
+
+    topic = "Long input"
+
+    half_life: Days | None = Field(
+        None, description="Long input: an event this much older than the newest counts half: 30d, 12h, 2w."
+    )
+    max_per_user: int | None = Field(
+        None, ge=2, description="Long input: sample heavier users down to this many items."
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.half_life and self.time is None:
+            yield "--half-life needs the time of each row. Add --time COLUMN."
+
+    @property
+    def uses_time(self) -> bool:
+        return super().uses_time or self.half_life is not None

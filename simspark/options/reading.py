@@ -1,0 +1,62 @@
+"""The options that say how to read a job's files."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from simspark.names import folded
+from simspark.options.base import Names, Options
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("it should be an encoding such as utf-8, latin-1, cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+Separator = Annotated[str, Field(min_length=1), AfterValidator(lambda text: _SEPARATOR_NAMES.get(text, text))]
+
+
+class TextOptions(Options):
+    """How to read delimited text."""
+
+    topic = "Reading files"
+
+    separator: Separator | None = Field(
+        None, description="Text: what stands between cells, such as ';', '::' or 'tab'. Default: detected."
+    )
+    names: Names | None = Field(None, description="Text: the columns of a file without a header, in order.")
+    skip_rows: int | None = Field(
+        None, ge=0, description="Text: lines above the header. Default: the header is found by its names."
+    )
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = Field(
+        "utf-8", description="Text: the character encoding."
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="Text: the decimal mark, for numbers such as 1,500 that read both ways."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        None, description="Text: day or month first, for dates such as 01/02/2024 that read both ways."
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.names and len({folded(name) for name in self.names}) < len(self.names):
+            yield f"--names {','.join(self.names)} repeats a name. Give each column its own."
+
+
+class ReadOptions(TextOptions):
+    topic = "Reading files"
+
+    format: Literal["parquet", "orc", "csv", "json", "delta", "iceberg", "hudi"] | None = Field(
+        None, description="The input's format. Default: detected."
+    )
+    reader: Literal["auto", "spark"] = Field(
+        "auto", description="Who opens the files: the Python tasks where they can, or always Spark."
+    )

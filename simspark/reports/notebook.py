@@ -1,0 +1,27 @@
+"""How results and outputs show themselves in a notebook."""
+
+import html
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from simspark.reports.page import fill
+
+_ROWS = 10
+
+
+def result_html(
+    headline: str,
+    tables: Mapping[str, DataFrame],
+    counts: Mapping[str, int],
+    plan: Mapping[str, Any] | None,
+    warnings: list[str],
+) -> str:
+    heads = {name: (table.columns, table.head(_ROWS)) for name, table in tables.items()}
+    return fill("notebook.html", headline=headline, heads=heads, counts=counts, plan=plan, warnings=warnings)
+
+
+def report_html(report: str) -> str:
+    """In a frame of its own, so that its styles stay out of the notebook."""
+    return f'<iframe sandbox srcdoc="{html.escape(report)}" width="100%" height="640"></iframe>'

@@ -1,0 +1,304 @@
+"""The text reader without Spark: the survey, the choice of readings and the conversion."""
+
+import csv
+import datetime
+import gzip
+import io
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from simspark.cells import to_seconds
+from simspark.errors import InputError
+from simspark.lake.text import rows
+from simspark.lake.text.reader import typed_batches
+from simspark.lake.text.rows import TextFile
+from simspark.lake.text.survey import Roles, settle, survey_file
+from simspark.options.base import Wanted
+from simspark.options.reading import TextOptions
+
+RATINGS = Wanted(text=("user", "movie"), numbers=("rating",))
+EVERYTHING = Wanted(infer_others=True)
+CLEAN = [("1", "007", 4.5), ("1", "7", 3.0), ("2", "007", 1.0)]
+
+
+def read_files(files, wanted, where="", **options):
+    text, roles = TextOptions.parse(options), Roles(wanted, where)
+    columns = settle([survey_file(file, text, roles) for file in files], text, roles)
+    return pa.Table.from_batches(
+        batch for file in files for batch in typed_batches(file, text, roles, columns)
+    )
+
+
+def read(content, wanted=RATINGS, where="", name="in.csv", **options):
+    content = content.encode() if isinstance(content, str) else content
+    return read_files([TextFile(name, content=content)], wanted, where, **options)
+
+
+def tuples(table):
+    return list(zip(*table.to_pydict().values(), strict=True))
+
+
+def one_column(cells, role, **options):
+    content = "key;x\n" + "".join(f"k;{cell}\n" for cell in cells)
+    return read(content, Wanted(**{role: ("x",)}), **options)["x"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user,movie,rating\n1,007,4.5\n1,7,3\n2,007,1",
+        "user;movie;rating\n1;007;4,5\n1;7;3,0\n2;007;1,0\n",
+        "user\tmovie\trating\r\n1\t007\t4,5\r\n1\t7\t3\r\n2\t007\t1\r\n",
+        "user::movie::rating\n1::007::4.5\n1::7::3\n2::007::1\n",
+        "user|movie|rating\n1|007|4,5\n1|7|3,0\n2|007|1,0\n",
+        "user|movie|rating\r1|007|4.5\r1|7|3\r2|007|1\r",
+        "user movie rating\n1 007 4.5\n1 7 3\n2 007 1\n",
+        "user  movie  rating\n   1    007     4.5\n   1      7     3  \n   2    007     1\n",
+        '\ufeff"user","movie","rating"\n"1","007","4.5"\n"1", "7" ,"3"\n"2","007","1"\n',
+        "\n\nuser,movie,rating\n\n1,007,4.5\n,,\n1,7,3\n  \n2,007,1\n\n",
+        "Ratings by user, movie and rating\nOf: today\n\nuser,movie,rating\n1,007,4.5\n1,7,3\n2,007,1\n",
+        "Ratings;;\n;;\nuser;movie;rating\n1;007;4,5\n1;7;3\n2;007;1\n",
+        "sep=;\nuser;movie;rating\n1;007;4,5\n1;7;3\n2;007;1\n",
+        " USER , Movie,rating \n1, 007, 4.5\n1, 7, 3\n2, 007, 1\n",
+        "user,movie,rating,\n1,007,4.5,\n1,7,3,\n2,007,1,\n",
+        "user,movie,rating\n1,007,4.5\nuser,movie,rating\n1,7,3\n2,007,1\n",
+    ],
+)
+@pytest.mark.parametrize("wanted", [RATINGS, Wanted(text=("movie",), infer_others=True), EVERYTHING])
+def test_files_as_people_save_them(content, wanted):
+    table = read(content, wanted)
+    assert [name.casefold() for name in table.column_names] == ["user", "movie", "rating"]
+    assert [(str(user), movie, rating) for user, movie, rating in tuples(table)] == CLEAN
+
+
+def test_gzip_and_other_encodings():
+    content = "user,movie,rating\nZoë,€,1\n"
+    assert tuples(read(gzip.compress(content.encode()), name="in.csv.gz")) == [("Zoë", "€", 1)]
+    for encoding in ("cp1252", "utf-16"):
+        assert tuples(read(content.encode(encoding), encoding=encoding)) == [("Zoë", "€", 1)]
+        with pytest.raises(InputError, match="--encoding"):
+            read(content.encode(encoding))
+
+
+def test_a_headerless_file_keeps_its_first_row_or_is_refused():
+    content = "1::007::4.5\n1::7::3\n2::007::1\n"
+    assert tuples(read(content, names="user,movie,rating")) == CLEAN
+    for wanted in (RATINGS, EVERYTHING):
+        with pytest.raises(InputError, match=r"no header.*--names"):
+            read(content, wanted)
+
+
+def test_names_over_a_header():
+    body = "\n1,007,4.5\n1,7,3\n2,007,1\n"
+    assert tuples(read("User,Movie,Rating" + body, names="user,movie,rating")) == CLEAN
+    assert tuples(read("u,m,r" + body, names="user,movie,rating", skip_rows=1)) == CLEAN
+    with pytest.raises(InputError, match="--skip-rows 1"):
+        read("u,m,r" + body, names="user,movie,rating")
+
+
+def test_skip_rows_settles_a_header_of_numbers():
+    assert read("2019,2020\n1,2\n", EVERYTHING, skip_rows=0).to_pylist() == [{"2019": 1, "2020": 2}]
+
+
+@pytest.mark.parametrize(
+    ("rows_given", "message"),
+    [
+        ("1,2,3\n1,2\n", "Line 3 of in.csv has 2 cells where the header has 3"),
+        ("1,2,3\n1,2,4,5\n", "Line 3 of in.csv has 4 cells"),
+        ('1,"2,3\n1,2,3\n', "Line 2 of in.csv has unpaired quotes"),
+        ("1,2,3\n1,2,good\n", "Column 'rating' must hold numbers, and holds 'good'"),
+        ('1,2,"1,5"\n', "'1,5', which is ambiguous.*--decimal"),
+    ],
+)
+def test_faults_are_named(rows_given, message):
+    with pytest.raises(InputError, match=message):
+        read("user,movie,rating\n" + rows_given)
+
+
+def test_a_fault_far_down_has_the_right_line_number(monkeypatch):
+    monkeypatch.setattr(rows, "_BLOCK_CHARACTERS", 50)
+    with pytest.raises(InputError, match="Line 602 "):
+        read("user,movie,rating\n" + '1,2,3\n1,"a\nb",3\n' * 200 + "1,2\n")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1,5", "2"], {}, [1.5, 2]),
+        (["1,500", "2,5"], {}, [1.5, 2.5]),
+        (["1,500", "2.5"], {}, [1500, 2.5]),
+        (["1.500", "2,5"], {}, [1500, 2.5]),
+        (["1.500", "2"], {}, [1.5, 2]),
+        (["1,500"], {"decimal": ","}, [1.5]),
+        (["1,500"], {"decimal": "."}, [1500]),
+        (["1.234.567,5", "1 234,5", "-1,5e2"], {}, [1234567.5, 1234.5, -150]),
+        (["1,234,567", "+3"], {}, [1234567, 3]),
+        (["NA", "null", "", "N/A", "1e3", "inf"], {}, [None, None, None, None, 1000, float("inf")]),
+        (["9007199254740993", "+007"], {}, [9007199254740993, 7]),
+    ],
+)
+def test_numbers(cells, options, expected):
+    assert one_column(cells, "numbers", **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"), [(["1,500", "2"], {}), (["1,5", "2.5", "1.500"], {}), (["1,5"], {"decimal": "."})]
+)
+def test_doubtful_numbers_are_refused(cells, options):
+    with pytest.raises(InputError, match="--decimal"):
+        one_column(cells, "numbers", **options)
+
+
+def test_inference_keeps_codes_as_text():
+    assert one_column(["02134", "98178"], "inferred") == ["02134", "98178"]
+    assert one_column(["1", "C2"], "inferred") == ["1", "C2"]
+    assert one_column(["1" * 20], "inferred") == ["1" * 20]
+    assert one_column(["TRUE", "false", ""], "inferred") == [True, False, None]
+
+
+def test_a_column_of_numbers_with_one_odd_cell_is_reported(caplog):
+    assert one_column(["1", "2", "3", "#DIV/0!"], "inferred")[0] == "1"
+    assert "'x' is mostly numbers, but is read as text: it holds '#DIV/0!'" in caplog.text
+
+
+def test_missing_text():
+    assert one_column(["17850", "NA", "null", "", "None"], "text") == ["17850", None, None, None, "None"]
+    assert one_column(["ZA", "NA", ""], "text") == ["ZA", "NA", None]
+
+
+def test_a_column_in_where_is_inferred():
+    content = "user,movie,rating,Quantity,other\n1,2,3,-4,5\n"
+    assert tuples(read(content, where="quantity > 0 and user <> 'x'")) == [("1", "2", 3, -4, "5")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["2024-02-01 00:00:00"], {}),
+        (["2024-02-01T01:00:00+01:00", "2024-02-13"], {}),
+        (["20240201T000000"], {}),
+        (["20240201"], {}),
+        (["01/02/2024", "13/02/2024"], {}),
+        (["2/1/2024 12:00 AM", "2/13/2024 1:00 PM"], {}),
+        (["2/1/24", "2/13/24"], {}),
+        (["01.02.2024"], {}),
+        (["1 Feb 2024"], {}),
+        (["01/02/2024"], {"date_order": "dmy"}),
+    ],
+)
+def test_dates(cells, options):
+    first = datetime.datetime(2024, 2, 1, tzinfo=datetime.UTC)
+    times = one_column([*cells, "NA"], "times", **options)
+    assert (times[0], times[-1], times.count(None)) == (first, None, 1)
+
+
+def test_epoch_times_are_seconds():
+    cells = pa.array(one_column(["1706745600", "1706745600000"], "times"))
+    assert to_seconds(cells, "x").tolist() == [1706745600] * 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/2024"], "--date-order"),
+        (["2024-02-01", "soon"], "'soon'"),
+        (["13/02/2024", "02/14/2024"], "one kind"),
+        (["2024-02-01", "1706745600"], "one kind"),
+    ],
+)
+def test_doubtful_dates_are_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        one_column(cells, "times")
+
+
+def test_files_are_matched_by_name_not_position():
+    first = TextFile("a.csv", "day=1", b"user,movie,rating\n1,007,4.5\n")
+    second = TextFile("b.csv", "day=2", b"Rating;User;Movie\n3;1;7\n")
+    assert tuples(read_files([first, second], RATINGS)) == [("1", "007", 4.5, "1"), ("1", "7", 3, "2")]
+    with pytest.raises(InputError, match="'movie' is not in"):
+        read_files([first, TextFile("c.csv", "day=3", b"user,rating\n1,3\n")], RATINGS)
+
+
+def test_a_file_with_another_column_is_refused():
+    first = TextFile("a.csv", content=b"user,movie,rating\n1,007,4.5\n")
+    with pytest.raises(InputError, match="differ in columns: mood"):
+        read_files([first, TextFile("b.csv", content=b"user,movie,rating,mood\n1,7,3,ok\n")], RATINGS)
+
+
+def test_stray_and_escaped_quotes():
+    assert read('user,movie,rating\n"C:\\",a,1\n"a \\"b\\"",c,1\n')["user"].to_pylist() == ["C:\\", 'a "b"']
+    assert read('user\tmovie\trating\n"Weird Al" Y\ta\t1\n')["user"].to_pylist() == ['"Weird Al" Y']
+
+
+def test_only_a_backslash_before_a_quote_escapes():
+    line = r'C:\temp,"a \"b\" \\host\c",1'
+    assert tuples(read(f"user,movie,rating\n{line}\n")) == [(r"C:\temp", r'a "b" \\host\c', 1)]
+
+
+def test_a_separator_in_doubt_is_not_guessed():
+    with pytest.raises(InputError, match="give --separator"):
+        read("a;b\n1;2;3\n1;2\n1\n", EVERYTHING)
+
+
+def test_one_column_is_not_split():
+    assert read("y\n1,5\n2,5\n", Wanted(numbers=("y",)))["y"].to_pylist() == [1.5, 2.5]
+    assert read("city\nNew York\nSan Jose\n", EVERYTHING)["city"].to_pylist() == ["New York", "San Jose"]
+
+
+def test_odd_column_names_are_kept():
+    assert read(",a.b,c d,`e`,a.b\n0,1,2,3,4\n", EVERYTHING).column_names == [
+        "_c0",
+        "a.b",
+        "c d",
+        "`e`",
+        "a.b_4",
+    ]
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.text('ab ,;:"\n\té', max_size=6).map("<{}>".format)] * 2), min_size=1, max_size=8
+    ),
+    st.sampled_from(",;\t"),
+)
+def test_what_the_csv_module_writes_comes_back(cells, separator):
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([("user", "movie"), *cells])
+    assert tuples(read(file.getvalue(), Wanted(text=("user", "movie")))) == cells
+
+
+@pytest.mark.parametrize(
+    ("pattern", "options", "shape"),
+    [
+        ("book-crossing/*.csv", {"names": "user,book,rating", "encoding": "latin-1"}, (39268, 3)),
+        ("filmtrust/ratings.txt", {"names": "user,film,rating"}, (35497, 3)),
+        ("movietweetings/ratings.dat", {"names": "user,movie,rating,time"}, (100000, 4)),
+        ("movietweetings/movies.dat", {"names": "movie,title,genres"}, (10506, 3)),
+        ("lastfm/user_artists.dat", {}, (92834, 3)),
+        ("lastfm/artists.dat", {}, (17632, 4)),
+        ("king-county/*.csv", {}, (21613, 21)),
+    ],
+)
+def test_public_files_with_quirks(real_data, pattern, options, shape):
+    files = [TextFile(str(path)) for path in real_data.glob(pattern)]
+    assert read_files(files, EVERYTHING, **options).shape == shape
+
+
+@pytest.mark.parametrize("folder", ["flower", "nist", "online-retail", "usedcars"])
+def test_plain_public_files_load_without_flags(real_data, folder):
+    for path in sorted((real_data / folder).glob("*.csv")):
+        with path.open(newline="") as file:
+            header, *body = csv.reader(file)
+        table = read_files([TextFile(str(path))], EVERYTHING)
+        assert (table.column_names, table.num_rows) == (header, len(body))
+
+
+def test_date_order_makes_dates_of_a_column_that_only_where_names(caplog):
+    content = "user,movie,rating,sold\n1,7,3,12/1/2010\n"
+    assert read(content, where="sold > '2011'")["sold"].to_pylist() == ["12/1/2010"]
+    assert "give --date-order" in caplog.text
+    [sold] = read(content, where="sold > '2011'", date_order="mdy")["sold"].to_pylist()
+    assert sold.date() == datetime.date(2010, 12, 1)
