@@ -24,4 +24,5 @@ def result_html(
 
 def report_html(report: str) -> str:
     """In a frame of its own, so that its styles stay out of the notebook."""
-    return f'<iframe sandbox srcdoc="{html.escape(report)}" width="100%" height="640"></iframe>'
+    page = html.escape(report)
+    return f'<iframe sandbox="allow-scripts" srcdoc="{page}" width="100%" height="640"></iframe>'
