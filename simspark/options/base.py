@@ -57,6 +57,8 @@ class Wanted:
     times: tuple[str, ...] = ()
     inferred: tuple[str, ...] = ()
     infer_others: bool = False
+    ids: tuple[str, ...] = ()  # those of `text` that identify, and are checked for a spreadsheet's damage
+    keep_spelling: bool = False  # the others are only carried: a number only where it spells back the same
 
     @property
     def names(self) -> tuple[str, ...]:

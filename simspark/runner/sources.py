@@ -42,7 +42,7 @@ def load(
     where = getattr(job, "where", None)
     wanted = job.model_copy(update=loaded).wanted()
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
-    df = read_input(night.spark, paths["input"], job, wanted, where, shared)
+    df = read_input(night.spark, paths["input"], job, wanted, where and night.dated(where), shared)
     loaded |= {option: _side_table(night, job, option, paths[option]) for option in side_tables}
     loaded |= {
         option: night.dated(getattr(job, option)) for option in filter(job.given, ("where", "geonames"))
