@@ -1,28 +1,34 @@
-"""Paths on a local disk or on any filesystem that Spark has, behind one small interface."""
+"""Paths on a local disk or on any store that Spark has, behind one small interface."""
 
 import ctypes
 import errno
-import glob
 import os
 import re
 import shutil
+import stat
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Self
-
-from simspark.errors import InputError
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
-_OBJECT_STORES = frozenset(
-    ["abfs", "abfss", "cos", "cosn", "gs", "obs", "oci", "oss", "s3", "s3a", "s3n", "swift", "wasb", "wasbs"]
-)
+# Any other store is taken to rename a folder file by file, as object stores do.
+_RENAME_FOLDERS = frozenset(["file", "hdfs", "maprfs", "ofs", "swebhdfs", "viewfs", "webhdfs"])
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+class Listed(NamedTuple):
+    """A file, as a listing gives it."""
+
+    location: "Location"
+    size: int
+    modified: int  # nanoseconds since 1970
 
 
 class Location(ABC):
@@ -52,7 +58,7 @@ class Location(ABC):
 
     @property
     def on_object_store(self) -> bool:
-        return self.address.partition(":")[0] in _OBJECT_STORES
+        return self.address.partition(":")[0] not in _RENAME_FOLDERS
 
     @property
     def ancestors(self) -> list[Self]:
@@ -67,14 +73,37 @@ class Location(ABC):
     def holds(self, other: "Location") -> bool:
         return f"{other.address}/".startswith(f"{self.address.rstrip('/')}/")
 
-    def data_files(self) -> Iterator[Self]:
-        """The non-empty files at or below here, in order, without those that Spark's readers skip."""
-        if not self.is_folder():
-            yield from [self] if self.size() else []
-            return
-        for child in self.children():
-            if not is_side_file(child.name):
-                yield from child.data_files()
+    def below(self, folder: "Location") -> str:
+        """The path from a folder that holds this."""
+        return self.path[len(folder.path) :].strip("/")
+
+    def walk(self, side_files: bool = False) -> list[Listed]:
+        """The files at or below here, in order. Only `side_files` adds those that Spark's readers skip."""
+        found = [(file.location.below(self).split("/"), file) for file in self._walk(side_files)]
+        found.sort(key=lambda pair: pair[0])
+        return [file for names, file in found if side_files or not any(map(is_side_file, names))]
+
+    def data_files(self) -> list["Location"]:
+        """The files of `walk` that are not empty."""
+        return [file.location for file in self.walk() if file.size]
+
+    def matches(self) -> list[Self]:
+        """What exists under this path, read as a glob."""
+        if choice := re.search(r"\{([^{}]*)\}", self.path):
+            paths = [self.path.replace(choice[0], part, 1) for part in choice[1].split(",")]
+            return [match for path in paths for match in self._at(path).matches()]
+        if not re.search(r"[*?[]", self.path) or not self.below(self.ancestors[-1]):
+            return [self] if self.exists() else []
+        folders = self.ancestors[0].matches()
+        if not re.search(r"[*?[]", self.name):
+            return [at for folder in folders if (at := folder / self.name).exists()]
+        pattern = self.name.replace("[^", "[!")
+        named = [at for folder in folders for at in folder.children() if fnmatchcase(at.name, pattern)]
+        return [at for at in named if self.name.startswith(".") or not at.name.startswith(".")]
+
+    def read_bytes(self, most: int = -1) -> bytes:
+        with self.open() as file:
+            return file.read(None if most < 0 else most)  # type: ignore[arg-type]
 
     def exchange(self, other: Self) -> bool:
         """Swap two folders in one atomic step; False where the filesystem has no such step."""
@@ -93,8 +122,17 @@ class Location(ABC):
     def is_mount(self) -> bool:
         return False
 
+    def take_permissions(self, other: Self) -> None:  # noqa: B027  (an object store's folders have none)
+        """The mode, group and access list of another folder, as far as this user may set them."""
+
+    def s3_settings(self) -> dict[str, str]:
+        """What Spark was told about this bucket, under the names of AWS's environment variables."""
+        return {}
+
     @abstractmethod
     def _at(self, path: str) -> Self: ...
+    @abstractmethod
+    def _walk(self, side_files: bool) -> Iterator[Listed]: ...
     @abstractmethod
     def exists(self) -> bool: ...
     @abstractmethod
@@ -106,14 +144,12 @@ class Location(ABC):
         """By name; none if this is no folder."""
 
     @abstractmethod
-    def matches(self) -> list[Self]:
-        """What exists under this path, read as a glob."""
+    def open(self) -> BinaryIO:
+        """To read and seek, on the driver."""
 
     @abstractmethod
-    def read_bytes(self, most: int = -1) -> bytes: ...
-    @abstractmethod
     def write_bytes(self, content: bytes) -> None:
-        """Also makes the folders above."""
+        """Readers find the file as it was, or whole. Also makes the folders above."""
 
     @abstractmethod
     def rename(self, target: Self) -> None:
@@ -140,6 +176,18 @@ class LocalLocation(Location):
     def address(self) -> str:
         return f"file://{self.path}"
 
+    def _walk(self, side_files: bool) -> Iterator[Listed]:
+        try:
+            status = self.file.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        if not stat.S_ISDIR(status.st_mode):
+            yield Listed(self, status.st_size, status.st_mtime_ns)
+            return
+        for child in self.children():
+            if side_files or not is_side_file(child.name):
+                yield from child._walk(side_files)
+
     def exists(self) -> bool:
         return self.file.exists()
 
@@ -158,22 +206,16 @@ class LocalLocation(Location):
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def matches(self) -> list[Self]:
-        # Hadoop's globs, unlike Python's, have {a,b}.
-        if choice := re.search(r"\{([^{}]*)\}", self.path):
-            paths = [self.path.replace(choice[0], part, 1) for part in choice[1].split(",")]
-            return [match for path in paths for match in self._at(path).matches()]
-        return [self._at(path) for path in sorted(glob.glob(self.path))]  # noqa: PTH207
-
-    def read_bytes(self, most: int = -1) -> bytes:
-        with self.file.open("rb") as file:
-            return file.read(most)
+    def open(self) -> BinaryIO:
+        return self.file.open("rb")
 
     def write_bytes(self, content: bytes) -> None:
         self.file.parent.mkdir(parents=True, exist_ok=True)
-        self.file.write_bytes(content)
+        (unfinished := self.file.with_name(f".{self.name}.tmp")).write_bytes(content)
+        unfinished.replace(self.file)
 
     def rename(self, target: Self) -> None:
+        target.file.parent.mkdir(parents=True, exist_ok=True)
         self.file.rename(target.file)
 
     def remove(self) -> None:
@@ -181,6 +223,14 @@ class LocalLocation(Location):
             shutil.rmtree(self.file, ignore_errors=True)
         else:
             self.file.unlink(missing_ok=True)
+
+    def take_permissions(self, other: Self) -> None:
+        with suppress(OSError):
+            shutil.chown(self.file, group=other.file.stat().st_gid)
+            shutil.chown(self.file, user=other.file.stat().st_uid)
+        with suppress(OSError):
+            shutil.copystat(other.file, self.file)  # also copies the access lists
+            os.utime(self.file)
 
     def exchange(self, other: Self) -> bool:
         libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
@@ -225,95 +275,20 @@ def _try_lock(file: BinaryIO) -> bool:
     return True
 
 
-class HadoopLocation(Location):
-    """Reached through the driver's JVM, with the cluster's own connectors and credentials."""
-
-    def __init__(self, spark: Any, path: str) -> None:
-        from simspark.spark import private
-
-        self._spark, self._private = spark, private
-        self._hadoop = private.jvm(spark).org.apache.hadoop
-        given = self._hadoop.fs.Path(path)
-        self._files = given.getFileSystem(private.hadoop_settings(spark))
-        self._path = self._files.makeQualified(given)
-        self.path = self._path.toString()
-
-    def _at(self, path: str) -> Self:
-        return type(self)(self._spark, path)
-
-    def exists(self) -> bool:
-        return self._files.exists(self._path)
-
-    def is_folder(self) -> bool:
-        return self._files.isDirectory(self._path)
-
-    def size(self) -> int:
-        return self._files.getFileStatus(self._path).getLen()
-
-    def children(self) -> list[Self]:
-        return self._listed(self._files.listStatus(self._path)) if self.is_folder() else []
-
-    def matches(self) -> list[Self]:
-        return self._listed(self._files.globStatus(self._path) or [])
-
-    def _listed(self, statuses: Any) -> list[Self]:
-        return [self._at(path) for path in sorted(status.getPath().toString() for status in statuses)]
-
-    def read_bytes(self, most: int = -1) -> bytes:
-        size = self.size() if most < 0 else min(most, self.size())
-        stream = self._files.open(self._path)
-        try:
-            return bytes(self._private.jvm(self._spark).org.apache.commons.io.IOUtils.readFully(stream, size))
-        finally:
-            stream.close()
-
-    def write_bytes(self, content: bytes) -> None:
-        stream = self._files.create(self._path, True)
-        try:
-            stream.write(bytearray(content))
-        finally:
-            stream.close()
-
-    def rename(self, target: Self) -> None:
-        from py4j.protocol import Py4JJavaError
-
-        # FileSystem.rename would move a folder into an existing one, and so mix two outputs.
-        refusing = getattr(self._hadoop.fs, "Options$Rename")
-        options = self._private.java_array(self._spark, refusing, 1)
-        options[0] = refusing.NONE
-        try:
-            self._hadoop.fs.FileUtil.rename(self._files, self._path, target._path, options)
-        except Py4JJavaError as error:
-            raise OSError(f"Cannot rename {self} to {target}: {error.java_exception}") from None
-
-    def remove(self) -> None:
-        self._files.delete(self._path, True)
-
-
 def locate(spark: "SparkSession | None", path: str | os.PathLike[str]) -> Location:
     """A path without a scheme is on the session's default filesystem; with no JVM at hand, on this disk."""
     path = os.fspath(path)
-    jvm: Any = None
+    scheme = found[1] if (found := _SCHEME.match(path)) else None
     if spark is not None:
         from simspark.spark.cluster import is_classic
-
-        jvm = spark if is_classic(spark) else None
-    scheme = found[1] if (found := _SCHEME.match(path)) else None
-    if scheme is None and jvm is not None:
         from simspark.spark.private import default_filesystem
 
-        scheme = default_filesystem(jvm).partition(":")[0]
+        spark = spark if is_classic(spark) else None
+        if spark is not None and scheme is None:
+            scheme = default_filesystem(spark).partition(":")[0]
     if scheme in (None, "file"):
         return LocalLocation(Path(re.sub(r"^file:/+", "/", path)).expanduser().resolve())
-    if jvm is None:
-        raise InputError(
-            f"{path} is not on this machine's disk, and there is no JVM here to read it. Copy it."
-        )
 
-    from py4j.protocol import Py4JJavaError
+    from simspark.lake.stores import ArrowLocation, HadoopLocation
 
-    try:
-        return HadoopLocation(jvm, path)
-    except Py4JJavaError as error:
-        reason = error.java_exception.getMessage()
-        raise InputError(f"Spark cannot open {path}: {reason}. Check the scheme and its connector.") from None
+    return ArrowLocation.of(path) if spark is None else HadoopLocation.of(spark, path)

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from simspark.commands.product import Product, Result, Review
 from simspark.commands.stats import compute
 from simspark.errors import GateError, InputError
-from simspark.lake.locations import HadoopLocation
+from simspark.lake.stores import HadoopLocation
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
 
