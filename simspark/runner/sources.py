@@ -47,7 +47,8 @@ def load(
     loaded |= {
         option: night.dated(getattr(job, option)) for option in filter(job.given, ("where", "geonames"))
     }
-    arguments = job.given_values() | loaded | {"date": night.date, "previous": previous}
+    # False says "a first night", on which a table has the same columns as on later ones.
+    arguments = job.given_values() | loaded | {"date": night.date, "previous": previous or False}
     return df, {name: arguments.get(name) for name in COMMANDS[job.kind].options.model_fields}
 
 
