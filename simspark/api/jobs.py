@@ -9,7 +9,7 @@ from simspark.api.output import Output
 from simspark.commands.registry import COMMANDS
 from simspark.errors import InputError
 from simspark.lake.outputs import open_output
-from simspark.options.base import EarlierOutput, Options, SideTable, marked
+from simspark.options.base import EarlierOutput, Options, SideTable, all_tables, each_table, marked
 from simspark.options.describing import docstring, signature
 from simspark.options.job import PublishOptions
 from simspark.runner.job_file import JobFile, read_job_file
@@ -100,16 +100,21 @@ def _day(date: Date) -> datetime.date:
 def _recorded(options: Options) -> dict[str, Any]:
     """The options as a manifest keeps them: of a table or a model, only the path."""
     objects = {*marked(type(options), SideTable), *marked(type(options), EarlierOutput)}
-    paths = with_plain_paths({name: getattr(options, name) for name in filter(options.given, objects)})
     plain = options.model_dump(mode="json", exclude=objects, exclude_unset=True)
-    return plain | {name: path if isinstance(path, str) else "in memory" for name, path in paths.items()}
+    return plain | {
+        name: each_table(getattr(options, name), _path_of) for name in filter(options.given, objects)
+    }
+
+
+def _path_of(table: object) -> str:
+    return os.fspath(table) if isinstance(table, str | os.PathLike) else "in memory"
 
 
 def _files(call: "Call") -> list[str]:
     """One file of each folder that the result was read from, which publishing must not replace."""
     from urllib.parse import unquote
 
-    seconds = [getattr(call.opened, name) for name in marked(type(call.opened), SideTable)]
+    seconds = all_tables(getattr(call.opened, name) for name in marked(type(call.opened), SideTable))
     files = (file for df in (call.input, *seconds) if df is not None for file in df.inputFiles())
     return list({file.rpartition("/")[0]: unquote(file) for file in files}.values())
 

@@ -40,12 +40,16 @@ def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.O
     }
 
 
-def values_of(given: Mapping[str, Any]) -> dict[str, Any]:
+def values_of(given: Mapping[str, Any], model: type[Job]) -> dict[str, Any]:
     """What the user typed, as a job file would have it."""
     values = {}
     for name, value in given.items():
         if isinstance(value, tuple):
-            value = (list(value) if name == "features" else ",".join(value)) if value else None
+            value = (
+                (list(value) if _is_named_list(model.model_fields[name]) else ",".join(value))
+                if value
+                else None
+            )
         if value is not None:
             values[name] = value
     return values
@@ -54,8 +58,9 @@ def values_of(given: Mapping[str, Any]) -> dict[str, Any]:
 def _flag(name: str, field: FieldInfo, metavar: str | None) -> click.Option:
     kinds = list(alternatives(field.annotation))
     help = field.description or ""
-    if name == "features":
-        return click.Option(["--feature", name], multiple=True, metavar="NAME=TYPE", help=help)
+    if _is_named_list(field):
+        each = f"[NAME=]{metavar}" if metavar else "NAME=TYPE"
+        return click.Option([flag(name), name], multiple=True, metavar=each, help=help)
     if kinds == [bool]:
         spelling = f"{flag(name)}/--no-{flag(name)[2:]}" if field.default is True else flag(name)
         return click.Option([spelling, name], is_flag=True, default=None, help=help)
@@ -72,6 +77,11 @@ def _flag(name: str, field: FieldInfo, metavar: str | None) -> click.Option:
         help += f"  [default: {','.join(map(str, default)) if is_list else default}]"
     metavar = (metavar or _metavar(kinds)) + (",..." if is_list else "")
     return click.Option([flag(name), name], multiple=is_list, metavar=metavar, help=help)
+
+
+def _is_named_list(field: FieldInfo) -> bool:
+    """Such a flag is repeated, and its values may hold commas."""
+    return typing.get_origin(field.annotation) is dict
 
 
 def _metavar(kinds: list[Any]) -> str:

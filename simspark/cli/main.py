@@ -63,10 +63,10 @@ class _JobCommand(click.Command):
     def invoke(self, ctx: click.Context) -> None:
         from simspark.cli.flags import values_of
         from simspark.runner.job_file import JobFile
-        from simspark.runner.jobs import parse_job
+        from simspark.runner.jobs import job_model, parse_job
 
         date = ctx.params.pop("date")
-        job = parse_job({"kind": self.command.name, **values_of(ctx.params)})
+        job = parse_job({"kind": self.command.name, **values_of(ctx.params, job_model(self.command.name))})
 
         from simspark.cli.running import run_jobs
 

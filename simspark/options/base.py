@@ -3,7 +3,7 @@
 A field is a Python argument, a job-file key and, with dashes, a flag. Its description is its help.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -29,6 +29,17 @@ def as_list(value: Any) -> Any:
 @dataclass(frozen=True)
 class SideTable:
     """Marks an option that holds a second table. A command gets it as a DataFrame."""
+
+    several: bool = False  # the option holds a dict of them, by name
+
+
+def each_table(option: Any, change: Callable[[Any], Any]) -> Any:
+    """Change an option's one table, or each of its several."""
+    return {name: change(one) for name, one in option.items()} if isinstance(option, dict) else change(option)
+
+
+def all_tables(options: Iterable[Any]) -> list[Any]:
+    return [one for option in options for one in (option.values() if isinstance(option, dict) else [option])]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import datetime
 from pyspark.sql import SparkSession
 
 from simspark.commands.registry import COMMANDS
+from simspark.options.base import all_tables
 from simspark.options.job import Job
 from simspark.runner.night import Night, today
 from simspark.runner.publication import Published, publication
@@ -15,7 +16,7 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     """Raises InputError or GateError; whatever is raised, the earlier output stands."""
     night = Night(spark, date or today())
     paths = table_paths(night, job)
-    with publication(night, job.kind, job, paths.values()) as tonight:
+    with publication(night, job.kind, job, all_tables(paths.values())) as tonight:
         with tonight.timed("open"):
             df, arguments = load(night, job, paths, tonight.previous)
         with tonight.timed("compute"):

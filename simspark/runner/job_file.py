@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simspark.errors import InputError, did_you_mean, refuse
+from simspark.options.base import all_tables
 from simspark.options.job import Job
 from simspark.runner.jobs import parse_job
 
@@ -21,7 +22,8 @@ class JobFile:
     @property
     def local_defaults(self) -> dict[str, str]:
         """For a local Spark, whose default catalog would forget its tables when the run ends."""
-        uses_catalog = any(str(value).startswith("table:") for job in self.jobs for _, value in job)
+        values = all_tables(value for job in self.jobs for _, value in job)
+        uses_catalog = any(str(value).startswith("table:") for value in values)
         return {"spark.sql.catalogImplementation": "hive"} if uses_catalog else {}
 
     def only(self, name: str) -> "JobFile":

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -11,7 +12,7 @@ from simspark.errors import InputError
 from simspark.lake.inputs import read_input
 from simspark.lake.locations import locate
 from simspark.lake.outputs import StoredOutput, open_output
-from simspark.options.base import EarlierOutput, SideTable, flag, marked
+from simspark.options.base import EarlierOutput, SideTable, all_tables, each_table, flag, marked
 from simspark.options.job import Job
 from simspark.options.reading import ReadOptions
 from simspark.runner.night import Night
@@ -22,18 +23,18 @@ _SHARED_WITH_SIDE_TABLES = ("encoding", "decimal", "date_order")
 _ADVICE_FOR_THE_INPUT_ONLY = r"(, or give|,|\. Give) --(separator|skip-rows).*"
 
 
-def table_paths(night: Night, job: Job) -> dict[str, str]:
+def table_paths(night: Night, job: Job) -> dict[str, Any]:
     """The input and the second tables, by option."""
     options = ["input", *filter(job.given, marked(type(job), SideTable))]
-    paths = {option: _path(night, job, option) for option in options}
-    for path in paths.values():
+    paths = {option: each_table(getattr(job, option), partial(_path, night, option)) for option in options}
+    for path in all_tables(paths.values()):
         if "{previous}" in path:
             raise InputError(f"No complete output before {night.date} matches {path}. Check --date.")
     return paths
 
 
 def load(
-    night: Night, job: Job, paths: dict[str, str], previous: StoredOutput | None
+    night: Night, job: Job, paths: dict[str, Any], previous: StoredOutput | None
 ) -> tuple[DataFrame, dict[str, Any]]:
     """The arguments of the command's function, with tables and outputs in place of paths."""
     earlier = [option for option in marked(type(job), EarlierOutput) if option != "previous"]
@@ -43,7 +44,9 @@ def load(
     wanted = job.model_copy(update=loaded).wanted()
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
     df = read_input(night.spark, paths["input"], job, wanted, where and night.dated(where), shared)
-    loaded |= {option: _side_table(night, job, option, paths[option]) for option in side_tables}
+    loaded |= {
+        option: each_table(paths[option], partial(_side_table, night, job, option)) for option in side_tables
+    }
     loaded |= {
         option: night.dated(getattr(job, option)) for option in filter(job.given, ("where", "geonames"))
     }
@@ -52,14 +55,14 @@ def load(
     return df, {name: arguments.get(name) for name in COMMANDS[job.kind].options.model_fields}
 
 
-def _path(night: Night, job: Job, option: str) -> str:
-    if not isinstance(value := getattr(job, option), str):
+def _path(night: Night, option: str, value: object) -> str:
+    if not isinstance(value, str):
         raise InputError(f"{flag(option)} is {value!r}: in a job it should be a path.")
     return night.path(value)
 
 
 def _earlier(night: Night, job: Job, option: str) -> StoredOutput | None:
-    stored = open_output(night.spark, _path(night, job, option))
+    stored = open_output(night.spark, _path(night, option, getattr(job, option)))
     without = marked(type(job), EarlierOutput)[option].first_night
     if stored.exists or not without:
         return stored
