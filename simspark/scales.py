@@ -57,10 +57,28 @@ class Scale:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Scale":
+        if "parts" in stored:
+            return ColumnScales(stored["kind"], parts=tuple(map(cls.from_json, stored["parts"])))
         grids = tuple((np.array(grid["values"]), np.array(grid["ranks"])) for grid in stored.get("grids", ()))
         return cls(
             stored["kind"], np.array(stored.get("center", ())), np.array(stored.get("spread", ())), grids
         )
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnScales(Scale):
+    """A scale of its own for each column, as features have. `kind` is that of the plain columns."""
+
+    parts: tuple[Scale, ...] = ()
+
+    def apply(self, matrix: np.ndarray) -> np.ndarray:
+        return np.hstack([part.apply(matrix[:, [at]]) for at, part in enumerate(self.parts)])
+
+    def undo(self, matrix: np.ndarray) -> np.ndarray:
+        return np.hstack([part.undo(matrix[:, [at]]) for at, part in enumerate(self.parts)])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "parts": [part.to_json() for part in self.parts]}
 
 
 def _interpolate(matrix: np.ndarray, grids: tuple[tuple[np.ndarray, np.ndarray], ...]) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Fitting without Spark, for tests of the mathematics."""
 
+import datetime
+
 import numpy as np
 import pyarrow as pa
 
 from simspark.commands.outliers.fit import fit
-from simspark.commands.outliers.measured import Rows
+from simspark.commands.outliers.measured import Measured
 from simspark.commands.outliers.options import OutliersOptions
-from simspark.commands.outliers.scoring import Scores
+from simspark.commands.outliers.scoring import Scorer
+from simspark.commands.outliers.status import History
 
 
 class Parts:
@@ -25,14 +28,14 @@ def as_table(matrix):
 
 def fitted(matrix, tasks=1, **options):
     matrix = np.asarray(matrix, float)
-    rows = Rows(as_table(matrix[:0]).column_names, None, None)
-    return fit(Parts(matrix, tasks), rows, OutliersOptions.parse(options))
+    measured = Measured(as_table(matrix[:0]).column_names, None, None, options.get("target"))
+    return fit(Parts(matrix, tasks), measured, OutliersOptions.parse(options))
 
 
 def scored(matrix, model):
     """The added columns, as a pandas frame."""
-    scores = Scores.of(as_table(matrix), Rows(model.columns, None, None), model)
-    return scores.added_columns(np.ones(len(matrix), bool)).to_pandas()
+    scorer = Scorer(Measured(model.columns, None, None), model, History(datetime.date.min))
+    return scorer.score(as_table(matrix)).added_columns(np.ones(len(matrix), bool)).to_pandas()
 
 
 def outliers_of(matrix, tasks=1, **options):

@@ -1,5 +1,7 @@
 """What one pass learns about a single column."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -7,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simspark.errors import InputError
+from simspark.errors import InputError, refuse
 from simspark.hashing import hash_rows
 from simspark.kernels.summaries import note_distinct, power_sums
 from simspark.moments.sketches import Quantiles, distinct_count, no_registers
@@ -17,6 +19,7 @@ Kind = Literal["number", "text", "nested"]
 
 _LONGEST_TEXT = 200
 _LARGEST = 1e70
+MOST_CATEGORIES = 10_000
 
 
 def check_magnitude(column: str, largest: float) -> None:
@@ -25,6 +28,16 @@ def check_magnitude(column: str, largest: float) -> None:
             f"Column {column!r} holds a value of size {largest:.3g}, whose powers overflow: the limit is "
             f"{_LARGEST:g}. If it stands for a missing value, drop such rows with --where."
         )
+
+
+def check_spread(columns: Iterable["ColumnSummary"], least: float) -> None:
+    """Refuse columns so small that their powers would vanish."""
+    refuse(
+        f"Column {column.name!r} holds only values between {column.low:.3g} and {column.high:.3g}, whose "
+        f"powers vanish: its range must be at least {least:g}. Rescale it, or leave it out of --columns."
+        for column in columns
+        if column.count and 0 < column.high - column.low < least
+    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,7 @@ class ColumnSummary:
     shape: Shape = field(default_factory=Shape)
     quantiles: Quantiles = field(default_factory=Quantiles)
     registers: np.ndarray = field(default_factory=no_registers)
+    categories: Counter[str] | None = field(default_factory=Counter)  # rows by text; None if too many
 
     def add_numbers(
         self,
@@ -148,6 +162,13 @@ class ColumnSummary:
         texts = tally.field("values").cast(pa.large_string())
         self._widen(*(end[:_LONGEST_TEXT] for end in pc.min_max(texts).as_py().values()))
         self._note(hash_rows(pa.table({"text": texts})).repeat(tally.field("counts").to_numpy()))
+        if self.categories is None or len(tally) > MOST_CATEGORIES:
+            self.categories = None
+            return
+        found: Counter[str] = Counter()
+        for text, rows in zip(texts.to_pylist(), tally.field("counts").to_pylist(), strict=True):
+            found[text[:_LONGEST_TEXT]] += rows
+        self._count(found)
 
     def merge(self, other: "ColumnSummary") -> None:
         self.count, self.missing = self.count + other.count, self.missing + other.missing
@@ -157,10 +178,15 @@ class ColumnSummary:
         self.shape += other.shape
         self.quantiles += other.quantiles
         self.registers = np.maximum(self.registers, other.registers)
+        self._count(other.categories)
 
     @property
     def distinct(self) -> int | None:
         return None if self.kind == "nested" else min(self.count, round(distinct_count(self.registers)))
+
+    def _count(self, categories: Counter[str] | None) -> None:
+        both = None if self.categories is None or categories is None else self.categories + categories
+        self.categories = both if len(both or ()) <= MOST_CATEGORIES else None
 
     def _widen(self, low: Any, high: Any) -> None:
         self.low, self.high = (low, high) if self.low is None else (min(self.low, low), max(self.high, high))

@@ -47,7 +47,7 @@ class Ellipsoids:
         squared[regular] = _nearest_completion(deviations[regular], groups[regular], basis)
         freedom[regular] = present[regular].sum(axis=1)
         # A singular covariance has no such shortcut: each pattern of missing cells gets its own axes.
-        for places, owners, own_groups, whitening in self._by_columns_present(
+        for places, owners, own_groups, whitening in self.by_columns_present(
             present[partial], groups[partial]
         ):
             rows = partial[places]
@@ -71,7 +71,7 @@ class Ellipsoids:
         `broken` a relation, the shares are of the breach, and the expected value would mend it.
         """
         shares, expected = np.zeros(matrix.shape), np.zeros(matrix.shape)
-        for rows, owners, _, whitening in self._by_columns_present(~np.isnan(matrix), groups):
+        for rows, owners, _, whitening in self.by_columns_present(~np.isnan(matrix), groups):
             units, relations, precision = whitening.units[owners], whitening.relations, whitening.precision
             standard = np.nan_to_num(matrix[rows] - self.mean[groups[rows]]) / units
             pull, breach = _times(standard, owners, precision), _times(standard, owners, relations)
@@ -103,7 +103,7 @@ class Ellipsoids:
             basis[groups], flat[groups] = whitening.basis, whitening.flat
         return basis, flat
 
-    def _by_columns_present(
+    def by_columns_present(
         self, present: np.ndarray, groups: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, Whitening]]:
         """Batches of rows, the model of each, and those models' groups and axes.

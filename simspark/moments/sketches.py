@@ -37,6 +37,10 @@ class Quantiles:
         through = self.weights.cumsum()
         return np.interp(shares * (through[-1] - 1), through - (self.weights + 1) / 2, self.values)
 
+    def share_up_to(self, values: np.ndarray) -> np.ndarray:
+        through = np.append(0, self.weights.cumsum())
+        return through[self.values.searchsorted(values, "right")] / through[-1]
+
     def _thinned(self) -> "Quantiles":
         if len(self.values) <= 2 * _POINTS:
             return self

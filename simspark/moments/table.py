@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -68,6 +69,10 @@ class TableSummary:
             "format_version": _FORMAT_VERSION,
             "inputs": self.inputs,
             "columns": [_store_column(column) for column in self.columns],
+            # Beside the columns and not in them, where the first release would stumble over the key.
+            "categories": {
+                column.name: column.categories for column in self.columns if column.kind == "text"
+            },
             "pairs": None if self.pairs is None else _store_arrays(self.pairs),
         }
         return json.dumps(stored, indent=1)
@@ -76,7 +81,8 @@ class TableSummary:
     def from_json(cls, text: bytes | str) -> "TableSummary":
         def build(stored: Any) -> "TableSummary":
             pairs = stored["pairs"] and PairMoments(**_open_arrays(stored["pairs"]))
-            return cls([_open_column(column) for column in stored["columns"]], pairs, stored["inputs"])
+            columns = [_open_column(column, stored.get("categories", {})) for column in stored["columns"]]
+            return cls(columns, pairs, stored["inputs"])
 
         return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
 
@@ -89,7 +95,7 @@ class TableSummary:
 
 
 def _store_column(column: ColumnSummary) -> dict[str, Any]:
-    return vars(column) | {
+    return {name: value for name, value in vars(column).items() if name != "categories"} | {
         "checksum": f"{column.checksum:016x}",
         "shape": asdict(column.shape),
         "quantiles": _store_arrays(column.quantiles),
@@ -97,8 +103,10 @@ def _store_column(column: ColumnSummary) -> dict[str, Any]:
     }
 
 
-def _open_column(stored: dict[str, Any]) -> ColumnSummary:
+def _open_column(stored: dict[str, Any], categories: dict[str, Any]) -> ColumnSummary:
+    counted = categories.get(stored["name"])
     opened: dict[str, Any] = {
+        "categories": None if counted is None else Counter(counted),
         "checksum": int(stored["checksum"], 16),
         "shape": Shape(**stored["shape"]),
         "quantiles": Quantiles(**_open_arrays(stored["quantiles"])),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simspark.moments.columns import ColumnSummary
+from simspark.moments.sketches import Quantiles
 
 _COLUMNS_LISTED = 200
 _COLUMNS_MAPPED = 32
@@ -40,13 +41,22 @@ def heat_map(names: Sequence[str], correlation: np.ndarray) -> HeatMap:
     return HeatMap([names[at] for at in kept], cells, len(names) - len(kept))
 
 
+def histograms(columns: Sequence[ColumnSummary]) -> list[list[float]]:
+    """The shares of each column's rows, in bins that they have in common."""
+    ends = np.array([column.quantiles.at(np.array([0.005, 0.995])) for column in columns])
+    low, high = ends.min(), ends.max()
+    if low == high:
+        low, high = min(column.low for column in columns), max(column.high for column in columns)
+
+    def shares(sketch: Quantiles) -> list[float]:
+        # The end bins take in the last half per cent, which would otherwise flatten the picture.
+        places = np.clip((sketch.values - low) / ((high - low) or 1) * _BINS, 0, _BINS - 1).astype(np.int64)
+        return np.bincount(places, sketch.weights / sketch.weights.sum(), _BINS).tolist()
+
+    return [shares(column.quantiles) for column in columns]
+
+
 def _column_row(column: ColumnSummary) -> ColumnRow:
     if column.kind != "number" or not column.count:
         return ColumnRow(column, None, [])
-    sketch = column.quantiles
-    low, median, high = sketch.at(np.array([0.005, 0.5, 0.995]))
-    if low == high:
-        low, high = column.low, column.high
-    # The end bins take in the last half per cent, which would otherwise flatten the picture.
-    places = np.clip((sketch.values - low) / ((high - low) or 1) * _BINS, 0, _BINS - 1).astype(np.int64)
-    return ColumnRow(column, median, np.bincount(places, sketch.weights, _BINS).tolist())
+    return ColumnRow(column, float(column.quantiles.at(np.array(0.5))), histograms([column])[0])

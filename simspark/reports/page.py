@@ -1,10 +1,15 @@
 """Filling a report's template. Everything that is not a chart is escaped."""
 
+import base64
+import datetime
+import hashlib
 import math
 from collections.abc import Mapping
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from simspark.reports.words import in_words
 
@@ -18,6 +23,15 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0:,.{digits}g}"
 
 
+def in_units(value: float | None, column: Any) -> str:
+    """To three digits of its column's spread, and without the separators that would spoil years and codes."""
+    spread = column.shape.std
+    if value is None or not spread or not 1e-6 < spread < 1e15:
+        return number(None) if value is None else f"{value + 0:.7g}"
+    decimals = max(0, 2 - math.floor(math.log10(spread)))
+    return f"{round(value, decimals) + 0:.15g}"
+
+
 def percent(share: float) -> str:
     return f"{number(100 * share, 3)}%"
 
@@ -28,6 +42,29 @@ def clipped(text: object, length: int = 80) -> str:
     return text if len(text) <= length else text[: length - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
+def cell(value: object, length: int = 40) -> str:
+    """A user's cell as it would be typed. Separators would spoil years and codes."""
+    if isinstance(value, float):
+        value = None if math.isnan(value) else f"{value:.0f}" if 1e7 <= abs(value) < 1e15 else f"{value:.7g}"
+    return (
+        ""
+        if value is None
+        else clipped(
+            str(value).removesuffix("+00:00").removesuffix(" 00:00:00")
+            if isinstance(value, datetime.datetime)
+            else value,
+            length,
+        )
+    )
+
+
+def script(name: str) -> dict[str, Markup]:
+    """One of our scripts, with the hash by which the page's content policy lets it, and no other, run."""
+    text = (files("simspark.reports") / "templates" / name).read_text()
+    digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return {"text": Markup(text), "hash": Markup(f"sha256-{digest}")}
+
+
 _TEMPLATES = Environment(
     loader=ChoiceLoader([PackageLoader("simspark.reports"), PackageLoader("simspark", "commands")]),
     autoescape=True,
@@ -35,7 +72,9 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(number=number, percent=percent, clipped=clipped, in_words=in_words)
+_TEMPLATES.filters.update(
+    number=number, percent=percent, clipped=clipped, cell=cell, in_units=in_units, in_words=in_words
+)
 
 
 def fill(template: str, **values: Any) -> str:

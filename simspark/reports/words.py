@@ -25,6 +25,10 @@ def in_words(cell: Any) -> str:
 def reason_in_words(reason: Mapping[str, Any]) -> str:
     """Such as "bedrooms 33, expected about 3"."""
     value, expected = reason["value"], reason["expected"]
+    if value is None:
+        return f"{reason['column']} {reason['value_text']}, expected {reason['expected_text']}"
+    if value == expected:
+        return f"{reason['column']} {_plain(value)}"
     # Two digits of the surprise are enough, as long as a small expected value keeps one of its own.
     gap = abs(value - expected)
     if 0 < gap < math.inf:

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simspark import InputError, outliers
+from simspark import InputError, outliers, publish
+from simspark.reports.words import in_words
 from tests.local_scan import outliers_of
 
 P = [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0), (0.0, 0.0)]
@@ -47,7 +48,12 @@ def test_every_input_column_comes_back_as_it_was(spark):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"method": "robust", "cutoff": "empirical", "alpha": 0.01}, {"ledoit_wolf": True, "scale": "log"}],
+    [
+        {},
+        {"method": "robust", "cutoff": "empirical", "alpha": 0.06},
+        {"ledoit_wolf": True, "scale": "log"},
+        {"method": "local", "alpha": 0.06},
+    ],
     ids=str,
 )
 def test_each_group_is_fitted_as_if_alone(spark, shops, options, monkeypatch):
@@ -64,6 +70,53 @@ def test_each_group_is_fitted_as_if_alone(spark, shops, options, monkeypatch):
     assert result.model.too_small == {"tiny": 2}
     assert (result.counts["rows_without_model"], result.counts["outliers"]) == (4, found.is_outlier.sum())
     assert any("too small to fit (1): tiny" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("method", ["classical", "local"])
+def test_small_groups_share_one_empirical_cutoff(spark, method):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["x", "y"])
+    frame["shop"] = np.minimum(np.arange(4000) // 100, 30)  # thirty of 100 rows, and one of 1,000
+    found = outliers(frame, group="shop", method=method, cutoff="empirical", alpha=0.01).table.toPandas()
+    small, large = found[found.shop < 30], found[found.shop == 30]
+    assert small.is_outlier.equals(small.distance_squared > found.distance_squared.quantile(0.99))
+    assert large.is_outlier.sum() == 10 and not small.groupby("shop").is_outlier.any().all()
+
+
+@pytest.mark.parametrize("target", [None, "price"])
+def test_a_price_that_is_odd_for_its_brand(spark, target, tmp_path):
+    rng = np.random.default_rng(0)
+    brand = rng.integers(3, size=600)
+    frame = pd.DataFrame({"id": range(600), "brand": np.array(["Ace", "Bolt", "Crest"])[brand]})
+    frame["price"] = (100 + 100 * brand + rng.normal(size=600) * 5).round()
+    frame["size"] = rng.choice(["S", "M", "L"], 600)
+    frame.loc[0, ["brand", "price"]] = "Ace", 200
+    features = ["brand=category", "size=ordinal,levels=S,M,L"]
+    result = outliers(frame, id="id", method="local", features=features, target=target)
+    (row,) = result.table.where("is_outlier").collect()
+    assert (row.id, row.reasons[0].column, row.reasons[0].value) == (0, "price", 200)
+    assert row.reasons[0].expected == pytest.approx(100, abs=8)
+    if target is None:
+        stored = publish(result, tmp_path / "odd")
+        (row,) = outliers(frame[1:2].assign(brand="Zed", price=300), model=stored).table.collect()
+        assert row.is_outlier and in_words(row.reasons[0]) == "brand Zed, expected Crest"
+
+
+def test_zero_and_minus_zero_are_one_group(spark):
+    rows = [(zero, *point) for zero in (0.0, -0.0) for point in P]
+    assert outliers(spark.createDataFrame(rows, "g double, x double, y double"), group="g").model.keys == ["0"]
+
+
+@pytest.mark.parametrize("method", ["classical", "robust", "local"])
+def test_extreme_sizes_give_the_plain_answer_or_name_the_column(spark, method, tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(200, 2))
+    plain = outliers_of(matrix, method=method).distance
+    for factor in [1e-100, 1e60] + [1e-200] * (method == "local"):
+        np.testing.assert_allclose(outliers_of(matrix * [factor, 1], method=method).distance, plain, 1e-4)
+    for factor in [1e200] + [1e-200] * (method != "local"):
+        pd.DataFrame(matrix * [factor, 1], columns=["x", "y"]).to_parquet(tmp_path / f"{factor}")
+        with pytest.raises(InputError, match="Column 'x' holds"):
+            outliers(spark.read.parquet(str(tmp_path / f"{factor}")), method=method)
 
 
 def test_a_model_scores_later_rows_and_refuses_other_settings(spark, shops):

@@ -111,3 +111,10 @@ def test_bad_input_is_explained(spark):
         stats(spark.sql("select double('inf') x"))
     with pytest.raises(InputError, match=r"up to 2,000 numeric columns.*--columns-only"):
         stats(spark.range(1).selectExpr(*(f"1 c{at}" for at in range(2001))))
+
+
+@pytest.mark.parametrize("factor", [1e-200, 1e-100, 1e200])
+def test_a_column_of_extreme_size_is_refused_by_name(spark, factor):
+    df = spark.createDataFrame([(at * factor, 1e-300 if at else 1.0) for at in range(5)], "x double, y double")
+    with pytest.raises(InputError, match=r"^Column 'x' holds[^\n]*$"):
+        stats(df)

@@ -22,11 +22,29 @@ def test_the_stored_outlier_model_scores():
     assert found.is_outlier.tolist() == [False, True]
 
 
-def test_a_model_scores_the_same_after_saving():
+@pytest.mark.parametrize(
+    ("options", "version"),
+    [
+        ({"method": "robust"}, 1),
+        ({"target": "c1"}, 2),
+        ({"method": "local"}, 2),
+        ({"method": "local", "target": "c1"}, 2),
+    ],
+)
+def test_a_model_scores_the_same_after_saving(options, version):
     matrix = np.random.default_rng(0).lognormal(size=(300, 3))
-    model = fitted(matrix, method="robust", scale="quantile", cutoff="empirical", alpha=0.05)
+    model = fitted(matrix, scale="quantile", cutoff="empirical", alpha=0.05, **options)
+    assert f'"format_version": {version},' in model.to_json()
     before, after = scored(matrix, model), scored(matrix, OutlierModel.from_json(model.to_json()))
     assert before.iloc[:, :4].equals(after.iloc[:, :4])
+
+
+@pytest.mark.parametrize("name", ["local", "target"])
+def test_the_stored_local_models_score(name):
+    """Both were fitted on y = x squared, for x = 1 to 20."""
+    model = OutlierModel.from_json((Path(__file__).parent / f"outlier-model-2-{name}.json").read_text())
+    found = scored([(10.5, 110), (4, 390)], model)
+    assert found.is_outlier.tolist() == [False, True]
 
 
 def test_the_stored_moments_merge_and_know_their_rows_again():
@@ -38,6 +56,7 @@ def test_the_stored_moments_merge_and_know_their_rows_again():
     )
     assert stored.inputs == [content_fingerprint(again)]
     stored.merge(again)
+    assert again.columns[2].categories == {"a": 1, "b": 2} and stored.columns[2].categories is None
     np.testing.assert_allclose(stored.pairs.covariance, np.array([[10, 8], [8, 10]]) / 7)
     assert [column.distinct for column in stored.columns] == [4, 4, 2]
 
@@ -46,7 +65,7 @@ def test_the_stored_moments_merge_and_know_their_rows_again():
     ("kind", "text"), [(OutlierModel, MODEL), (TableSummary, MOMENTS)], ids=["model", "moments"]
 )
 def test_newer_and_damaged_files_are_refused(kind, text):
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade simspark"):
-        kind.from_json(text.replace('"format_version": 1', '"format_version": 2'))
+    with pytest.raises(InputError, match=r"format version 9.*Upgrade simspark"):
+        kind.from_json(text.replace('"format_version": 1', '"format_version": 9'))
     with pytest.raises(InputError, match="damaged"):
         kind.from_json(text[: len(text) // 2])

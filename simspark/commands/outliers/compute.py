@@ -1,5 +1,6 @@
-"""Mahalanobis outliers: fit a model or take an earlier one, and score every row against it."""
+"""Outliers: fit a model or take an earlier one, and score every row against it."""
 
+import datetime
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,14 +11,16 @@ from pyspark.sql import DataFrame
 
 from simspark.commands.outliers import findings
 from simspark.commands.outliers.fit import fit
-from simspark.commands.outliers.measured import choose_rows
+from simspark.commands.outliers.measured import Measured, choose_columns
 from simspark.commands.outliers.options import OutliersOptions
 from simspark.commands.outliers.report import outlier_report
-from simspark.commands.outliers.scoring import scored_table
-from simspark.commands.outliers.survey import Survey, take_survey
+from simspark.commands.outliers.scoring import Scorer, scored_table
+from simspark.commands.outliers.status import FLAGGED_FILE, flagged_file, open_history
+from simspark.commands.outliers.summary import GONE, ORDINARY, ScoreSummary, summarize_scores
 from simspark.commands.product import Product, Result, Review, Staged
 from simspark.errors import InputError, refuse
 from simspark.moments.cautions import listed
+from simspark.moments.columns import check_spread
 from simspark.moments.model import MODEL_FILE, OutlierModel, chi_square_limits
 from simspark.names import folded
 from simspark.options.base import flag
@@ -26,11 +29,15 @@ from simspark.spark.scan import Scan
 
 log = logging.getLogger(__name__)
 
+_LEAST_SPREAD = 1e-140  # whose square float64 still holds in full
+
 
 @dataclass(eq=False, repr=False)
 class OutliersResult(Result):
     table: DataFrame
     model: OutlierModel
+    _flagged: pa.Table | None  # with `_date`, what a later call needs of its `previous`
+    _date: datetime.date
 
 
 def compute(df: DataFrame, options: OutliersOptions) -> OutliersResult:
@@ -38,39 +45,65 @@ def compute(df: DataFrame, options: OutliersOptions) -> OutliersResult:
     df = filtered(df, options.where)
     resolve(df, df.columns)  # every column is carried along, so none may be ambiguous
     model = None if options.model is None else _adopt(OutlierModel.load(options.model), options)
-    rows = choose_rows(df, options, model)
-    if model is None:
-        log.info("Fitting a %s model on %s.", options.method, listed(rows.columns, most=30))
-        others = [name for name in df.columns if name not in (*rows.columns, rows.id, rows.group)]
-        if others and options.columns is None:
-            log.info("Not numeric, so kept but not measured: %s.", listed(others))
-        model = fit(Scan(df, rows.needed), rows, options)
-    rows = replace(rows, keys=pa.array(model.keys, pa.string()))
+    measured = choose_columns(df, options, model)
+    history = open_history(df.sparkSession, measured, options)
+    model = model or _fitted(df, measured, options)
+    scorer = Scorer(replace(measured, keys=pa.array(model.keys, pa.string())), model, history)
 
-    survey = take_survey(df, rows, model, options.seed)
-    if not survey.counts["input_rows"]:
-        raise InputError("The input has no rows. Check its path and --where.")
-    if not survey.counts["scored_rows"]:
-        unknown = f" or a {model.group} that --model does not know" if model.group else ""
-        raise InputError(f"No row can be scored: each has only missing numbers{unknown}. Check the input.")
-    for warning in findings.warnings(model, survey):
+    summary = summarize_scores(df, scorer, options.seed)
+    counts = _counts(scorer, summary)
+    if options.model is None:
+        if model.method != "local" and model.scale.kind != "quantile":
+            check_spread(summary.columns, _LEAST_SPREAD)
+        model = replace(model, ranges=[[column.low, column.high] for column in summary.columns])
+        scorer = replace(scorer, model=model)
+    for warning in findings.warnings(model, summary, options):
         log.warning("%s", warning)
-    counts = dict(survey.counts)
+    rows = counts["outliers" if options.only_outliers else "scored_rows" if options.top else "input_rows"]
+    table = scored_table(df, scorer, options.only_outliers, options.top)
+    product = Product(
+        {"": table},
+        counts,
+        findings.headline(scorer, summary, options),
+        rows={"": min(rows, options.top or rows)},
+        review=partial(_review, scorer, summary),
+    )
+    return OutliersResult(product, table, model, summary.flagged, history.date)
+
+
+def _fitted(df: DataFrame, measured: Measured, options: OutliersOptions) -> OutlierModel:
+    log.info("Fitting a %s model on %s.", options.method, listed(measured.columns, most=30))
+    others = [name for name in df.columns if name not in (*measured.needed, measured.id)]
+    if others and not options.names_its_numbers:
+        log.info("Not numeric, so kept but not measured: %s.", listed(others))
+    return fit(Scan(df, measured.needed), measured, options)
+
+
+def _counts(scorer: Scorer, summary: ScoreSummary) -> dict[str, int]:
+    model, counts = scorer.model, dict(summary.counts)
+    if not summary.counts["input_rows"]:
+        raise InputError("The input has no rows. Check its path and --where.")
+    if not counts["scored_rows"]:
+        lacking = f"no {model.target}" if model.target else "only missing numbers"
+        unknown = f" or a {model.group} that --model does not know" if model.group else ""
+        raise InputError(f"No row can be scored: each has {lacking}{unknown}. Check the input.")
     if model.group is not None:
         counts |= {"groups": len(model.keys), "groups_too_small": len(model.too_small)}
-    table = scored_table(df, rows, model, options.only_outliers, options.top)
-    product = Product(
-        {"": table}, counts, findings.headline(model, survey), review=partial(_review, model, survey)
-    )
-    return OutliersResult(product, table, model)
+    if scorer.history.is_written:
+        counts["no_longer_outliers"] = int((summary.earlier == ORDINARY).sum())
+        counts["earlier_outliers_gone"] = int((summary.earlier == GONE).sum())
+    return counts
 
 
-def _review(model: OutlierModel, survey: Survey, staged: Staged) -> Review:
+def _review(scorer: Scorer, summary: ScoreSummary, staged: Staged) -> Review:
     figures = {
-        "outlier_share": survey.counts["outliers"] / survey.counts["scored_rows"],
-        "expected_outliers": findings.expected_outliers(model, survey),
+        "outlier_share": summary.counts["outliers"] / summary.counts["scored_rows"],
+        "expected_outliers": findings.expected_outliers(scorer.model, summary),
     }
-    return Review({MODEL_FILE: model.to_json().encode()}, figures, partial(outlier_report, model, survey))
+    files = {MODEL_FILE: scorer.model.to_json().encode()}
+    if summary.flagged is not None:
+        files[FLAGGED_FILE] = flagged_file(summary.flagged)
+    return Review(files, figures, partial(outlier_report, scorer, summary))
 
 
 def _adopt(model: OutlierModel, options: OutliersOptions) -> OutlierModel:
@@ -79,7 +112,7 @@ def _adopt(model: OutlierModel, options: OutliersOptions) -> OutlierModel:
     alpha = options.alpha if options.given("alpha") else model.alpha
     if (options.cutoff if options.given("cutoff") else model.cutoff) == "empirical":
         return model
-    return replace(model, cutoff="chi2", alpha=alpha, limits=chi_square_limits(model.ellipsoids.rank, alpha))
+    return replace(model, cutoff="chi2", alpha=alpha, limits=chi_square_limits(model.fit.rank, alpha))
 
 
 def _conflicts(model: OutlierModel, options: OutliersOptions) -> Iterator[str]:
@@ -88,9 +121,14 @@ def _conflicts(model: OutlierModel, options: OutliersOptions) -> Iterator[str]:
             return {compared(each) for each in value}
         return folded(value) if isinstance(value, str) else value
 
-    fixed = {name: getattr(model, name) for name in ("columns", "group", "method", "ledoit_wolf")}
+    fixed = {name: getattr(model, name) for name in ("columns", "group", "method", "ledoit_wolf", "target")}
     fixed["scale"] = model.scale.kind
-    if not (options.given("cutoff") and options.cutoff == "chi2"):
+    fixed["features"] = (
+        {name: own for name, own in model.features.features.items() if name in options.features}
+        if model.features
+        else {}
+    )
+    if model.method == "local" or not (options.given("cutoff") and options.cutoff == "chi2"):
         fixed |= {"cutoff": model.cutoff} | ({"alpha": model.alpha} if model.cutoff == "empirical" else {})
     for option, own in fixed.items():
         if options.given(option) and compared(asked := getattr(options, option)) != compared(own):

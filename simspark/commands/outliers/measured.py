@@ -9,8 +9,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from simspark.cells import to_matrix
+from simspark.commands.outliers import features
 from simspark.commands.outliers.options import OutliersOptions
 from simspark.errors import InputError, refuse
+from simspark.features.encoding import Encoding
 from simspark.moments.columns import check_magnitude
 from simspark.moments.joint import complete_rows
 from simspark.moments.model import OutlierModel
@@ -24,21 +26,30 @@ _NUMBERS = (T.NumericType, T.BooleanType, T.StringType, T.NullType)
 
 
 @dataclass(frozen=True)
-class Rows:
+class Measured:
     """Names are in the input's own spelling."""
 
     columns: list[str]
     id: str | None
     group: str | None
+    target: str | None = None
+    features: Encoding | None = None  # if given, `columns` names the numbers that they become
     scale: Scale = field(default_factory=Scale)
     keys: pa.Array | None = None  # the groups that have a number, in order
 
     @property
+    def sources(self) -> list[str]:
+        """The input's columns behind `columns`."""
+        return self.columns if self.features is None else self.features.columns
+
+    @property
     def needed(self) -> list[str]:
-        return [*self.columns, *named(self.group)]
+        return [*self.sources, *named(self.group)]
 
     def values(self, table: pa.Table) -> np.ndarray:
-        matrix = to_matrix(table, self.columns)
+        matrix = (
+            to_matrix(table, self.columns) if self.features is None else features.values(self.features, table)
+        )
         for name, values in zip(self.columns, matrix.T, strict=True):
             check_magnitude(name, max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)))
         return matrix
@@ -47,7 +58,7 @@ class Rows:
         """Each row's group number, or -1."""
         if self.group is None:
             return np.zeros(table.num_rows, np.int64)
-        numbers = pc.index_in(group_keys(table, self.group), self.keys)
+        numbers = pc.index_in(as_keys(table, self.group), self.keys)
         return numbers.fill_null(-1).to_numpy().astype(np.int64)
 
     def training(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -57,21 +68,25 @@ class Rows:
         return (matrix, groups) if usable.all() else (matrix[usable], groups[usable])
 
 
-def group_keys(table: pa.Table, group: str) -> pa.ChunkedArray:
-    # As text, a shop of a stored model is the same shop whether today's file has it as 7 or "7".
-    return table[group].cast(pa.string())
+def as_keys(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """Groups or ids as text, so that a stored shop is the same whether today's file has it as 7 or "7"."""
+    cells = table[name]
+    if pa.types.is_floating(cells.type):
+        cells = pc.add(cells, pa.scalar(0, cells.type))  # -0.0 becomes 0.0
+    return cells.cast(pa.string())
 
 
-def choose_rows(df: DataFrame, options: OutliersOptions, model: OutlierModel | None) -> Rows:
-    """Check every column before any scan."""
-    wanted, group = (model.columns, model.group) if model else (options.columns or [], options.group)
-    own = resolve(df, [*wanted, *named(options.id, group)])
-    id_, group = own.get(options.id or ""), own.get(group or "")
-    columns = list(dict.fromkeys(own[name] for name in wanted)) or [
-        each.name
-        for each in df.schema
-        if isinstance(each.dataType, T.NumericType) and each.name not in (id_, group)
-    ]
+def choose_columns(df: DataFrame, options: OutliersOptions, model: OutlierModel | None) -> Measured:
+    """Check every column before any scan. Only features that have yet to be fitted take one."""
+    settings = model or options
+    wanted = [] if model and model.features else settings.columns or []
+    own = resolve(df, [*wanted, *named(options.id, settings.group, settings.target)])
+    id_, group, target = (own.get(name or "") for name in (options.id, settings.group, settings.target))
+    columns = list(dict.fromkeys(own[name] for name in wanted))
+    if not (model or options.names_its_numbers):
+        numeric = [each.name for each in df.schema if isinstance(each.dataType, T.NumericType)]
+        columns = [name for name in numeric if name not in (id_, group)]
+    columns += [] if model or target in (None, *columns) else named(target)
     mistakes = [
         f"Column {name!r} is of type {kind.simpleString()}, but --columns must hold numbers. Leave it out."
         for name in columns
@@ -83,10 +98,18 @@ def choose_rows(df: DataFrame, options: OutliersOptions, model: OutlierModel | N
         if not isinstance(kind := df.schema[name].dataType, T.AtomicType)
     ]
     refuse(mistakes)
+    encoding, scale = (model.features, model.scale) if model else (None, Scale())
+    if encoding:
+        encoding = encoding.reading(resolve(df, encoding.columns))
+    elif options.features:
+        encoding, scale = features.fit_features(df, columns, options)
+    if encoding:
+        columns = features.names(encoding)
+        features.check_target(encoding, target)
     if not columns:
         raise InputError("The input has no numeric column to measure. Name some with --columns.")
     if len(columns) > MOST_COLUMNS:
         raise InputError(
             f"Up to {MOST_COLUMNS:,} columns can be measured, not {len(columns):,}. Use --columns."
         )
-    return Rows(columns, id_, group)
+    return Measured(columns, id_, group, target, encoding, scale)

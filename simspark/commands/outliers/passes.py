@@ -14,38 +14,43 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
-from simspark.commands.outliers.measured import Rows, group_keys
+from simspark.commands.outliers.measured import Measured, as_keys
 from simspark.errors import InputError
 from simspark.kernels.summaries import add_rows
-from simspark.moments.distances import Ellipsoids
 from simspark.moments.joint import Moments
+from simspark.moments.local import LocalFits
+from simspark.moments.model import Fit
 from simspark.moments.sampling import RowSample, hash_matrix, places_in_group
 from simspark.spark.packed import Packed, Parcel
 from simspark.spark.scan import Scan, Tables
 
-MOST_GROUPS = 100_000
+MOST_GROUPS, MOST_LOCAL_GROUPS = 100_000, 2000
 MOST_COVARIANCE_CELLS = 25_600_000
 
 _CELLS_PER_RANGE = 400_000
 _SAMPLE_CELLS_HELD = 4_000_000
 _TAIL_LENGTH = 500_000
+# A group needs this many rows beyond its quantile, or its cutoff would be a quota of one or two rows.
+_OWN_TAIL = 5
+# Local distances are costly, so their quantile comes from this many rows, with at least so many beyond it.
+_LOCAL_ROWS, _LOCAL_TAIL = 100_000, 100
 
 
-def find_groups(scan: Scan, group: str, columns: int) -> tuple[pa.Array, np.ndarray]:
+def find_groups(scan: Scan, group: str, columns: int, method: str) -> tuple[pa.Array, np.ndarray]:
     """The groups' keys in order, and their numbers of rows."""
-    most = min(MOST_GROUPS, MOST_COVARIANCE_CELLS // columns**2)
+    most = min(MOST_LOCAL_GROUPS if method == "local" else MOST_GROUPS, MOST_COVARIANCE_CELLS // columns**2)
 
     def merged(left: pa.Table, right: pa.Table) -> pa.Table:
         both = pa.concat_tables([left, right]).group_by("key", use_threads=False).aggregate([("rows", "sum")])
         if both.num_rows > most:
             raise InputError(
-                f"--group {group} has more than {most:,} values, the limit for {columns} columns. "
-                "Group by a coarser column, measure fewer columns, or split the job with --where."
+                f"--group {group} has more than {most:,} values, the limit for a {method} fit of {columns} "
+                "columns. Group by a coarser column, measure fewer columns, or split the job with --where."
             )
         return pa.table({"key": both["key"], "rows": both["rows_sum"]})
 
     def tally(table: pa.Table) -> pa.Table:
-        counted = pc.value_counts(group_keys(table, group).drop_null())
+        counted = pc.value_counts(as_keys(table, group).drop_null())
         return pa.table({"key": counted.field("values"), "rows": counted.field("counts")})
 
     none = pa.table({"key": pa.array([], pa.string()), "rows": pa.array([], pa.int64())})
@@ -56,17 +61,17 @@ def find_groups(scan: Scan, group: str, columns: int) -> tuple[pa.Array, np.ndar
 
 def gather_moments(
     scan: Scan,
-    rows: Rows,
+    measured: Measured,
     groups: int,
     is_outside: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> Moments:
     """The moments of each group. Given a test, of group g's rows inside at 2g and outside at 2g + 1."""
-    sides, columns = 1 if is_outside is None else 2, len(rows.columns)
+    sides, columns = 1 if is_outside is None else 2, len(measured.columns)
     ranges = _ranges(np.full(groups, sides * columns**2))
 
     def of_task(tables: Tables) -> Iterator[Parcel]:
         total = Moments.empty(columns, sides * groups)
-        for matrix, places in map(rows.training, tables):
+        for matrix, places in map(measured.training, tables):
             if is_outside is not None:
                 places = 2 * places + is_outside(matrix, places)
             if groups > 1:
@@ -86,7 +91,7 @@ def gather_moments(
 
 def fit_on_samples(
     scan: Scan,
-    rows: Rows,
+    measured: Measured,
     sizes: np.ndarray,
     size: int,
     seed: int,
@@ -96,7 +101,7 @@ def fit_on_samples(
 
     `sizes` bounds each group's rows. Yields the groups of each stack with its result.
     """
-    ranges = _ranges(np.minimum(sizes, size) * len(rows.columns))
+    ranges = _ranges(np.minimum(sizes, size) * len(measured.columns))
 
     def parcels(sample: RowSample, totals: np.ndarray) -> Iterator[Parcel]:
         for key, own in enumerate(ranges):
@@ -108,7 +113,7 @@ def fit_on_samples(
         bounds = np.full(len(sizes), np.iinfo(np.uint64).max)
         held: list[RowSample] = []
         totals = np.zeros(len(sizes), np.int64)
-        for matrix, groups in map(rows.training, tables):
+        for matrix, groups in map(measured.training, tables):
             totals += np.bincount(groups, minlength=len(sizes))
             hashes = hash_matrix(matrix, seed)
             drawn = RowSample(groups, hashes, np.ones(len(groups), np.int64), matrix)[
@@ -135,14 +140,26 @@ def fit_on_samples(
         yield from fitted
 
 
-def empirical_limits(scan: Scan, rows: Rows, ellipsoids: Ellipsoids, alpha: float, seed: int) -> np.ndarray:
-    """The 1 - alpha quantile of each group's squared distances, as `numpy.quantile` gives it.
+def empirical_limits(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int) -> np.ndarray:
+    """Each group's cutoff. Groups that are too small for a quantile of their own share that of all rows."""
+    small = alpha * fit.count < _OWN_TAIL
+    own = 0 if small.all() else _quantiles(scan, measured, fit, alpha, seed, pooled=False)
+    return np.where(
+        small, _quantiles(scan, measured, fit, alpha, seed, pooled=True) if small.any() else 0, own
+    )
+
+
+def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int, pooled: bool) -> np.ndarray:
+    """The 1 - alpha quantile of the squared distances of each group or of all, as `numpy.quantile` gives it.
 
     Only the tail is held. Where even that is too long, it is the tail of a seeded sample of the rows.
     """
-    groups = len(ellipsoids.count)
-    rates = np.minimum(1, max(1000, _TAIL_LENGTH // groups) / (alpha * ellipsoids.count))
-    lengths = (alpha * ellipsoids.count * rates * np.where(rates < 1, 1.2, 1)).astype(np.int64) + 2
+    sizes = fit.count.sum(keepdims=True) if pooled else fit.count
+    groups, longest = len(sizes), max(1000.0, _TAIL_LENGTH // len(sizes))
+    if isinstance(fit, LocalFits):
+        longest = max(_LOCAL_TAIL, alpha * _LOCAL_ROWS)
+    rates = np.minimum(1, longest / (alpha * sizes))
+    lengths = (alpha * sizes * rates * np.where(rates < 1, 1.2, 1)).astype(np.int64) + 2
     ranges = _ranges(lengths)
 
     def farthest(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -154,12 +171,13 @@ def empirical_limits(scan: Scan, rows: Rows, ellipsoids: Ellipsoids, alpha: floa
     def of_task(tables: Tables) -> Iterator[Parcel]:
         owners, squared = np.empty(0, np.int64), np.empty(0)
         totals, bounds = np.zeros(groups, np.int64), np.zeros(groups)
-        for matrix, own in map(rows.training, tables):
+        for matrix, fitted in map(measured.training, tables):
+            own = np.zeros_like(fitted) if pooled else fitted
             if rates.min() < 1:
                 drawn = hash_matrix(matrix, seed) / 2.0**64 <= rates[own]
-                matrix, own = matrix[drawn], own[drawn]
+                matrix, fitted, own = matrix[drawn], fitted[drawn], own[drawn]
             totals += np.bincount(own, minlength=groups)
-            found = ellipsoids.distances(matrix, own).squared
+            found = fit.distances(matrix, fitted).squared
             owners, squared = farthest(
                 (owners, squared), (own[found >= bounds[own]], found[found >= bounds[own]])
             )

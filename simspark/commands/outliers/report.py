@@ -1,52 +1,109 @@
 """The report of `outliers`."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 from scipy.special import chdtri
 
-from simspark.commands.outliers import findings
-from simspark.commands.outliers.survey import Survey
+from simspark.commands.outliers import features
+from simspark.commands.outliers.scoring import Scorer
+from simspark.commands.outliers.summary import GONE, MOST_LISTED, ORDINARY, ScoreSummary
+from simspark.features.encoders import Category, Ordinal
+from simspark.moments.distances import Ellipsoids
 from simspark.moments.joint import diagonal, outer
 from simspark.moments.model import OutlierModel
 from simspark.reports.charts import BLUE, GREY, RED, chart, plain_ticks
 from simspark.reports.columns import column_rows, heat_map
-from simspark.reports.page import render
+from simspark.reports.page import clipped, render, script
 from simspark.reports.words import reason_in_words
 
-_CAUSES = 12
+_TOTALS_LISTED = 12
 _DOTS = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0}
 
 
-def outlier_report(model: OutlierModel, survey: Survey, manifest: Mapping[str, Any]) -> bytes:
-    rank, limit = int(np.median(model.ellipsoids.rank)), float(np.median(model.limits))
-    drawable = rank > 0 and np.isfinite(survey.sample.squared).any()
+def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Mapping[str, Any]) -> bytes:
+    model, history = scorer.model, scorer.history
+    rank, limit = int(np.median(model.fit.rank)), float(np.median(model.limits))
+    has_covariance = model.method != "local"
+    drawable = has_covariance and rank > 0 and np.isfinite(summary.sample.squared).any()
+    # A histogram of a category's codes would say nothing.
+    coded = (
+        [isinstance(each, Category | Ordinal) for each in features.encoders(model.features)]
+        if model.features
+        else repeat(False)
+    )
+    numbers = [column for column, is_coded in zip(summary.columns, coded, strict=False) if not is_coded]
     return render(
         "outliers/report.html",
         manifest,
-        headline=findings.headline(model, survey),
+        headline=manifest["headline"],
+        script=script("table.js"),
         model=model,
-        counts=survey.counts,
-        expected=findings.expected_outliers(model, survey),
+        id=scorer.measured.id,
+        since=history.since,
+        counts=Counter(manifest["counts"]),
         rank=rank,
         limit=limit,
-        worst=survey.worst,
-        causes=[(name, rows, survey.examples[name]) for name, rows in survey.causes.most_common(_CAUSES)],
-        in_words=reason_in_words,
-        against_chi_square=_against_chi_square(survey, rank, limit) if drawable else None,
-        on_axes=_on_axes(model, survey, limit) if drawable and rank > 1 else None,
-        heat=heat_map(model.columns, _correlation(model)),
-        columns=column_rows(survey.columns),
-        column_count=len(survey.columns),
+        shown=summary.shown,
+        rows=list(_listed_rows(scorer, summary)),
+        most_listed=MOST_LISTED,
+        cleared=history.earlier.filter(summary.earlier == ORDINARY)[:MOST_LISTED].to_pylist(),
+        gone=history.earlier.filter(summary.earlier == GONE)[:MOST_LISTED].to_pylist(),
+        totals_listed=_TOTALS_LISTED,
+        by_reason=_by_reason(summary),
+        by_group=_by_group(model, summary),
+        against_chi_square=_against_chi_square(summary, rank, limit) if drawable else None,
+        on_axes=_on_axes(model, summary, limit) if drawable and rank > 1 else None,
+        heat=heat_map(model.columns, _correlation(model.ellipsoids)) if has_covariance else None,
+        columns=column_rows(numbers),
+        column_count=len(numbers),
     )
 
 
-def _against_chi_square(survey: Survey, rank: int, limit: float) -> Markup:
+def _listed_rows(scorer: Scorer, summary: ScoreSummary) -> Iterator[dict[str, Any]]:
+    seen = {}
+    for at, column in enumerate(summary.columns):
+        ends = [column.low, column.high] * bool(column.count) + (
+            scorer.model.ranges[at] if scorer.model.ranges else []
+        )
+        seen[column.name] = min(ends, default=0), max(ends, default=0)
+
+    def in_words(reason: dict[str, Any], is_exact: bool) -> str:
+        # A straight line may predict what no row has, such as a year of -100.
+        if not is_exact and reason["expected"] is not None:
+            reason["expected"] = float(np.clip(reason["expected"], *seen[reason["column"]]))
+        return clipped(reason_in_words(reason | {"column": clipped(reason["column"], 30)}), 120)
+
+    for row in summary.listed.to_pylist() if summary.listed else ():
+        yield row | {
+            "reasons": [in_words(reason, np.isinf(row["squared"])) for reason in row["reasons"]],
+            "cells": [row[str(at)] for at in range(len(summary.shown))],
+        }
+
+
+def _by_reason(summary: ScoreSummary) -> list[tuple[str, int, int, None]]:
+    counted = summary.by_reason
+    totals = [
+        (name, counted[name, True] + counted[name, False], counted[name, True], None)
+        for name in {name for name, _ in counted}
+    ]
+    return sorted(totals, key=lambda total: (-total[1], total[0]))
+
+
+def _by_group(model: OutlierModel, summary: ScoreSummary) -> list[tuple[str | None, int, int, int]]:
+    scored, flagged, new = summary.by_group
+    order = np.argsort(-flagged, kind="stable")[: np.count_nonzero(flagged)] if model.group else ()
+    return [(model.keys[group], flagged[group], new[group], scored[group]) for group in order]
+
+
+def _against_chi_square(summary: ScoreSummary, rank: int, limit: float) -> Markup:
     """The share of rows beyond each distance: exact for the farthest rows, sampled for the others."""
-    rows = survey.counts["scored_rows"] - survey.counts["rows_with_missing_cells"]
-    far, sample = survey.farthest, survey.sample
+    rows = summary.counts["scored_rows"] - summary.counts["rows_with_missing_cells"]
+    far, sample = summary.farthest, summary.sample
     order = np.argsort(-sample.squared)
     nearer = order[sample.squared[order] < far.squared[-1]]
     beyond_far = (np.arange(len(far.squared)) + 0.5) / rows
@@ -71,7 +128,7 @@ def _against_chi_square(survey: Survey, rank: int, limit: float) -> Markup:
     return chart(draw, "distance expected from chi-square", "distance found")
 
 
-def _on_axes(model: OutlierModel, survey: Survey, limit: float) -> Markup:
+def _on_axes(model: OutlierModel, summary: ScoreSummary, limit: float) -> Markup:
     spread, labels = np.ones(2), ["first axis, in standard deviations", "second axis"]
     if model.group is None:
         variances = model.ellipsoids.whitening(0).variances
@@ -81,7 +138,7 @@ def _on_axes(model: OutlierModel, survey: Survey, limit: float) -> Markup:
     ellipse = limit**0.5 * spread[:, None] * np.stack([np.cos(turn), np.sin(turn)])
 
     def draw(axes: Any) -> None:
-        sample, far = survey.sample, survey.farthest
+        sample, far = summary.sample, summary.farthest
         flagged = np.vstack([far.places[far.flags], sample.places[sample.flags]]) * spread
         axes.plot(*(sample.places[~sample.flags] * spread).T, color=BLUE, alpha=0.4, **_DOTS)
         axes.plot(*np.unique(flagged, axis=0).T, color=RED, alpha=0.6, **_DOTS)
@@ -90,8 +147,8 @@ def _on_axes(model: OutlierModel, survey: Survey, limit: float) -> Markup:
     return chart(draw, labels[0], labels[1])
 
 
-def _correlation(model: OutlierModel) -> np.ndarray:
+def _correlation(ellipsoids: Ellipsoids) -> np.ndarray:
     """Within groups, where there are any."""
-    pooled = np.tensordot(model.ellipsoids.count - 1.0, model.ellipsoids.covariance, 1)
+    pooled = np.tensordot(ellipsoids.count - 1.0, ellipsoids.covariance, 1)
     variances = diagonal(pooled)
     return pooled / outer(np.sqrt(np.where(variances > 0, variances, np.nan)))

@@ -3,14 +3,16 @@
 from typing import Any
 
 from simspark.commands.command import command
-from simspark.commands.stats.options import StatsOptions
+from simspark.commands.stats.options import StatsGates, StatsOptions
 
 
 @command(
     StatsOptions,
+    gates=StatsGates,
     example="lake/houses lake/house_stats",
     topics={
         "For a first run": "columns where",
+        "From night to night": "previous merge",
     },
 )
 def stats(df: Any, options: StatsOptions) -> Any:
@@ -21,6 +23,8 @@ def stats(df: Any, options: StatsOptions) -> Any:
 
         monday = simspark.stats(sales_of_monday)
         simspark.stats(sales_of_tuesday, merge=monday.moments).covariance.show()
+
+    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table.
     """
     from simspark.commands.stats.compute import compute
 

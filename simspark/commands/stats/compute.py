@@ -9,11 +9,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from simspark.commands.product import Product, Result, Review, Staged
-from simspark.commands.stats import history, report, tables
+from simspark.commands.stats import drift, history, report, tables
 from simspark.commands.stats.options import StatsOptions
 from simspark.commands.stats.spearman import spearman_matrix
 from simspark.errors import InputError
-from simspark.moments.columns import Kind
+from simspark.moments.columns import Kind, check_spread
 from simspark.moments.table import MOMENTS_FILE, TableSummary
 from simspark.names import folded
 from simspark.spark.cluster import task_random
@@ -24,18 +24,20 @@ log = logging.getLogger(__name__)
 
 MOST_PAIRED_COLUMNS = 2000
 MOST_SPEARMAN_COLUMNS = 200
+_LEAST_SPREAD = 1e-70  # whose fourth power float64 still holds
 
 _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType, T.BinaryType)
 
 
 @dataclass(eq=False, repr=False)
 class StatsResult(Result):
-    """The tables of `stats`. `covariance` and `axes` are None under `columns_only`."""
+    """`covariance` and `axes` are None under `columns_only`, and `drift` is None without `previous`."""
 
     columns: DataFrame
     covariance: DataFrame | None
     axes: DataFrame | None
     moments: TableSummary
+    drift: DataFrame | None
 
 
 def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
@@ -52,6 +54,8 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
     summary = _summarize(Scan(df, list(kinds)), kinds, options)
     if not summary.rows:
         raise InputError("The input has no rows. Check its path and --where.")
+    check_spread(summary.numeric, _LEAST_SPREAD)
+    drifts = drift.compare(df, summary, options.previous) if options.previous else None
     counts = {"input_rows": summary.rows}
     summary.inputs = [history.content_fingerprint(summary), *files]
     if earlier is not None:
@@ -61,28 +65,34 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
         counts["total_rows"] = summary.rows
         log.info("Merged %s rows into the %s before them.", f"{today.rows:,}", f"{earlier.rows:,}")
 
-    spark = df.sparkSession
-    covariance = axes = None
+    found = {"columns": tables.columns_table(df, summary)}
     if summary.pairs is not None:
         names = [column.name for column in summary.numeric]
         ranked = spearman_matrix(df, summary.numeric) if options.spearman else None
-        covariance = tables.as_frame(spark, tables.covariance_table(names, summary.pairs, ranked))
-        axes = tables.as_frame(spark, tables.axes_table(names, summary.pairs))
-    columns = tables.as_frame(spark, tables.columns_table(df, summary))
+        found["covariance"] = tables.covariance_table(names, summary.pairs, ranked)
+        found["axes"] = tables.axes_table(names, summary.pairs)
+    if drifts is not None:
+        found["drift"] = drift.drift_table(drifts)
+        counts["drifted_columns"] = sum(each.drifted for each in drifts)
     for warning in report.warnings(summary):
         log.warning("%s", warning)
 
     def review(staged: Staged) -> Review:
-        return Review(
-            {MOMENTS_FILE: summary.to_json().encode()}, report=partial(report.stats_report, summary)
-        )
+        figures = {"drift": drifts[0].drift} if drifts else {}
+        files = {MOMENTS_FILE: summary.to_json().encode()}
+        return Review(files, figures, partial(report.stats_report, summary, drifts))
 
-    named = {"columns": columns, "covariance": covariance, "axes": axes}
-    written = {name: table.coalesce(1) for name, table in named.items() if table is not None}
+    frames = {name: tables.as_frame(df.sparkSession, table) for name, table in found.items()}
     product = Product(
-        written, counts, report.headline(summary), {"columns": len(summary.columns)}, review=review
+        {name: frame.coalesce(1) for name, frame in frames.items()},
+        counts,
+        report.headline(summary, drifts),
+        rows={name: len(table) for name, table in found.items()},
+        review=review,
     )
-    return StatsResult(product, columns, covariance, axes, summary)
+    return StatsResult(
+        product, frames["columns"], frames.get("covariance"), frames.get("axes"), summary, frames.get("drift")
+    )
 
 
 def _kinds(df: DataFrame, options: StatsOptions, earlier: TableSummary | None) -> dict[str, Kind]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from simspark.options.base import CommonOptions, EarlierOutput, Names, Wanted
+from simspark.options.base import CommonOptions, EarlierOutput, Gate, Names, Options, Wanted
 
 
 class StatsOptions(CommonOptions):
@@ -19,6 +19,11 @@ class StatsOptions(CommonOptions):
     merge: Annotated[Any, EarlierOutput(first_night="the history starts here")] = Field(
         None, description="An earlier stats OUTPUT to fold this input into, without reading its rows again."
     )
+    previous: Annotated[Any, EarlierOutput()] = Field(
+        None,
+        description="The earlier OUTPUT that the `drift` table and the gates compare with. "
+        "Default in a job: the one being replaced.",
+    )
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
@@ -29,3 +34,13 @@ class StatsOptions(CommonOptions):
 
     def wanted(self, table: str = "input") -> Wanted:
         return Wanted(inferred=tuple(self.columns or ()), infer_others=self.columns is None)
+
+
+class StatsGates(Options):
+    topic = "Gates"
+
+    max_drift: Annotated[
+        float | None, Gate("drift", "the largest drift of a column is {:.3g}", compares=True)
+    ] = Field(
+        None, ge=0, description="The most that any column may drift since the previous output, such as 0.25."
+    )

@@ -5,24 +5,32 @@ from typing import Any
 
 import numpy as np
 
+from simspark.commands.stats.drift import ColumnDrift
 from simspark.moments import cautions
+from simspark.moments.drift import category_shares
 from simspark.moments.pairs import principal_axes
 from simspark.moments.table import TableSummary
 from simspark.moments.whitening import Whitening
-from simspark.reports.columns import column_rows, heat_map
+from simspark.reports.columns import column_rows, heat_map, histograms
 from simspark.reports.page import render
 
-_LISTED = 8
+_LISTED, _DRIFTS_LISTED = 8, 200
 
 
-def headline(summary: TableSummary) -> str:
+def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
     missing = sum(column.missing for column in summary.columns)
     cells = f"{missing:,} missing cell{'' if missing == 1 else 's'}" if missing else "no missing cell"
     columns = f"{len(summary.columns):,} columns ({len(summary.numeric):,} numeric)"
-    return f"{summary.rows:,} rows of {columns}, with {cells}."
+    found = f"{summary.rows:,} rows of {columns}, with {cells}."
+    if drifts is None:
+        return found
+    drifted = sum(each.drifted for each in drifts)
+    return f"{drifted or 'No'} column{'s have' if drifted > 1 else ' has'} drifted. {found}"
 
 
-def stats_report(summary: TableSummary, manifest: Mapping[str, Any]) -> bytes:
+def stats_report(
+    summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Mapping[str, Any]
+) -> bytes:
     names = [column.name for column in summary.numeric]
     of_pairs: dict[str, Any] = {"heat": None}
     if summary.pairs is not None and len(names) > 1:
@@ -30,12 +38,15 @@ def stats_report(summary: TableSummary, manifest: Mapping[str, Any]) -> bytes:
         of_pairs = {
             "heat": heat_map(names, correlation),
             "strongest": list(_strongest(names, correlation)),
-            "axes": list(_first_axes(names, summary.pairs.covariance)),
+            "axes": list(_first_axes(names, correlation)),
         }
     return render(
         "stats/report.html",
         manifest,
-        headline=headline(summary),
+        headline=manifest["headline"],
+        drifts=[(each, _both_days(each)) for each in (drifts or [])[:_DRIFTS_LISTED]],
+        drift_count=len(drifts or ()),
+        moved=_moved(drifts or []),
         columns=column_rows(summary.columns),
         column_count=len(summary.columns),
         **of_pairs,
@@ -55,6 +66,31 @@ def warnings(summary: TableSummary) -> Iterator[str]:
         yield f"Heavy tails, where a few rows decide the variance: {cautions.listed(heavy)}."
 
 
+def _both_days(found: ColumnDrift) -> dict[str, Any]:
+    """A histogram of each day on the same bins, or the categories whose share moved most."""
+    before, now = found.before, found.now
+    if before is None or now is None or found.measure is None:
+        return {}
+    if now.kind == "number":
+        return {
+            "bins": histograms([before, now]),
+            "medians": [day.quantiles.at(np.array(0.5)) for day in (before, now)],
+        }
+    names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
+    most_moved = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
+    return {"categories": [(names[at], *shares[:, at]) for at in most_moved]}
+
+
+def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, dict[str, Any]]]:
+    pairs = [
+        (each.column, other)
+        for each in drifts
+        for other in each.correlations
+        if each.column < other["column"]
+    ]
+    return sorted(pairs, key=lambda pair: -abs(pair[1]["now"] - pair[1]["previous"]))
+
+
 def _strongest(names: list[str], correlation: np.ndarray) -> Iterator[tuple[str, str, float]]:
     strength = np.triu(np.nan_to_num(np.abs(correlation)), 1)
     for place in np.argsort(-strength, axis=None, kind="stable")[:_LISTED]:
@@ -63,8 +99,9 @@ def _strongest(names: list[str], correlation: np.ndarray) -> Iterator[tuple[str,
             yield names[a], names[b], correlation[a, b]
 
 
-def _first_axes(names: list[str], covariance: np.ndarray) -> Iterator[dict[str, Any]]:
-    variances, axes = principal_axes(covariance)
+def _first_axes(names: list[str], correlation: np.ndarray) -> Iterator[dict[str, Any]]:
+    """Of the correlations, since in the columns' own units an id would be the first."""
+    variances, axes = principal_axes(correlation)
     for variance, axis in zip(variances[variances > 0][:_LISTED], axes.T, strict=False):
         leading = [(names[at], axis[at]) for at in np.argsort(-np.abs(axis))[:3] if abs(axis[at]) >= 0.1]
-        yield {"variance": variance, "share": variance / variances.sum(), "leading": leading}
+        yield {"share": variance / variances.sum(), "leading": leading}
