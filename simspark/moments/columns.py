@@ -1,7 +1,7 @@
 """What one pass learns about a single column."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,13 +30,13 @@ def check_magnitude(column: str, largest: float) -> None:
         )
 
 
-def check_spread(columns: Iterable["ColumnSummary"], least: float) -> None:
-    """Refuse columns so small that their powers would vanish."""
+def check_spread(columns: Sequence[str], spreads: np.ndarray, least: float) -> None:
+    """Refuse columns so small that their powers would vanish. `spreads` may have a row for each group."""
     refuse(
-        f"Column {column.name!r} holds only values between {column.low:.3g} and {column.high:.3g}, whose "
-        f"powers vanish: its range must be at least {least:g}. Rescale it, or leave it out of --columns."
-        for column in columns
-        if column.count and 0 < column.high - column.low < least
+        f"Column {name!r} holds values that differ by only about {small.max():.1g}, whose powers vanish: the "
+        f"limit is {least:g}. Rescale it, or leave it out of --columns."
+        for name, spread in zip(columns, np.atleast_2d(spreads).T, strict=True)
+        if len(small := spread[(spread > 0) & (spread < least)])
     )
 
 

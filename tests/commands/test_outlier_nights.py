@@ -33,12 +33,14 @@ def night(folder, day, frame, **keys):
 def statuses(table):
     rows = table.where("simspark_outlier_status is not null").collect()
     assert all(row.outlier_status == "mine" and row.is_outlier == bool(row.first_flagged) for row in rows)
-    return {row.id: (row.simspark_outlier_status, row.first_flagged and row.first_flagged.day) for row in rows}
+    return {
+        row.id: (row.simspark_outlier_status, row.first_flagged and row.first_flagged.day) for row in rows
+    }
 
 
 def test_outliers_are_followed_from_night_to_night(spark, tmp_path):
     first = night(tmp_path, 1, sales(r0=500, r1=400, r2=300, r3=200), top=1)
-    assert "first_flagged" not in first.table.columns
+    assert statuses(first.table) == {"r0": ("new", 1)}
 
     second = night(tmp_path, 2, sales(r0=500, r1=400, r4=250).query("id != 'r3'"))
     assert statuses(second.table) == {"r0": ("continuing", 1), "r1": ("continuing", 1), "r4": ("new", 2)}
@@ -48,20 +50,29 @@ def test_outliers_are_followed_from_night_to_night(spark, tmp_path):
 
     sales(r0=500, r1=400)[:2].to_csv(seen := tmp_path / "seen.csv", index=False, float_format="%.12g")
     third = night(tmp_path, 3, sales(r0=500, r1=450, r4=250), accepted=seen)
-    assert statuses(third.table) == {"r0": ("accepted", None), "r1": ("continuing", 1), "r4": ("continuing", 2)}
+    assert statuses(third.table) == {
+        "r0": ("accepted", None),
+        "r1": ("continuing", 1),
+        "r4": ("continuing", 2),
+    }
     assert (third.counts["outliers"], third.counts["no_longer_outliers"]) == (2, 0)
 
     changed = simspark.outliers(
         sales(r0=510, r4=250), id="id", method="robust", previous=third, accepted=seen, date="2025-01-04"
     )
     assert statuses(changed.table) == {"r0": ("new", 4), "r4": ("continuing", 2)}
-    by_id = simspark.outliers(sales(r0=510, r4=250), id="id", method="robust", previous=changed, accepted=["r4"])
+    by_id = simspark.outliers(
+        sales(r0=510, r4=250), id="id", method="robust", previous=changed, accepted=["r4"]
+    )
     assert statuses(by_id.table) == {"r0": ("continuing", 4), "r4": ("accepted", None)}
     assert any("--accepted lacks price and area" in warning for warning in by_id.warnings)
 
 
 def test_outputs_of_the_release_serve_as_previous(spark):
-    houses, stored = pd.read_parquet(RELEASE / "houses.parquet"), simspark.load(RELEASE / "stored" / "outliers")
+    houses, stored = (
+        pd.read_parquet(RELEASE / "houses.parquet"),
+        simspark.load(RELEASE / "stored" / "outliers"),
+    )
     again = simspark.outliers(houses, id="house", model=stored, previous=stored)
     assert again.counts["continuing_outliers"] == stored.counts["outliers"] > 0
     dates = {row.first_flagged for row in again.table.where("is_outlier").collect()}
@@ -76,12 +87,17 @@ def test_outputs_of_the_release_serve_as_previous(spark):
 def test_drift_is_written_and_gated(spark, tmp_path):
     def run(day, frame):
         frame.assign(day=datetime.date(2025, 1, day)).to_parquet(source := tmp_path / f"{day}.parquet")
-        return simspark.run({"kind": "stats", "input": source, "output": tmp_path / "stats", "max_drift": 0.5})
+        return simspark.run(
+            {"kind": "stats", "input": source, "output": tmp_path / "stats", "max_drift": 0.5}
+        )
 
     assert "drift" not in run(1, sales()).tables
     second = run(2, sales().assign(price=sales().price.round().astype(int)))
     found = second.tables["drift"].toPandas().set_index("column")
-    assert not found.drifted.any() and found.loc["price", ["previous_type", "type"]].tolist() == ["double", "bigint"]
+    assert not found.drifted.any() and found.loc["price", ["previous_type", "type"]].tolist() == [
+        "double",
+        "bigint",
+    ]
     with pytest.raises(GateError, match=r"--max-drift 0\.5 failed"):
         run(3, sales().assign(area=sales().area * 10.76))
 
@@ -95,14 +111,20 @@ def test_the_list_sorts_and_searches_in_a_browser(spark, tmp_path):
     # The report's own policy forbids this script, so it acts from a page around the report.
     (page := tmp_path / "user.html").write_text("""<iframe src="report.html" onload="
         const page = this.contentDocument, search = page.getElementById('search');
-        const shown = () => [...page.querySelectorAll('#rows tbody tr:not([hidden])')].map(row => row.cells[0].innerText);
+        const ids = '#rows tr:not([hidden]) td:first-child';
+        const shown = () => [...page.querySelectorAll(ids)].map(cell => cell.innerText);
         const seen = [shown()];
         [...page.querySelectorAll('#rows th')].find(each => each.innerText == 'price').click();
         seen.push(shown());
         search.value = '<B>SHED';
         search.dispatchEvent(new Event('input'));
         document.title = [...seen, shown()].join(' ')"></iframe>""")
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--allow-file-access-from-files"]
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--allow-file-access-from-files",
+    ]
     command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     assert "<title>r2,r1,r0 r1,r0,r2 r0</title>" in dom

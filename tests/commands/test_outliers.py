@@ -104,7 +104,9 @@ def test_a_price_that_is_odd_for_its_brand(spark, target, tmp_path):
 
 def test_zero_and_minus_zero_are_one_group(spark):
     rows = [(zero, *point) for zero in (0.0, -0.0) for point in P]
-    assert outliers(spark.createDataFrame(rows, "g double, x double, y double"), group="g").model.keys == ["0"]
+    assert outliers(spark.createDataFrame(rows, "g double, x double, y double"), group="g").model.keys == [
+        "0"
+    ]
 
 
 @pytest.mark.parametrize("method", ["classical", "robust", "local"])

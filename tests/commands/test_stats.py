@@ -115,6 +115,8 @@ def test_bad_input_is_explained(spark):
 
 @pytest.mark.parametrize("factor", [1e-200, 1e-100, 1e200])
 def test_a_column_of_extreme_size_is_refused_by_name(spark, factor):
-    df = spark.createDataFrame([(at * factor, 1e-300 if at else 1.0) for at in range(5)], "x double, y double")
+    df = spark.createDataFrame(
+        [(at * factor, 1e-300 if at else 1.0) for at in range(5)], "x double, y double"
+    )
     with pytest.raises(InputError, match=r"^Column 'x' holds[^\n]*$"):
         stats(df)

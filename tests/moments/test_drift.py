@@ -43,10 +43,12 @@ def test_shifts_are_scipys(rows, error):
     for name in ("x", "amount", "rare"):
         exact = wasserstein_distance(before[name], now[name]) / before[name].std(ddof=1)
         assert found[name].shift == pytest.approx(exact, abs=error)
-    assert found["y"].shift == pytest.approx(wasserstein_distance(before["y"], now["y"]) / before["y"].std(ddof=1), rel=error)
+    assert found["y"].shift == pytest.approx(
+        wasserstein_distance(before["y"], now["y"]) / before["y"].std(ddof=1), rel=error
+    )
     counts = [np.bincount(each["shop"].astype(int), minlength=1000) for each in (before, now)]
     assert found["shop"].shift == pytest.approx(jensenshannon(*counts))
-    assert {name for name, each in found.items() if each.drifted} == {"x", "y", "amount", "shop"}
+    assert {name for name, each in found.items() if each.drift} == {"x", "y", "amount", "shop"}
 
 
 @pytest.mark.parametrize("rows", [(30, 30), (60, 5000), (1000, 1000)])

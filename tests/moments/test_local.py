@@ -89,7 +89,9 @@ def test_a_classical_target_is_the_residual_of_least_squares():
 
 def test_a_target_that_is_a_sum_is_right_or_infinitely_wrong():
     parts = np.random.default_rng(0).normal(size=(50, 2))
-    found = scored([(1, 2, 3), (1, 2, 4), (1, 2, np.nan)], fitted(np.c_[parts, parts.sum(axis=1)], target="c2"))
+    found = scored(
+        [(1, 2, 3), (1, 2, 4), (1, 2, np.nan)], fitted(np.c_[parts, parts.sum(axis=1)], target="c2")
+    )
     np.testing.assert_equal(found.distance.tolist(), [0, np.inf, np.nan])
     assert found.reasons[1][0]["expected"] == pytest.approx(3)
 

@@ -84,8 +84,12 @@ def test_reports_draw_in_a_browser(marked_up, kind, finding, tmp_path):
 def test_king_countys_33_bedrooms(spark, real_data, tmp_path):
     published = publish(spark, "outliers", real_data / "king-county", tmp_path / "odd", id="id")
     text = text_of(report_of(published))
-    assert "2402100895" in text and "bedrooms 33, expected about 3 " in text
-    assert "19 columns have rank 18" in text and "expected about -" not in text.replace("about -12", "") and "--cutoff empirical" in text
+    assert "2402100895" in text and "bedrooms 33, expected about 3" in text
+    assert (
+        "19 columns have rank 18" in text
+        and "expected about -" not in text.replace("about -12", "")
+        and "--cutoff empirical" in text
+    )
     table = pd.read_parquet(published.output)
     numbers = pd.read_csv(real_data / "king-county" / "kc_house_data.csv").drop(
         columns=["id", "date", "sqft_above"]

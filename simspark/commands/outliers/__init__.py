@@ -29,7 +29,7 @@ def outliers(df: Any, options: OutliersOptions) -> Any:
         simspark.outliers(new_houses, id="id", model=found.model).table
 
     With `id` and `previous`, which is an earlier result or the path of an output, the table also has
-    `outlier_status` and `first_flagged`.
+    `outlier_status` and `first_flagged`. On a first night, `previous=False` gives those columns too.
     """
     from simspark.commands.outliers.compute import compute
 

@@ -20,7 +20,6 @@ from simspark.commands.outliers.summary import GONE, ORDINARY, ScoreSummary, sum
 from simspark.commands.product import Product, Result, Review, Staged
 from simspark.errors import InputError, refuse
 from simspark.moments.cautions import listed
-from simspark.moments.columns import check_spread
 from simspark.moments.model import MODEL_FILE, OutlierModel, chi_square_limits
 from simspark.names import folded
 from simspark.options.base import flag
@@ -28,8 +27,6 @@ from simspark.spark.columns import filtered, resolve
 from simspark.spark.scan import Scan
 
 log = logging.getLogger(__name__)
-
-_LEAST_SPREAD = 1e-140  # whose square float64 still holds in full
 
 
 @dataclass(eq=False, repr=False)
@@ -53,8 +50,6 @@ def compute(df: DataFrame, options: OutliersOptions) -> OutliersResult:
     summary = summarize_scores(df, scorer, options.seed)
     counts = _counts(scorer, summary)
     if options.model is None:
-        if model.method != "local" and model.scale.kind != "quantile":
-            check_spread(summary.columns, _LEAST_SPREAD)
         model = replace(model, ranges=[[column.low, column.high] for column in summary.columns])
         scorer = replace(scorer, model=model)
     for warning in findings.warnings(model, summary, options):

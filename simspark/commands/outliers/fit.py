@@ -13,7 +13,9 @@ from simspark.commands.outliers.options import OutliersOptions
 from simspark.errors import InputError
 from simspark.fitting.scales import fit_scale
 from simspark.moments import robust
+from simspark.moments.columns import check_spread
 from simspark.moments.distances import Ellipsoids, in_slices
+from simspark.moments.joint import diagonal
 from simspark.moments.local import LocalDistance, LocalFits
 from simspark.moments.model import OutlierModel, chi_square_limits
 from simspark.moments.regularising import ledoit_wolf_shrinkage, shrunk
@@ -21,6 +23,7 @@ from simspark.moments.target import LinearRegressions, LocalRegression
 from simspark.spark.scan import Scan
 
 _MANY_GROUPS = 200
+_LEAST_SPREAD = 1e-140  # whose square float64 still holds in full
 _REFERENCE_CELLS = 2_000_000
 
 
@@ -87,6 +90,10 @@ def fewest_rows(measured: Measured, options: OutliersOptions) -> int:
 def _classical(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersOptions) -> Ellipsoids:
     moments = passes.gather_moments(scan, measured, len(sizes))
     covariance = moments.covariance
+    # Where the squares have vanished, the mean's offset from the first row still shows that rows differ.
+    check_spread(
+        measured.columns, np.maximum(np.sqrt(diagonal(covariance)), np.abs(moments.offset)), _LEAST_SPREAD
+    )
     if options.ledoit_wolf:
         size = _sample_size(measured, sizes)
         for groups, share in passes.fit_on_samples(
@@ -103,6 +110,7 @@ def _robust(scan: Scan, measured: Measured, sizes: np.ndarray, options: Outliers
     starts = int(np.clip(20_000 // groups, 4, 500))
 
     def find_start(samples: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, robust.Start | None]:
+        check_spread(measured.columns, np.abs(samples).max(axis=1), _LEAST_SPREAD)
         enough = samples.shape[1] >= fewest
         return totals, robust.find_start(samples, totals, ledoit_wolf, starts, seed) if enough else None
 

@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
@@ -54,7 +55,8 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
     summary = _summarize(Scan(df, list(kinds)), kinds, options)
     if not summary.rows:
         raise InputError("The input has no rows. Check its path and --where.")
-    check_spread(summary.numeric, _LEAST_SPREAD)
+    spreads = {column.name: column.high - column.low for column in summary.numeric if column.count}
+    check_spread(list(spreads), np.array(list(spreads.values())), _LEAST_SPREAD)
     drifts = drift.compare(df, summary, options.previous) if options.previous else None
     counts = {"input_rows": summary.rows}
     summary.inputs = [history.content_fingerprint(summary), *files]
