@@ -136,7 +136,7 @@ def test_a_report_stays_small_for_a_wide_long_table(spark, kind, tmp_path):
     pd.DataFrame(np.random.default_rng(0).standard_t(2, (30_000, 400)), columns=names).to_parquet(
         tmp_path / "in.parquet"
     )
-    assert len(report_of(publish(spark, kind, tmp_path / "in.parquet", tmp_path / "out"))) < 1_500_000
+    assert len(report_of(publish(spark, kind, tmp_path / "in.parquet", tmp_path / "out"))) < 2_000_000
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from simspark.spark.scan import Scan
 
 log = logging.getLogger(__name__)
 
-FLAGGED_FILE = "_flagged.arrow"
+FLAGGED_FILE = "_model/flagged.arrow"
 MOST_FOLLOWED = 250_000  # rows, since every task holds them
 FLAGGED = pa.schema([("id", pa.string()), ("first_flagged", pa.date32())])
 
