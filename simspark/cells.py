@@ -14,6 +14,8 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray
 MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N")
 # In any case.
 _MISSING_NUMBERS = sorted({spelling.lower() for spelling in MISSING_TEXT} | {"na", "none"})
+# A vector as text: what stands around its numbers, and between them. NumPy prints them with spaces alone.
+AROUND_VECTOR, WITHIN_VECTOR = r"^[\s\[({]+|[\s\])},]+$", r"\s*[,;]\s*|\s+"
 
 
 def without_missing(cells: Cells) -> Cells:

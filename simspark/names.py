@@ -1,5 +1,6 @@
 """Column names match whatever their case and surrounding spaces."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from simspark.errors import did_you_mean, refuse
@@ -9,6 +10,23 @@ _NAMES_LISTED = 20
 
 def folded(name: str) -> str:
     return name.strip().casefold()
+
+
+def is_saved_index(name: str, present: Sequence[str] = ()) -> bool:
+    """As pandas names one. A blank first heading is read as _c0, but so is Spark's for no header at all."""
+    is_blank = name == "_c0" and "_c1" not in present
+    return is_blank or bool(re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)?", name))
+
+
+def columns_behind(name: str, present: Iterable[str]) -> list[str]:
+    """The name itself, unless the table lacks it and it joins columns (`a,b`) or is a field (`a.b`)."""
+    known = set(map(folded, present))
+    if folded(name) in known:
+        return [name]
+    if "," in name:
+        return [column for part in name.split(",") for column in columns_behind(part.strip(), known)]
+    parents = [name[: dot.start()] for dot in re.finditer(r"\.", name)]
+    return [parent for parent in parents if folded(parent) in known][-1:] or [name]
 
 
 def spellings(present: Sequence[str], names: Iterable[str], table: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
-from simspark.cells import to_amounts, to_matrix, to_numbers
+from simspark.cells import AROUND_VECTOR, WITHIN_VECTOR, to_amounts, to_matrix, to_numbers
 from simspark.errors import InputError
 from simspark.features.colors import to_palette, to_rgb
 from simspark.features.definition import Feature
@@ -89,10 +89,23 @@ class Numeric(Encoder):
         if self.extremes is None and survey.present:
             low, high = self._scaled(np.array([survey.low, survey.high]))[:, 0].tolist()
             self.extremes = (0.0, 1.0) if self.quantiles else (low, high)
+            # Rasters and C programs mark no data with the largest float, of either width.
+            if abs(far := max(self.extremes, key=abs)) > 8e307 or 3.4e38 <= abs(far) <= 3.403e38:
+                raise self._extreme(far)
 
     def encode(self, table: pa.Table) -> np.ndarray:
         low, high = self.extremes or (np.nan, np.nan)
-        return (self._scaled(self.values(table)) - low) / (high - low or np.inf)
+        with np.errstate(over="ignore"):
+            encoded = (self._scaled(values := self.values(table)) - low) / (high - low or np.inf)
+        if (beyond := np.abs(encoded) > 1e20).any():  # of a stored model, whose network takes float32
+            raise self._extreme(values[beyond][0])
+        return encoded
+
+    def _extreme(self, value: float) -> InputError:
+        return InputError(
+            f"Column {self.column!r} holds {value:.3g}, beside which all its other values are alike. "
+            "If it stands for a missing value, drop such rows with --where."
+        )
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         if self.quantiles:
@@ -318,20 +331,25 @@ class Vector(Encoder):
 
     def encode(self, table: pa.Table) -> np.ndarray:
         vectors = np.full((table.num_rows, self.width), np.nan)
-        numbers = to_numbers(whole(table[self.column]).flatten(), self.column)
+        numbers = to_numbers(self._lists(table).flatten(), self.column)
         vectors[self._lengths(table) > 0] = numbers.reshape(-1, self.width)
         with np.errstate(invalid="ignore"):
             vectors /= np.abs(vectors).max(axis=1, keepdims=True)  # so that no square overflows
             return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _lengths(self, table: pa.Table) -> np.ndarray:
-        cells = table[self.column]
+        return pc.list_value_length(self._lists(table)).fill_null(0).to_numpy()
+
+    def _lists(self, table: pa.Table) -> pa.Array:
+        cells = whole(table[self.column])
+        if cells.type == pa.string():
+            numbers = pc.replace_substring_regex(cells, AROUND_VECTOR, "")
+            return pc.split_pattern_regex(pc.if_else(pc.equal(numbers, ""), None, numbers), WITHIN_VECTOR)
         if not is_list(cells.type):
             raise InputError(
-                f"Column {self.column!r} holds {cells.type}, but a vector is an array of numbers. "
-                "Read it from Parquet or JSON Lines."
+                f"Column {self.column!r} holds {cells.type}, but a vector is an array of numbers."
             )
-        return pc.list_value_length(cells).fill_null(0).to_numpy()
+        return cells
 
 
 ENCODERS: dict[str, type[Encoder]] = {

@@ -21,6 +21,8 @@ def whole(cells: Cells) -> pa.Array:
 
 def to_labels(cells: Cells, column: str, levels: Sequence[str] = ()) -> pa.Array:
     """Trimmed text, null where missing; 7 and 7.0 are one label. A listed level is never missing."""
+    if pa.types.is_floating(cells.type):
+        cells = pc.add(cells, pa.scalar(0, cells.type))  # -0.0 is 0.0
     try:
         text = pc.utf8_trim_whitespace(whole(cells).cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -21,6 +21,7 @@ from simspark.features.labels import to_labels
 from simspark.features.places import Gazetteer, read_geonames, us_zip_codes
 from simspark.features.survey import Survey
 from simspark.fitting.scales import fit_scale
+from simspark.names import is_saved_index
 from simspark.options.features import POSTAL_COLUMNS, FeatureOptions
 from simspark.scales import Scale
 from simspark.spark.columns import column, resolve
@@ -105,8 +106,10 @@ def infer_features(
 
     With `logs`, long-tailed amounts get a log scale.
     """
-    taken = set(resolve(df, reserved).values())
-    profiles = profile_columns(df, [name for name in df.columns if name not in taken])
+    taken, present = set(resolve(df, reserved).values()), df.columns
+    profiles = profile_columns(
+        df, [name for name in present if not (name in taken or is_saved_index(name, present))]
+    )
     features, skipped = infer(profiles, lambda: gazetteers(options)(Feature(type="postal")))
     if logs:
         features = {name: on_fitting_scale(own, profiles.get(name)) for name, own in features.items()}

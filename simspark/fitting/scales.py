@@ -37,6 +37,12 @@ def fit_scale(scan: Scan, to_matrix: ToMatrix, kind: ScaleKind, seed: int = 0) -
     if kind in ("none", "log"):
         return Scale(kind)
     ranges = fit_ranges(scan, to_matrix)
+    for position in np.flatnonzero(ranges.high / 2 - ranges.low / 2 > np.finfo(float).max / 2)[:1]:
+        name = scan.columns[min(position, len(scan.columns) - 1)]  # a vector is one column
+        raise InputError(
+            f"Column {name!r} runs from {ranges.low[position]:.3g} to {ranges.high[position]:.3g}, which is "
+            "too wide to scale. If those stand for missing values, drop such rows with --where."
+        )
     if kind == "minmax":
         return Scale(kind, np.nan_to_num(ranges.low), np.nan_to_num(ranges.high - ranges.low))
     if kind == "quantile":

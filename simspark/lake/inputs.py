@@ -1,47 +1,59 @@
 """INPUT to a DataFrame: a file, folder or glob in any format, or `table:NAME`."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql import types as T
 
-from simspark.errors import InputError, did_you_mean, refuse
-from simspark.lake.locations import LocalLocation, Location, is_side_file, locate
+from simspark.errors import InputError, refuse
+from simspark.lake import delta, partitions
+from simspark.lake.columnar import open_orc, open_parquet
+from simspark.lake.damage import doubtful_ids, warn_of_damaged_ids
+from simspark.lake.json_files import compare_json_files, open_json
+from simspark.lake.listing import (
+    DataFile,
+    input_locations,
+    list_files,
+    of_one_format,
+    table_format,
+    with_partitions,
+)
+from simspark.lake.locations import LocalLocation, Location
 from simspark.lake.outputs import CATALOG_PREFIX
+from simspark.lake.roles import Roles
+from simspark.lake.text.reader import read_text
+from simspark.lake.unifying import spark_table, unified
+from simspark.names import folded
 from simspark.options.base import Wanted, flag
 from simspark.options.reading import ReadOptions, TextOptions
-from simspark.spark.columns import quoted
+from simspark.spark.cluster import is_classic
+from simspark.spark.parquet import Footer
 from simspark.spark.private import from_arrow_schema
-from simspark.spark.scan import through_spark
+from simspark.spark.scan import Scan
+from simspark.spark.source import Source, direct_columns, with_source
 
-_SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
-_SAME_IN_SPARK = {
-    pa.int32(),
-    pa.int64(),
-    pa.float32(),
-    pa.float64(),
-    pa.bool_(),
-    pa.string(),
-    pa.large_string(),
-}
+__all__ = ["bad_files_explained", "input_locations", "read_input"]
+
+_ROWS_CHECKED_FOR_DAMAGE = 100_000
 # What Spark says when the fault is the input's, and the fix.
 _BAD_INPUT = {
     r"[^\n]*is not a Parquet file[^\n]*": "Remove or rewrite that file.",
     r"\[CANNOT_READ_FILE_FOOTER\][^\n]*": "Remove or rewrite that file.",
     r"Malformed records are detected[^\n]*": "Each line of a JSON Lines file is one whole object.",
-    r"(\[PARQUET_TYPE_ILLEGAL\] )?Illegal Parquet type[^\n]*": (
-        "Spark reads times to the microsecond: from pandas, save with coerce_timestamps='us'."
-    ),
+    r"(\[PARQUET_TYPE_ILLEGAL\] )?Illegal Parquet type[^\n]*": "Give the path to a job, which reads it.",
     r"\[FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH\][^\n]*": "Give a column one type in all files.",
     r"Parquet column cannot be converted[^\n]*": "Give a column one type in all files.",
     r"\[CAST_INVALID_INPUT\][^\n]*?malformed\.": "In --where, ids and text take quotes: id = '7'.",
+    r"ParquetMetadataConverter.getLogicalTypeAnnotation": (
+        "failed. Spark 3.5's own reader cannot open a file with a float16 column: save it as float32."
+    ),
+    r"Encountered error while reading file [^\n]*(?=(?s:.*)(end of input stream|not decompress|not read class"
+    r"|not read page|header check))": "It is damaged: remove or rewrite it.",
 }
 
 
@@ -53,7 +65,7 @@ def read_input(
     where: str | None = None,
     shared: Collection[str] = (),
 ) -> DataFrame:
-    """`wanted` and `where` only tell which columns of delimited text are not text.
+    """`where` is not applied, but the folders that it rules out are not opened.
 
     The `shared` options may be meant for another table, so they are not refused here.
     """
@@ -61,27 +73,26 @@ def read_input(
     if path.startswith(CATALOG_PREFIX):
         _refuse_given(options, [*for_text, "format"], path, "a table")
         df = _read_table(spark, path.removeprefix(CATALOG_PREFIX))
-    else:
-        locations = input_locations(spark, path)
-        format = _table_format(locations, options.format) or options.format or _file_format(locations, path)
-        base = None if locate(spark, path).exists() else _above_partitions(locations)
-        if format == "csv":
-            from simspark.lake.text.reader import read_text
-
-            return read_text(spark, locations, base, options, wanted, where)
+        return with_source(df, None) if options.reader == "spark" else df
+    locations = input_locations(spark, path)
+    format, declared = table_format(locations, options.format) or options.format, None
+    if format in ("delta", "iceberg", "hudi"):
         _refuse_given(options, for_text, path, format)
-        df = _read_files(spark, locations, base, format, path)
-    return through_spark(df) if options.reader == "spark" else df
-
-
-def input_locations(spark: SparkSession, path: str) -> list[Location]:
-    location = locate(spark, path)
-    if location.exists():
-        return [location]
-    if matches := [match for match in location.matches() if not is_side_file(match.name)]:
-        return matches
-    hint = did_you_mean(location.name, [sibling.name for sibling in location.ancestors[0].children()])
-    raise InputError(f"The input {path} does not exist (looked for {location}).{hint}")
+        if (through_connector := _through_connector(spark, locations[0], format)) is not None:
+            return through_connector
+        snapshot = delta.snapshot(locations[0])
+        if not snapshot.files:
+            return spark.createDataFrame([], snapshot.schema)
+        format, files, declared = "parquet", with_partitions(snapshot.files, snapshot.root), snapshot.schema
+    else:
+        format, files = of_one_format(list_files(spark, path, locations), format)
+    is_direct = options.reader != "spark" and isinstance(locations[0], LocalLocation)
+    if format == "csv":
+        return read_text(spark, files, options, wanted, where, is_direct)
+    _refuse_given(options, for_text, path, format)
+    df = _read_typed(spark, files, format, wanted, where, is_direct and is_classic(spark), declared)
+    _check_ids(df, wanted, where)
+    return df
 
 
 @contextmanager
@@ -100,15 +111,6 @@ def bad_files_explained() -> Iterator[None]:
         raise
 
 
-def _above_partitions(matches: list[Location]) -> Location | None:
-    """A glob over partition folders keeps their columns, however many it matches tonight."""
-    first = matches[0]
-    if "=" not in first.name + first.ancestors[0].name:
-        return None
-    base = next(at for at in first.ancestors if "=" not in at.name)
-    return base if all(map(base.holds, matches)) else None
-
-
 def _refuse_given(options: ReadOptions, for_text: list[str], path: str, what: str) -> None:
     given = filter(options.given, for_text)
     refuse(f"{flag(option)} applies to delimited text, and {path} is {what}. Drop it." for option in given)
@@ -123,109 +125,86 @@ def _read_table(spark: SparkSession, name: str) -> DataFrame:
     return df
 
 
-def _table_format(locations: list[Location], asked: str | None) -> str | None:
-    """Delta, Iceberg and Hudi folders keep removed files, so no part of one is plain Parquet."""
-    folders = {at.path: at for location in locations for at in (location, *location.ancestors[:-1])}
-    for folder in folders.values():
-        if format := _format_of_root(folder):
-            if [location.path for location in locations] == [folder.path] and asked in (None, format):
-                return format
-            raise InputError(
-                f"{folder} is a {format.title()} table, whose files include removed rows. "
-                "Name the whole table, with no --format, and choose rows with --where."
-            )
-    return None
-
-
-def _format_of_root(folder: Location) -> str | None:
+def _through_connector(spark: SparkSession, root: Location, format: str) -> DataFrame | None:
+    """None for a Delta table that Spark has no connector for."""
     try:
-        if (folder / "_delta_log").exists():
-            return "delta"
-        if (folder / ".hoodie").exists():
-            return "hudi"
-        if any(".metadata.json" in file.name for file in (folder / "metadata").children()):
-            return "iceberg"
+        df = spark.read.format(format).load(root.address)
+        df.schema  # noqa: B018  (Connect analyses lazily)
+        return df
     except Exception as error:
-        # Credentials often reach a table but not the folders above it.
-        if not re.search("Permission|Access|Forbidden", f"{type(error).__name__} {error}"):
+        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
             raise
-    return None
-
-
-def _first_file(locations: list[Location], path: str) -> Location:
-    for location in locations:
-        for file in location.data_files():
-            return file
-    raise InputError(f"The input {path} is empty. The earlier output, if any, is unchanged.")
-
-
-def _file_format(locations: list[Location], path: str) -> str:
-    file = _first_file(locations, path)
-    head = file.read_bytes(8)
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if file.name.endswith(".orc") or re.match(rb"ORC[^\x20-\x7e]", head):
-        return "orc"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{file} is a workbook or a zip archive. Unpack it, or save the sheet as CSV.")
-    is_json = re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", file.name.lower()) or head.startswith(b'{"')
-    return "json" if is_json else "csv"
-
-
-def _read_files(
-    spark: SparkSession, locations: list[Location], base: Location | None, format: str, path: str
-) -> DataFrame:
-    reader = spark.read.format(format)
-    if format in ("delta", "iceberg", "hudi"):
-        try:
-            return reader.load(locations[0].address)
-        except Exception as error:
-            if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
-                raise
-            raise InputError(
-                f"{path} is a {format.title()} table, and this Spark has no connector for it. Add the "
-                "connector (spark.jars.packages): read as plain Parquet, it would include removed rows."
-            ) from None
-    first = _first_file(locations, path)
-    if format == "json":
-        is_array = first.read_bytes(64).lstrip(b"\xef\xbb\xbf \r\n").startswith(b"[")
-        reader = reader.options(mode="FAILFAST", multiLine=is_array)
-    footer = _local_footer(first) if format == "parquet" else None
-    if footer and (schema := _known_schema(footer)):
-        reader = reader.schema(schema)
-    if nanoseconds := _nanosecond_columns(footer) if footer else []:
-        spark.conf.set("spark.sql.legacy.parquet.nanosAsLong", "true")
-    if base:
-        reader = reader.option("basePath", base.address)
-    try:
-        df = reader.load([location.pattern for location in locations])
-    except AnalysisException as error:
-        raise InputError(f"Cannot read {path} as {format}: {str(error).splitlines()[0]}") from None
-    times = {name: F.expr(f"timestamp_micros({quoted(name)} div 1000)") for name in nanoseconds}
-    return df.withColumns(times) if times else df
-
-
-def _local_footer(file: Location) -> pq.FileMetaData | None:
-    if not isinstance(file, LocalLocation):
+    if format == "delta":
         return None
-    try:
-        return pq.read_metadata(file.path)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise InputError(f"{file} is not a whole Parquet file: {error}") from None
+    raise InputError(
+        f"{root} is a {format.title()} table, and this Spark has no connector for it. Add the "
+        "connector (spark.jars.packages): read as plain Parquet, it would include removed rows."
+    )
 
 
-def _nanosecond_columns(footer: pq.FileMetaData) -> list[str]:
-    """pandas saves times to the nanosecond, which Spark reads only as numbers."""
-    return [
-        column.name
-        for column in footer.schema
-        if column.path == column.name and re.match("Timestamp.*nanoseconds", str(column.logical_type))
-    ]
+def _read_typed(
+    spark: SparkSession,
+    files: list[DataFile],
+    format: str,
+    wanted: Wanted,
+    where: str | None,
+    is_direct: bool,
+    declared: T.StructType | None,
+) -> DataFrame:
+    """A file of these formats says what its columns are. A Delta log has `declared` them for all."""
+    texts = partitions.folder_values(files)
+    values = {
+        key: each if declared and declared[key].dataType == T.StringType() else partitions.typed(each)
+        for key, each in texts.items()
+    }
+    of_folders = from_arrow_schema(pa.table(values).schema)
+    files, decided = partitions.pruned(spark, files, values, where)
+    rows, footers = None, list[Footer]()
+    if format == "parquet":
+        groups, footers = open_parquet(files)
+        rows = sum(rows for footer in footers for rows, _ in footer.sizes)
+    elif format == "orc":
+        groups, rows = open_orc(spark, files)
+    else:
+        groups = open_json(spark, files)
+    roles = Roles.among({own.name for group in groups for own in group.fields} | set(values), wanted, where)
+    schema = declared or unified(groups, of_folders, roles)
+    if not schema:
+        raise InputError(f"The input {files[0].path} has no rows. The earlier output, if any, is unchanged.")
+    if format != "json":
+        roles.check_columns(_columns_of_files(groups))
+    elif len(files) > 1:
+        rows = compare_json_files(spark, groups, roles)
+    source = Source(files, rows, decided)
+    if is_direct and footers:
+        pieces = [
+            piece
+            for file, footer in zip(files, footers, strict=True)
+            for piece in footer.row_groups(
+                file.path, {folded(key): text for key, text in file.partition.items()}
+            )
+        ]
+        # The text of a time in a folder's name is in the session's zone, which only Spark applies.
+        of_times = {
+            own.name for own in schema if own.name in values and "timestamp" in own.dataType.typeName()
+        }
+        columns = direct_columns(schema, any(footer.old_calendar for footer in footers)) - of_times
+        source = replace(source, columns=columns, pieces=pieces)
+    return with_source(spark_table(spark, format, groups, schema), source)
 
 
-def _known_schema(footer: pq.FileMetaData) -> StructType | None:
-    """The schema, where it is beyond doubt: Spark would start a job to find it."""
-    if own := (footer.metadata or {}).get(_SPARK_SCHEMA):
-        return StructType.fromJson(json.loads(own))
-    schema = footer.schema.to_arrow_schema()
-    return from_arrow_schema(schema) if set(schema.types) <= _SAME_IN_SPARK else None
+def _columns_of_files(groups: list) -> list[tuple[Collection[str], list[str]]]:
+    paths: dict[tuple[str, ...], list[str]] = {}
+    for group in groups:
+        names = [own.name for own in group.fields]
+        for file in group.files:
+            paths.setdefault((*names, *file.partition), []).append(file.path)
+    return list(paths.items())
+
+
+def _check_ids(df: DataFrame, wanted: Wanted, where: str | None) -> None:
+    ids = Roles.among(df.columns, wanted, where).ids
+    if texts := [own.name for own in df.schema if folded(own.name) in ids and own.dataType == T.StringType()]:
+        sample = Scan(df, texts).sample(_ROWS_CHECKED_FOR_DAMAGE)
+        for name in texts:
+            warn_of_damaged_ids(name, doubtful_ids(sample[name].combine_chunks()))

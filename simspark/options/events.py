@@ -1,13 +1,17 @@
 """The options for long input, which `neighbors`, `evaluate` and `recommend` share."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from simspark.names import folded
 from simspark.options.base import CommonOptions, Wanted, named
 from simspark.options.units import Days, Mebibytes
+
+
+def _joined(columns: Any) -> Any:
+    return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
 
 
 class LongOptions(CommonOptions):
@@ -16,7 +20,10 @@ class LongOptions(CommonOptions):
     topic = "Long input"
 
     id: str = Field(description="The column that names the items.")
-    over: str | None = Field(None, description="Long input: the column to compare items over, such as user.")
+    over: Annotated[str | None, BeforeValidator(_joined)] = Field(
+        None,
+        description="Long input: the column to compare items over, such as user, or several: shop,receipt.",
+    )
     value: str | None = Field(None, description="Long input: the rating or amount. Without it rows count 1.")
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = Field(
         None,
@@ -44,7 +51,8 @@ class LongOptions(CommonOptions):
     def wanted(self, table: str = "input") -> Wanted:
         if table != "input":
             return Wanted()
-        return Wanted(text=named(self.id, self.over), numbers=named(self.value), times=named(self.time))
+        ids = named(self.id, self.over)
+        return Wanted(text=ids, numbers=named(self.value), times=named(self.time), ids=ids)
 
 
 class EventOptions(LongOptions):

@@ -1,15 +1,36 @@
 """The rows listed, read, left out and written must add up before anything is published."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from simspark.commands.product import Result
+from simspark.spark.source import source_of
+
+_LEFT_OUT = ("rows_without_", "rows_outside_", "repeats_merged", "ratings_sampled_out")
+# The count of the rows that went into the result. Long input has `ratings` in every command.
+_USED = {"outliers": "scored_rows", "neighbors": "items", "embed": "items"}
 
 
 def check_rows(result: Result, written: Mapping[str, int]) -> None:
     """`written` has the rows of each table, as counted in its files."""
+    if faults := list(_faults(result, written)):
+        raise RuntimeError(
+            f"The rows do not add up, so nothing is published: {'; '.join(faults)}. "
+            "Did the input change during the job?"
+        )
+
+
+def _faults(result: Result, written: Mapping[str, int]) -> Iterator[str]:
+    call, counts = result._call, result.counts
+    read, given = counts["input_rows"], call.options.given_values()
+    if (source := source_of(call.input)) and (listed := source.listed_rows) is not None:
+        may_lose = not source.is_whole(given.get("where")) or "window" in given
+        may_gain = "group" in given and "items" in given  # a row counts in each of its item's groups
+        if (read < listed and not may_lose) or (read > listed and not may_gain):
+            yield f"the files list {listed:,} and {read:,} were read"
+    used = counts.get("ratings" if "over" in given else _USED.get(call.kind, ""))
+    left_out = sum(count for name, count in counts.items() if name.startswith(_LEFT_OUT))
+    if used is not None and used + left_out != read:
+        yield f"{read:,} were read, but {used:,} used and {left_out:,} left out"
     for name, expected in result._product.rows.items():
         if written[name] != expected:
-            raise RuntimeError(
-                f"{expected:,} rows were computed and {written[name]:,} were written, so nothing is "
-                "published. Did the input change during the job?"
-            )
+            yield f"{expected:,} were computed and {written[name]:,} were written"

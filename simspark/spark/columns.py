@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from simspark.errors import InputError
 from simspark.names import spellings
+from simspark.spark.source import source_of, with_source
 
 
 def quoted(name: str) -> str:
@@ -35,4 +36,5 @@ def filtered(df: DataFrame, where: str | None) -> DataFrame:
     except (AnalysisException, ParseException) as error:
         reason = str(error).strip().splitlines()[0]
         raise InputError(f"--where {where!r} is not a valid SQL condition on the input: {reason}") from None
-    return kept
+    source = source_of(df)
+    return with_source(kept, source and source.where(df, where))

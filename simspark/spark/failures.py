@@ -4,10 +4,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
 from simspark.errors import InputError
 
 _IN_TRACEBACK = re.compile(r"^\s*simspark\.errors\.InputError: (.*?)(?:\n\s*\n|\n\s+at |\Z)", re.M | re.S)
 _MISSING_MODULE = re.compile(r"^\s*ModuleNotFoundError: No module named '([\w.]+)'", re.M)
+
+
+def refusal(message: str) -> Column:
+    """An expression that ends the job with this InputError, for the rows that reach it."""
+    return F.raise_error(f"\nsimspark.errors.InputError: {message}\n\n")
 
 
 @contextmanager

@@ -1,9 +1,14 @@
 """Every name of PySpark's that is not public. A new Spark version can break this file, and no other."""
 
-from typing import Any
+import json
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from pyspark import SparkContext
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
 
 __all__ = ["from_arrow_schema", "from_arrow_type", "to_arrow_schema", "to_arrow_type"]
@@ -20,6 +25,79 @@ def attach_to_jvm() -> None:
 
 def analyzed_plan(df: DataFrame) -> Any:
     return df._jdf.queryExecution().analyzed()
+
+
+def is_bare_read(df: DataFrame) -> bool:
+    return analyzed_plan(df).nodeName() == "LogicalRelation"
+
+
+def plain_parquet_columns(df: DataFrame) -> list[str]:
+    """The columns that a bare `read.parquet` takes from inside its files. Table formats differ in class."""
+    if not is_bare_read(df) or _class(relation := analyzed_plan(df).relation()) != "HadoopFsRelation":
+        return []
+    if (_class(relation.fileFormat()), _class(relation.location())) != (
+        "ParquetFileFormat",
+        "InMemoryFileIndex",
+    ):
+        return []
+    of_folders = set(relation.partitionSchema().fieldNames())
+    return [name for name in df.columns if name not in of_folders]
+
+
+def _class(java_object: Any) -> str:
+    return java_object.getClass().getSimpleName()
+
+
+class Expression(NamedTuple):
+    """A node of Catalyst's, with a column's name, a literal's stored value or a set's members as text."""
+
+    kind: str
+    type: str
+    children: list["Expression"]
+    values: list[str | None]
+
+
+def optimized_filter(df: DataFrame) -> Expression | None:
+    """The condition on top of the plan, with its types settled and its constants folded."""
+
+    def expression(node: Any) -> Expression:
+        kind, children = node.nodeName(), node.children()
+        values: list[str | None] = [node.name()] if kind == "AttributeReference" else []
+        if kind == "Literal":
+            values = [None if node.value() is None else str(node.value())]
+        if kind == "InSet":
+            values = [None] if node.hset().contains(None) else node.hset().mkString("\0").split("\0")
+        below = [expression(children.apply(at)) for at in range(children.size())]
+        return Expression(kind, node.dataType().json(), below, values)
+
+    plan = df._jdf.queryExecution().optimizedPlan()
+    return expression(plan.condition()) if plan.nodeName() == "Filter" else None
+
+
+def load_listed(reader: DataFrameReader, files: Iterable[tuple[str, int, int]]) -> DataFrame:
+    """Read these files, each an address with its bytes and nanoseconds, and list nothing.
+
+    Given paths, Spark asks the store about each and starts a task for each. But it takes a finished list
+    from the log that a streaming query leaves, and reads that at once, on the driver.
+    """
+    plain = {"isDir": False, "blockReplication": 1, "blockSize": 1 << 27, "action": "add"}
+    entries = (
+        json.dumps({"path": quote(address, ":/@"), "size": size, "modificationTime": time // 10**6, **plain})
+        for address, size, time in files
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        (log := Path(folder, "_spark_metadata")).mkdir()
+        (log / "0").write_text("\n".join(["v1", *entries]))
+        return reader.load(f"file://{folder}")
+
+
+def over_shuffle_files(shuffled: DataFrame, partition: int) -> tuple[DataFrame, list[list[Any]]]:
+    """Run a shuffle once: a DataFrame that reads its files from then on, and one partition's rows."""
+    spark, rdd, width = shuffled.sparkSession, shuffled._jdf.javaRDD(), len(shuffled.columns)
+    wanted = java_array(spark, jvm(spark).int, 1)
+    wanted[0] = partition
+    rows = [[row.get(at) for at in range(width)] for row in rdd.collectPartitions(wanted)[0]]
+    return DataFrame(spark._jsparkSession.createDataFrame(rdd, shuffled._jdf.schema()), spark), rows
 
 
 def jvm(spark: SparkSession) -> Any:

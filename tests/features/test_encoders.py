@@ -36,6 +36,10 @@ def encoded(cells, spec, later=None):
         ([1.0, 3.0], "ordinal,levels=1,2,3,4,5", [0, 0.5]),
         (["b", " b ", "None", "", "N/A"], "category", [1, 1, 2, NAN, NAN]),
         ([7.0, NAN], "category", [1, NAN]),
+        ([0.0, -0.0, 1.0], "category", [1, 1, 2]),
+        ([1e200, 2e200, 5e200], "numeric", [0, 0.25, 1]),
+        ([1e-200, 2e-200, 5e-200], "numeric", [0, 0.25, 1]),
+        (["[3.0, 4.0]", "[ 0. -2.]", "{1,0}", "[]"], "vector", [0.6, 0, 1, NAN]),
         (["Yes", "f", "1", ""], "flag", [1, 0, 1, NAN]),
         (["NA", "Nan", "NA", "nan"], "category", [1, 2, 1, NAN]),
         (["a| b|a|", "", None, "N/A"], "set", [2, 0, NAN, NAN]),
@@ -54,6 +58,8 @@ def test_later_rows_keep_the_fitted_meaning():
         encoded(["1.50", "2.0"], "category", later=[2.0, 1.5, 20.0, None])[:, 0], [2, 1, 0, NAN]
     )
     np.testing.assert_allclose(encoded(["FALSE", "TRUE"], "binary", later=[True, False])[:, 0], [2, 1])
+    with pytest.raises(InputError, match=r"'x' holds 1e\+200"):
+        encoded([0, 10], "numeric", later=[1e200])
 
 
 def test_vectors_without_a_direction_are_missing():
@@ -69,7 +75,10 @@ def test_vectors_without_a_direction_are_missing():
         (["a", "b", "c"], "binary", "has 3 values.*category"),
         (["maybe"], "flag", "holds 'maybe'"),
         ([[1.0], [1.0, 2.0]], "vector", "vectors of 1 and of 2 numbers"),
-        (["1 2"], "vector", "an array of numbers"),
+        ([1.0], "vector", "an array of numbers"),
+        (["[1 ... 2]"], "vector", r"'x'.*\.\.\."),
+        ([1.0, 2.0, -1.7976931348623157e308], "numeric", r"'x' holds -1.8e\+308"),
+        ([1.0, 2.0, 3.4028235e38], "numeric", r"'x' holds 3.4e\+38"),
         ([["a"]], "category", "set or vector"),
         ([-122.3], "geo,latitude=x,longitude=x", "latitude -122.3.*swapped"),
         (["red"], "color,names.rust=rusty", "'rusty', which is no colour"),

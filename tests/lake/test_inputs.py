@@ -74,7 +74,7 @@ def test_a_table_format_is_never_read_as_plain_parquet(spark, tmp_path, mark):
     pq.write_table(TABLE, tmp_path / "data" / "a.parquet")
     for path in (tmp_path, tmp_path / "data", tmp_path / "*" / "*.parquet"):
         for options in ({}, {"format": "parquet"}):
-            with pytest.raises(InputError, match="removed rows"):
+            with pytest.raises(InputError, match=r"removed rows|Delta log"):
                 read(spark, path, **options)
 
 
@@ -101,10 +101,3 @@ def test_a_glob_keeps_the_partition_column_when_it_matches_one_folder(spark, tmp
     (tmp_path / "day=1").mkdir()
     save(TABLE.to_pandas(), tmp_path / "day=1" / "part", index=False)
     assert read(spark, tmp_path / "day=*").columns == ["id", "x", "day"]
-
-
-def test_files_of_differing_types_are_not_cast_to_the_first(spark, tmp_path):
-    pq.write_table(pa.table({"id": [7]}), tmp_path / "a.parquet")
-    pq.write_table(pa.table({"id": ["007"]}), tmp_path / "b.parquet")
-    with pytest.raises(InputError, match="one type in all files"), bad_files_explained():
-        Scan(read(spark, tmp_path), ["id"]).collect()

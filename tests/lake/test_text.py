@@ -1,40 +1,49 @@
-"""The text reader without Spark: the survey, the choice of readings and the conversion."""
+"""Delimited text: its layout, the choice of readings and the conversion."""
 
 import csv
 import datetime
 import gzip
 import io
+import tempfile
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyspark.sql import SparkSession
 
 from simspark.cells import to_seconds
 from simspark.errors import InputError
-from simspark.lake.text import rows
-from simspark.lake.text.reader import typed_batches
-from simspark.lake.text.rows import TextFile
-from simspark.lake.text.survey import Roles, settle, survey_file
+from simspark.lake.inputs import read_input
 from simspark.options.base import Wanted
-from simspark.options.reading import TextOptions
+from simspark.options.reading import ReadOptions
+from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.scan import Scan
+
+pytestmark = pytest.mark.usefixtures("spark")
 
 RATINGS = Wanted(text=("user", "movie"), numbers=("rating",))
 EVERYTHING = Wanted(infer_others=True)
 CLEAN = [("1", "007", 4.5), ("1", "7", 3.0), ("2", "007", 1.0)]
 
 
-def read_files(files, wanted, where="", **options):
-    text, roles = TextOptions.parse(options), Roles(wanted, where)
-    columns = settle([survey_file(file, text, roles) for file in files], text, roles)
-    return pa.Table.from_batches(
-        batch for file in files for batch in typed_batches(file, text, roles, columns)
-    )
+def read_path(path, wanted, where=None, **options):
+    with input_errors_unwrapped():
+        df = read_input(SparkSession.getActiveSession(), str(path), ReadOptions.parse(options), wanted, where)
+        return Scan(df, df.columns).collect()
 
 
-def read(content, wanted=RATINGS, where="", name="in.csv", **options):
-    content = content.encode() if isinstance(content, str) else content
-    return read_files([TextFile(name, content=content)], wanted, where, **options)
+def read_files(files, wanted=RATINGS, where=None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_path(folder, wanted, where, **options)
+
+
+def read(content, wanted=RATINGS, where=None, name="in.csv", **options):
+    return read_files({name: content}, wanted, where, **options)
 
 
 def tuples(table):
@@ -106,9 +115,9 @@ def test_skip_rows_settles_a_header_of_numbers():
 @pytest.mark.parametrize(
     ("rows_given", "message"),
     [
-        ("1,2,3\n1,2\n", "Line 3 of in.csv has 2 cells where the header has 3"),
-        ("1,2,3\n1,2,4,5\n", "Line 3 of in.csv has 4 cells"),
-        ('1,"2,3\n1,2,3\n', "Line 2 of in.csv has unpaired quotes"),
+        ("1,2,3\n1,2\n", "Line 3 of .*in.csv has 2 cells where the header has 3"),
+        ("1,2,3\n1,2,4,5\n", "Line 3 of .*in.csv has 4 cells"),
+        ('1,"2,3\n1,2,3\n', "Line 2 of .*in.csv has unpaired quotes"),
         ("1,2,3\n1,2,good\n", "Column 'rating' must hold numbers, and holds 'good'"),
         ('1,2,"1,5"\n', "'1,5', which is ambiguous.*--decimal"),
     ],
@@ -119,7 +128,8 @@ def test_faults_are_named(rows_given, message):
 
 
 def test_a_fault_far_down_has_the_right_line_number(monkeypatch):
-    monkeypatch.setattr(rows, "_BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("simspark.lake.text.parsing._BLOCK_BYTES", 50)
+    monkeypatch.setattr("simspark.lake.text.reader._PART_BYTES", 500)
     with pytest.raises(InputError, match="Line 602 "):
         read("user,movie,rating\n" + '1,2,3\n1,"a\nb",3\n' * 200 + "1,2\n")
 
@@ -214,18 +224,64 @@ def test_doubtful_dates_are_refused(cells, message):
         one_column(cells, "times")
 
 
-def test_files_are_matched_by_name_not_position():
-    first = TextFile("a.csv", "day=1", b"user,movie,rating\n1,007,4.5\n")
-    second = TextFile("b.csv", "day=2", b"Rating;User;Movie\n3;1;7\n")
-    assert tuples(read_files([first, second], RATINGS)) == [("1", "007", 4.5, "1"), ("1", "7", 3, "2")]
-    with pytest.raises(InputError, match="'movie' is not in"):
-        read_files([first, TextFile("c.csv", "day=3", b"user,rating\n1,3\n")], RATINGS)
+def test_files_are_matched_by_name_not_position(caplog):
+    files = {
+        "day=1/a.csv": "user,movie,rating\n1,007,4.5\n",
+        "day=2/b.csv": "Rating;Mood;User;Movie\n3;ok;1;7\n",
+    }
+    assert tuples(read_files(files)) == [("1", "007", 4.5, None, "1"), ("1", "7", 3, "ok", "2")]
+    assert not caplog.records
+    assert read_files(files | {"c.csv": "user,rating\n1,3\n"})["movie"].to_pylist() == [None, "007", "7"]
+    assert "no column 'movie' in" in caplog.text and "c.csv" in caplog.text
+    with pytest.raises(InputError, match="no column in common"):
+        read_files(files | {"c.csv": "city,x\na,3\n"})
 
 
-def test_a_file_with_another_column_is_refused():
-    first = TextFile("a.csv", content=b"user,movie,rating\n1,007,4.5\n")
-    with pytest.raises(InputError, match="differ in columns: mood"):
-        read_files([first, TextFile("b.csv", content=b"user,movie,rating,mood\n1,7,3,ok\n")], RATINGS)
+@pytest.mark.parametrize("reader", ["auto", "spark"])
+@pytest.mark.parametrize("cell", ['a,"b"', "a\nb,c,d\ne"])
+def test_a_large_file_is_read_in_parts(spark, tmp_path, monkeypatch, reader, cell):
+    monkeypatch.setattr("simspark.lake.text.reader._PART_BYTES", 1000)
+    rows = [(str(number), cell, number % 5) for number in range(400)]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["A title"], ["user", "movie", "rating"], *rows])
+    session = spark.newSession()
+    session.conf.set("spark.sql.files.maxPartitionBytes", 3000)
+    df = read_input(session, str(tmp_path), ReadOptions(reader=reader), RATINGS)
+    assert sorted(map(tuple, df.collect())) == sorted(rows)
+    assert "\n" in cell or df.rdd.getNumPartitions() > 1
+
+
+def test_sparks_reader_gives_the_bytes_back():
+    content = "user,movie,rating\r\nZoë,Ċ\u0a00,1\r\n"  # two letters with a line feed's byte in UTF-16
+    packed = {
+        "a.csv.gz": gzip.compress,
+        "b.csv.zst": lambda data: pa.compress(data, "zstd", True),
+        "c.csv": bytes,
+    }
+    for encoding in ("utf-16", "utf-16-be"):
+        files = {name: pack(content.encode(encoding)) for name, pack in packed.items()}
+        assert tuples(read_files(files, encoding=encoding, reader="spark")) == [("Zoë", "Ċ\u0a00", 1)] * 3
+
+
+def test_a_cut_off_file_is_named():
+    with pytest.raises(InputError, match=r"in\.csv\.gz is not a whole gzip file"):
+        read(gzip.compress(b"user,movie,rating\n" + b"1,2,3\n" * 99)[:-12], name="in.csv.gz")
+
+
+def test_carried_columns_keep_their_spelling():
+    content = "x,version,count,price,big\n1.10,1.10,3,2.5,1\n2,2,4,3.0,1e3\n"
+    wanted = Wanted(numbers=("x",), infer_others=True, keep_spelling=True)
+    assert tuples(read(content, wanted)) == [(1.1, "1.10", 3, 2.5, "1"), (2, "2", 4, 3.0, "1e3")]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_total"),
+    [("Total;21;10,5", True), ("g;21;10,5", True), (";21;", True), ("Total;20;11", False)],
+)
+def test_a_row_of_totals_is_named(caplog, last, is_total):
+    rows = "".join(f"r{n};{n};{n / 2}\n" for n in range(1, 7)).replace(".", ",")
+    assert read(f"row;x;y\n{rows}{last}\n", EVERYTHING).num_rows == 7
+    assert ("in.csv is the sum of the others (x is 21" in caplog.text) == is_total
 
 
 def test_stray_and_escaped_quotes():
@@ -283,8 +339,7 @@ def test_what_the_csv_module_writes_comes_back(cells, separator):
     ],
 )
 def test_public_files_with_quirks(real_data, pattern, options, shape):
-    files = [TextFile(str(path)) for path in real_data.glob(pattern)]
-    assert read_files(files, EVERYTHING, **options).shape == shape
+    assert read_path(real_data / pattern, EVERYTHING, **options).shape == shape
 
 
 @pytest.mark.parametrize("folder", ["flower", "nist", "online-retail", "usedcars"])
@@ -292,7 +347,7 @@ def test_plain_public_files_load_without_flags(real_data, folder):
     for path in sorted((real_data / folder).glob("*.csv")):
         with path.open(newline="") as file:
             header, *body = csv.reader(file)
-        table = read_files([TextFile(str(path))], EVERYTHING)
+        table = read_path(path, EVERYTHING)
         assert (table.column_names, table.num_rows) == (header, len(body))
 
 

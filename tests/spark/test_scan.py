@@ -1,7 +1,12 @@
+import datetime
+import decimal
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from simspark.spark.columns import filtered
+from simspark.spark.conditions import conjuncts
 from simspark.spark.scan import Scan, through_spark
 
 
@@ -23,8 +28,64 @@ def test_the_tasks_and_the_driver_read_plain_parquet_as_spark_does(spark, tmp_pa
     assert scanned(direct) == scanned(by_spark) == cells
 
 
-def test_partition_columns_and_filters_are_left_to_spark(spark, tmp_path):
+def test_partition_columns_of_a_callers_own_read_are_left_to_spark(spark, tmp_path):
     pq.write_to_dataset(pa.table({"a.b": [1, 2], "day": [7, 8]}), tmp_path, partition_cols=["day"])
     df = spark.read.parquet(str(tmp_path))
     assert scanned(Scan(df, ["a.b", "day"])) == {"a.b": [1, 2], "day": [7, 8]}
     assert scanned(Scan(df.where("day = 8"), ["a.b"])) == {"a.b": [2]}
+
+
+@pytest.fixture(scope="module")
+def awkward(spark, tmp_path_factory):
+    path = tmp_path_factory.mktemp("awkward") / "a.parquet"
+    times = [datetime.datetime(2024, 1, day, tzinfo=datetime.UTC) for day in range(1, 6)]
+    cells = {
+        "a.b": range(6),
+        "n": pa.array([1, 2, None, 4, 2**31 - 1, -6], pa.int32()),
+        "x": pa.array([0.1, float("nan"), -0.0, None, 3.5, float("inf")], pa.float32()),
+        "s": ["a", "B", "é", "", None, "a and b"],
+        "ok": [True, False, None, True, True, False],
+        "at": [*times, None],
+        "on": [None, *(time.date() for time in times)],
+        "price": [decimal.Decimal(n) / 4 for n in range(6)],
+    }
+    pq.write_table(pa.table(cells), path, row_group_size=2)
+    return spark.read.parquet(str(path))
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "x > 0.1",
+        "x >= 0 and not x = 3.5",
+        "x in (0, 3.5) or n <> 2",
+        "n > 1.5 and n < 3e9",
+        "n not in (1, 2, 3, 5, 6, 7, 8, 9, 10, 11, 12) and n = 4",
+        "s >= 'a' and s like '%b' or s is null",
+        "not ok or price between 0.5 and 1",
+        "to_date(at) = '2024-01-03' or `on` > date '2024-01-06' - 2",
+    ],
+)
+def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
+    scan = Scan(filtered(awkward, where), ["a.b"])
+    assert (scan.on_driver() is not None, scan.rows, scan.most_rows) == (True, None, 6)
+    # The limit keeps the condition from Parquet's own filter, to which -0.0 is less than 0.
+    assert scanned(scan)["a.b"] == [row[0] for row in awkward.limit(6).where(where).collect()]
+
+
+@pytest.mark.parametrize("where", ["n % 2 = 0", "n > x", "n in (1, null)", "x = 'NaN'", "rand() < 2 * n"])
+def test_other_conditions_are_left_to_spark(awkward, where):
+    assert Scan(filtered(awkward, where), ["n"]).on_driver() is None
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["a between 1 and 2", "b = 'x and y'", "`c and d`"],
+        ["case when a and b then c end", "f(a and b)"],
+        ["a and b or c"],
+        ["a -- b and c\n= 1", "not d"],
+    ],
+)
+def test_a_condition_is_split_only_at_its_outermost_ands(parts):
+    assert conjuncts(" AND ".join(parts)) == conjuncts(f"({' and '.join(parts)})") == parts

@@ -1,19 +1,21 @@
 """What `--merge` may fold together: the same columns, and rows that it has not seen."""
 
 import hashlib
-from contextlib import suppress
-from pathlib import Path
-from urllib.parse import unquote, urlparse
+import re
+from urllib.parse import quote
 
 from pyspark.sql import DataFrame
 
 from simspark.commands.stats.options import StatsOptions
 from simspark.errors import InputError
+from simspark.lake.fingerprints import input_files
+from simspark.lake.locations import Listed, LocalLocation
 from simspark.moments.columns import Kind
 from simspark.moments.table import TableSummary
 from simspark.names import folded
 from simspark.spark.cluster import is_classic
-from simspark.spark.private import analyzed_plan
+from simspark.spark.private import is_bare_read
+from simspark.spark.source import source_of
 
 
 def content_fingerprint(summary: TableSummary) -> str:
@@ -22,20 +24,17 @@ def content_fingerprint(summary: TableSummary) -> str:
 
 
 def file_fingerprints(df: DataFrame, where: str | None) -> list[str]:
-    """One for each file that is read whole from a mounted disk, to catch a day that a glob already took."""
-    if where is not None or not _is_bare_read(df):
-        return []
-    found = []
-    for address in map(urlparse, sorted(df.inputFiles())):
-        with suppress(OSError):
-            if address.scheme == "file":
-                status = Path(unquote(address.path)).stat()
-                found.append("file:" + _digest((address.path, status.st_size, status.st_mtime_ns)))
-    return found
+    """One for each file that is read whole, to catch a day that a glob already took."""
+    source = source_of(df)
+    is_whole = source.is_whole(where) if source else where is None and is_classic(df) and is_bare_read(df)
+    return ["file:" + _digest(_identity(file)) for file in input_files(df)] if is_whole else []
 
 
-def _is_bare_read(df: DataFrame) -> bool:
-    return is_classic(df) and analyzed_plan(df).nodeName() == "LogicalRelation"
+def _identity(file: Listed) -> tuple[str, int, int]:
+    if isinstance(file.location, LocalLocation):  # stored moments have the path as Spark's URIs spell it
+        return re.sub(r'[ "#%<>?[\\\]^`{|}]', lambda sign: quote(sign[0]), file.location.path), *file[1:]
+    # A store tells a listing the milliseconds, and a request for one file only the seconds.
+    return file.location.path.partition(":")[2], file.size, file.modified // 10**9
 
 
 def check_new(earlier: TableSummary, fingerprints: list[str]) -> None:

@@ -4,19 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 
 from simspark.errors import InputError
+from simspark.lake.text.blocks import UNIT_SEPARATOR, UnpairedQuote, delimiter, standard
 from simspark.names import folded
 from simspark.options.reading import TextOptions
 
-# Stands for a separator of several characters, which the parsers cannot take.
-UNIT_SEPARATOR = "\x1f"
 _BY_PREFERENCE = f"\t{UNIT_SEPARATOR};,|"
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
-_LONGEST_CELL = 2**24
+LONGEST_CELL = 2**24
 
 
 @dataclass(frozen=True)
@@ -50,40 +47,6 @@ def find_layout(head: list[str], file: str, options: TextOptions, named: Sequenc
             name = f"{name}_{position}"
         columns.append(name)
     return Layout(separator, columns, row.cells, row.end)
-
-
-def split_row(line: str, following: Iterator[str], separator: str) -> tuple[list[str], int]:
-    """A row's cells and the number of lines it took. Raises csv.Error for quotes that do not pair up."""
-    if '"' not in line:
-        return _split_plainly(line, separator), 1
-    mark = separator if len(separator) == 1 else UNIT_SEPARATOR
-    if '\\"' in line:
-        # Spark's writer and MySQL's put a backslash before a quote, where the standard doubles it.
-        # Only those backslashes escape: the ones in C:\temp are text.
-        escaped = re.sub(r'\\(?!\\*")', r"\\\\", line)
-        for text, escape in ((line, None), (escaped, "\\")):
-            with suppress(csv.Error):
-                marked = [text.replace(separator, mark)]
-                cells = next(csv.reader(marked, delimiter=mark, escapechar=escape, strict=True))
-                return [cell.replace(mark, separator) for cell in cells], 1
-    lines = (text.replace(separator, mark) for text in chain([line], following))
-    if separator == " ":
-        lines = (text.strip(" \n") + "\n" for text in lines)
-    elif separator != "\t":  # a space after a closing quote is harmless
-        lines = (re.sub(f'" +(?={re.escape(mark)}|$)', '"', text) if '" ' in text else text for text in lines)
-    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
-    try:
-        cells = next(reader)
-    except csv.Error:
-        # Files with tabs or `::` seldom quote: there, `"Weird Al" Yankovic` is a cell as it stands.
-        if separator in (",", ";", " ") or reader.line_num > 1:
-            raise
-        return _split_plainly(line, separator), 1
-    return cells if mark == separator else [cell.replace(mark, separator) for cell in cells], reader.line_num
-
-
-def _split_plainly(line: str, separator: str) -> list[str]:
-    return line.split() if separator == " " else line.rstrip("\n").split(separator)
 
 
 def _sniff(lines: list[str], file: str, named: Sequence[str]) -> str:
@@ -133,16 +96,22 @@ class _Row:
 
 
 def _filled_rows(lines: list[str], separator: str, skipped: int) -> Iterator[_Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    at = 0
-    while at < len(lines):
-        try:
-            cells, taken = split_row(lines[at], iter(lines[at + 1 :]), separator)
-        except csv.Error:  # a title with quotes, or a fault that reading the rows will name
-            cells, taken = [lines[at]], 1
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    start = 0
+    while start < len(lines):
+        # A title with quotes is one cell, as is a fault that reading the rows will name.
+        cells, end = [lines[start]], start + 1
+        for stop in range(end, len(lines) + 1):
+            try:
+                text = standard("".join(lines[start:stop]).encode(), separator, is_last=False).decode()
+                cells, end = next(csv.reader([text], delimiter=delimiter(separator))), stop
+            except UnpairedQuote as error:
+                if error.may_close_later:
+                    continue
+            break
         if any(cells := [cell.strip() for cell in cells]):
-            yield _Row(cells, skipped + at, skipped + at + taken)
-        at += taken
+            yield _Row(cells, skipped + start, skipped + end)
+        start = end
 
 
 def _below_titles(rows: list[_Row]) -> list[_Row]:

@@ -81,6 +81,12 @@ def number_traits(cells: Cells) -> Iterator[tuple[str, Cells]]:
         yield f"either {mark}", pc.and_(pc.and_(point, comma), pc.match_substring(cells, mark))
 
 
+def is_respelled(cells: Cells) -> Cells:
+    """Numbers that would not be written back as they are, such as 1.10, +7 or 1,500."""
+    plain = r"(?i)^(-?(0|[1-9]\d*)(\.0|\.\d{0,20}[1-9])?|-?\d(\.\d*[1-9])?e[+-]\d\d+|true|false)$"
+    return pc.invert(pc.match_substring_regex(cells, plain))
+
+
 def is_day_and_month(cells: Cells) -> Cells:
     """Dates that do not sort as text."""
     return pc.match_substring_regex(cells, f"{_DAY_AND_MONTH}|{_SHORT_YEAR}")

@@ -1,0 +1,60 @@
+"""`key=value` folders: the types of their columns, and the folders that `--where` leaves."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from simspark.errors import InputError
+from simspark.lake.listing import DataFile
+from simspark.spark.conditions import conjuncts
+from simspark.spark.tables import to_spark
+
+_ROW = "__simspark_folder"
+# These differ from row to row of a folder.
+_BY_ROW = re.compile(
+    r"(?i)\b(rand\w*|uniform|uuid|shuffle|monotonically\w+|input_file\w+|spark_partition_id)\b"
+)
+
+
+def folder_values(files: Sequence[DataFile]) -> dict[str, pa.Array]:
+    """For each key, each file's text."""
+    keys = dict.fromkeys(key for file in files for key in file.partition)
+    return {key: pa.array([file.partition.get(key) for file in files], pa.string()) for key in keys}
+
+
+def typed(texts: pa.Array) -> pa.Array:
+    """Numbers, dates or times only where each spells back the same: 007 and 1.10 stay text."""
+    distinct = texts.unique().drop_null()
+    for kind in (
+        (pa.int32(), pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us")) if len(distinct) else ()
+    ):
+        with suppress(pa.ArrowInvalid):
+            if list(map(str, distinct.cast(kind).to_pylist())) == distinct.to_pylist():
+                return texts.cast(kind)
+    return texts
+
+
+def pruned(
+    spark: SparkSession, files: list[DataFile], values: dict[str, pa.Array], where: str | None
+) -> tuple[list[DataFile], list[str]]:
+    """The files that may hold rows that pass, and the parts of the condition that all of their rows pass."""
+    decided = []
+    for part in conjuncts(where) if where and values else ():
+        keys = [key for key in values if key.casefold() in part.casefold().replace("``", "`")]
+        if not keys or _BY_ROW.search(part):
+            continue
+        folders = pa.table({key: values[key] for key in keys} | {_ROW: range(len(files))})
+        # Spark refuses a part that also names another column.
+        with suppress(PySparkException):
+            passing = {row[0] for row in to_spark(spark, folders).where(part).select(_ROW).collect()}
+            # A file outside such folders may hold the column itself.
+            outside = {at for at, file in enumerate(files) if not file.partition.keys() >= set(keys)}
+            decided += [] if outside else [part]
+            if not (kept := sorted(passing | outside)):
+                raise InputError(f"The input has no rows: none of its folders passes --where {part!r}.")
+            files, values = [files[at] for at in kept], {key: each.take(kept) for key, each in values.items()}
+    return files, decided

@@ -1,0 +1,63 @@
+"""What a job wants of each column of its input."""
+
+import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from simspark.errors import InputError
+from simspark.names import columns_behind, folded
+from simspark.options.base import Wanted
+
+log = logging.getLogger(__name__)
+
+_NAMED_ROLES = ("inferred", "numbers", "times", "text")  # the later wins
+
+
+@dataclass(frozen=True)
+class Roles:
+    named: Mapping[str, str]  # by folded name
+    ids: Collection[str]
+    where: str
+    others: str  # inferred, carried or unused
+
+    @classmethod
+    def among(cls, present: Collection[str], wanted: Wanted, where: str | None) -> "Roles":
+        def columns(names: Sequence[str]) -> list[str]:
+            return [folded(column) for name in names for column in columns_behind(name, present)]
+
+        named = {column: role for role in _NAMED_ROLES for column in columns(getattr(wanted, role))}
+        others = "carried" if wanted.keep_spelling else "inferred" if wanted.infer_others else "unused"
+        return cls(named, columns(wanted.ids), (where or "").casefold(), others)
+
+    def of(self, column: str) -> str:
+        name = folded(column)
+        in_where = self.where and re.search(rf"(?<!\w){re.escape(name.replace('`', '``'))}(?!\w)", self.where)
+        return self.named.get(name) or ("inferred" if in_where else self.others)
+
+    def needs(self, column: str) -> bool:
+        return self.of(column) in _NAMED_ROLES
+
+    def check_columns(self, files: Sequence[tuple[Collection[str], Sequence[str]]]) -> None:
+        """Given each set of columns with the files that have just those, name the files that lack one."""
+        own = [(set(map(folded, columns)), paths) for columns, paths in files]
+        for columns, paths in own[1:]:
+            if not any(columns & other for other, others in own if others is not paths):
+                raise InputError(
+                    f"{paths[0]} and {own[0][1][0]} have no column in common. "
+                    "Name only the files of one table, with a glob."
+                )
+        absent_from: dict[str, list[str]] = {}
+        for name in {folded(name): name for columns, _ in files[::-1] for name in columns}.values():
+            lacking = sorted(path for columns, paths in own if folded(name) not in columns for path in paths)
+            if lacking and self.needs(name):
+                absent_from.setdefault(some_of(lacking), []).append(repr(name))
+        for named_files, names in absent_from.items():
+            log.warning(
+                "There is no column %s in %s, so it is missing in those rows.", some_of(names), named_files
+            )
+
+
+def some_of(names: Sequence[object], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

@@ -1,0 +1,134 @@
+"""Parquet, ORC and JSON files as one table: one schema for all of them, and Spark's reader under it."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from simspark.errors import InputError
+from simspark.lake.listing import DataFile, load
+from simspark.lake.roles import Roles
+from simspark.lake.schemas import matched, widened, writable
+from simspark.names import folded
+from simspark.spark.columns import column
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Alike:
+    """Files that store the same columns in the same types."""
+
+    fields: list[T.StructField]
+    files: list[DataFile]
+    options: Mapping[str, Any] = field(default_factory=dict)  # of Spark's reader
+
+
+def without_null_columns(
+    groups: list[Alike], null_columns: Callable[[list[DataFile], Collection[str]], list[set[str]]]
+) -> list[Alike]:
+    """Where files disagree on a type, one that has only nulls there has no say."""
+    kinds: dict[str, set[str]] = {}
+    for own in (own for group in groups for own in group.fields):
+        kind = re.sub(r"\b(tiny|small|big)int|_ntz", "", own.dataType.simpleString()) or "int"
+        kinds.setdefault(folded(own.name), set()).update({kind} - {"void"})
+    if not (disputed := {name for name, each in kinds.items() if len(each) > 1}):
+        return groups
+    split = []
+    for group in groups:
+        by_nulls: dict[frozenset[str], list[DataFile]] = {}
+        for file, nulls in zip(group.files, null_columns(group.files, disputed), strict=True):
+            by_nulls.setdefault(frozenset(nulls), []).append(file)
+        for names, files in by_nulls.items():
+            fields = [
+                T.StructField(own.name, T.NullType()) if own.name in names else own for own in group.fields
+            ]
+            split.append(Alike(fields, files, group.options))
+    return split
+
+
+def unified(groups: list[Alike], of_folders: T.StructType, roles: Roles) -> T.StructType:
+    """A column that cannot have one type is an error if the job needs it, and otherwise left out."""
+    fields: dict[str, T.StructField] = {}
+    seen: dict[str, list[tuple[T.DataType, str]]] = {}
+    faults: dict[str, str] = {}
+    for group in groups:
+        path, counts = group.files[0].path, Counter(folded(own.name) for own in group.fields)
+        for own in group.fields:
+            known = fields.setdefault(name := folded(own.name), T.StructField(own.name, T.NullType()))
+            if counts[name] > 1:
+                faults[name] = f"occurs twice in {path}"
+            try:
+                known.dataType = widened(known.dataType, own.dataType)
+            except TypeError:
+                faults.setdefault(name, _clash(own.dataType, path, seen.get(name, [])))
+            seen.setdefault(name, []).append((own.dataType, path))
+    for name, fault in faults.items():
+        sentence = f"Column {fields[name].name!r} {fault}"
+        if roles.needs(name):
+            raise InputError(
+                f"{sentence}. Give it one name and one type in all files, or name other columns."
+            )
+        log.warning("%s, so it is left out.", sentence)
+        del fields[name]
+    for own in of_folders:
+        if fields.setdefault(folded(own.name), own).dataType == T.NullType():
+            fields[folded(own.name)] = own
+    return writable(T.StructType(list(fields.values())))  # type: ignore[return-value]
+
+
+def _clash(kind: T.DataType, path: str, earlier: list[tuple[T.DataType, str]]) -> str:
+    for other, other_path in reversed(earlier):
+        try:
+            widened(kind, other)
+        except TypeError:
+            return f"is {other.simpleString()} in {other_path} but {kind.simpleString()} in {path}"
+    return f"is {kind.simpleString()} in {path}, and Spark has no type that holds it with the rest"
+
+
+def spark_table(spark: SparkSession, format: str, groups: list[Alike], schema: T.StructType) -> DataFrame:
+    """Files of one schema, in folders of one pattern, are one plain read of Spark's."""
+    wanted, parts = {folded(name) for name in schema.names}, []
+    for group in groups:
+        by_folders: dict[Any, list[DataFile]] = {}
+        for file in group.files:
+            by_folders.setdefault(_folder_pattern(file), []).append(file)
+        for (base, keys, fixed), files in by_folders.items():
+            of_folders = {folded(key) for key in files[0].partition}
+            stored = [
+                own
+                for own in group.fields
+                if folded(own.name) in wanted - of_folders and own.dataType != T.NullType()
+            ]
+            own = T.StructType([*stored, *(T.StructField(key, T.StringType()) for key in keys)])
+            df = load(spark, files, own, format=format, basePath=base, **group.options)
+            if own != schema or df.columns != schema.names:
+                literals = dict(fixed)
+                own = T.StructType([*own, *(T.StructField(key, T.StringType()) for key in literals)])
+                df = df.select(matched(_finder(literals), own, schema, files[0].path))
+            parts.append(df)
+    return reduce(lambda one, other: one.union(other), parts)
+
+
+def _finder(literals: Mapping[str, str | None]) -> Callable[[str], Column]:
+    return lambda name: F.lit(literals[name]) if name in literals else column(name)
+
+
+def _folder_pattern(file: DataFile) -> tuple[str | None, tuple[str, ...], tuple[tuple[str, str | None], ...]]:
+    """Spark makes columns of the last run of `key=value` folders: the folder above those, their keys, and
+    the values of the other keys."""
+    run = (
+        re.match(r"(.*?)((?:/[^/=]+=[^/]+)+)(?:/[^/=]+)*/[^/]+$", file.location.address)
+        if file.partition
+        else None
+    )
+    keys = tuple(key for key in file.partition if run and f"/{key}=" in run[2])
+    fixed = tuple((key, value) for key, value in file.partition.items() if key not in keys)
+    return (run[1] if run and keys else None), keys, fixed

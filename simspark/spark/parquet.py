@@ -1,0 +1,138 @@
+"""Parquet files as Python reads them: their footers, and their row groups in the table's own types."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from simspark.cells import Cells
+from simspark.errors import InputError
+from simspark.names import folded
+from simspark.spark.conditions import Condition
+
+SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+# Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.
+_OF_THE_STORE = re.compile("^Cannot use|AWS Error|google::cloud|Azure")
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    path: str
+    number: int
+    rows: int
+    size: int
+    partition: Mapping[str, str | None]  # by folded name
+
+
+@dataclass(frozen=True)
+class Footer:
+    schema: pa.Schema  # INT96 times show as seconds, which Parquet has no other way to hold
+    sizes: list[tuple[int, int]]  # each row group's rows and bytes
+    old_calendar: bool  # only Spark can mend such a file's early dates
+
+    @classmethod
+    def of(cls, source: Any, path: str) -> "Footer":
+        with damage_named(path), pq.ParquetFile(source, coerce_int96_timestamp_unit="s") as file:
+            footer, schema = file.metadata, file.schema_arrow
+        if pa.binary() in schema.types:
+            enums = {each.path for each in footer.schema if each.converted_type == "ENUM"}
+            schema = pa.schema(each.with_type(pa.string()) if each.name in enums else each for each in schema)
+        notes = footer.metadata or {}
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        return cls(
+            schema.with_metadata({SPARK_SCHEMA: notes.get(SPARK_SCHEMA, b"{}")}),
+            [(group.num_rows, group.total_byte_size) for group in groups],
+            any(key.startswith(b"org.apache.spark.legacy") for key in notes)
+            or notes.get(b"org.apache.spark.version", b"").startswith(b"2."),
+        )
+
+    def row_groups(self, path: str, partition: Mapping[str, str | None]) -> list[RowGroup]:
+        return [RowGroup(path, number, *size, partition) for number, size in enumerate(self.sizes) if size[0]]
+
+
+@contextmanager
+def damage_named(path: str, format: str = "Parquet") -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        if (
+            getattr(error, "errno", None)
+            or isinstance(error, MemoryError)
+            or _OF_THE_STORE.search(str(error))
+        ):
+            raise
+        reason = str(error).partition("\n")[0].rstrip(". ")
+        raise InputError(f"{path} is not a whole {format} file: {reason}. Remove or rewrite it.") from None
+
+
+def read_row_groups(
+    groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int, condition: Condition | None
+) -> Iterator[pa.Table]:
+    """Leaves out the row groups whose extremes fail the condition."""
+    for group in groups:
+        with damage_named(group.path), pq.ParquetFile(group.path, coerce_int96_timestamp_unit="us") as file:
+            footer = file.metadata
+            if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
+                raise RuntimeError(f"{group.path} changed during the job.")
+            spelled = {folded(name): name for name in file.schema_arrow.names}
+            inside = spelled.keys() - group.partition.keys()
+            own = {name: spelled[folded(name)] for name in types.names if folded(name) in inside}
+            if condition and not condition.may_pass(_extremes(file, group, own, types, condition)):
+                continue
+            for batch in file.iter_batches(batch_rows, [group.number], [*own.values()], use_threads=False):
+                columns = [
+                    _conformed(batch[own[field.name]], field, group.path)
+                    if field.name in own
+                    else pa.repeat(
+                        pa.scalar(group.partition.get(folded(field.name))).cast(field.type), len(batch)
+                    )
+                    for field in types
+                ]
+                yield pa.table(columns, schema=types)
+
+
+def _extremes(
+    file: pq.ParquetFile, group: RowGroup, own: Mapping[str, str], types: pa.Schema, condition: Condition
+) -> pa.Table:
+    footer, found = file.metadata.row_group(group.number), {}
+    chunks = {chunk.path_in_schema: chunk for chunk in map(footer.column, range(footer.num_columns))}
+    for field in (types.field(name) for name in condition.columns if own.get(name) in chunks):
+        known = chunks[own[field.name]].statistics
+        # Extremes leave out NaN, and writers disagree on the order of text.
+        if (
+            known
+            and known.has_min_max
+            and (pa.types.is_integer(field.type) or pa.types.is_temporal(field.type))
+        ):
+            with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
+                stored = file.schema_arrow.field(own[field.name]).type
+                found[field.name] = _conformed(pa.array([known.min, known.max], stored), field, group.path)
+    return pa.table(found)
+
+
+def _conformed(cells: Cells, field: pa.Field, path: str) -> Cells:
+    if cells.type == field.type:
+        return cells
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), field.type)
+    if cells.type == pa.uuid() and field.type == pa.string():
+        coded = cells.storage.dictionary_encode()
+        return pa.array(str(uuid.UUID(bytes=each)) for each in coded.dictionary.to_pylist()).take(
+            coded.indices
+        )
+    if pa.types.is_decimal(cells.type) and field.type == pa.float64():
+        # Arrow's own cast may miss the nearest float.
+        cells = cells.cast(pa.string() if cells.type.scale else pa.int64(), safe=True)
+    try:
+        return cells.cast(options=pc.CastOptions(field.type, allow_time_truncate=True))
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"Column {field.name!r} of {path} cannot be read as {field.type}, the type that its table has, "
+            f"without loss: {error}. Give it one type in all files."
+        ) from None
