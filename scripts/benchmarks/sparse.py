@@ -1,4 +1,4 @@
-"""Ratings: the kernels and the whole job, beside the sparse libraries and Spark's own tools."""
+"""Ratings: the kernels and the whole job, beside the sparse libraries and Spark's self_rows tools."""
 
 import shutil
 from collections.abc import Callable
@@ -19,13 +19,15 @@ from pyspark.sql import functions as F
 from benchmarks.harness import CORES, OURS, Bench, case
 from benchmarks.workloads import rating_log
 from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.engine.plan import Budget, plan_broadcast
+from simspark.engine.planner import choose_plan
+from simspark.engine.workload import Cluster, Size, Workload
 from simspark.kernels.best import Found, finish, merge_found
-from simspark.kernels.layout import count_values
+from simspark.kernels.csr import count_values
 from simspark.kernels.pairs import Sparse
 from simspark.scoring.long import LongScorer, distinct_halves
 from simspark.scoring.ratings import Ratings, compact
 from simspark.scoring.tile import Tile
+from simspark.spark.packed import Held
 
 K = 50
 LONG = {"id": "item", "over": "user", "value": "rating", "k": K}
@@ -49,12 +51,11 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
     ratings = Ratings(rows, np.arange(users), population=np.full(items, users))
     scorer = LongScorer.of(options, distinct_halves(rows.values) if options.skips_missing else None)
     work = float(np.square(count_values(rows.columns, users)).sum())
-    mirrored = plan_broadcast(
-        Budget(1 << 40, threads, 1 << 40, None), items, 0, work, 0, K, can_mirror=True
-    ).mirrored
-    own = np.arange(items, dtype=np.int32)
-    tile = Tile(ratings, ratings, own, np.empty(0), K, -np.inf, np.full(items, -np.inf), mirrored)
-    prepared = scorer.prepare(tile)
+    size, cluster = Size(items, 0, 0), Cluster(1 << 40, threads, 1 << 40, None, Held.of_tasks)
+    mirrored = choose_plan(Workload(size, size, K, work, 1.2e-9, symmetric=True), cluster).mirrored
+    self_rows = np.arange(items, dtype=np.int32)
+    tile = Tile(ratings, ratings, self_rows, np.empty(0), K, -np.inf, np.full(items, -np.inf), mirrored)
+    laid_out = scorer.lay_out(tile)
     lists = [tile.new_best() for _ in range(threads if mirrored else 1)]
     turns = np.arange(items)
     shares = (
@@ -63,8 +64,8 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
         else np.array_split(turns, 16 * threads)
     )
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(prepared.fill, cycle(lists), shares))
-    return merged([finish(best, prepared.list_of_query) for best in lists], K)
+        list(pool.map(laid_out.fill, cycle(lists), shares))
+    return merged([finish(best, laid_out.list_of_query) for best in lists], K)
 
 
 def merged(parts: list[Found], k: int) -> Found:
@@ -97,7 +98,7 @@ def _sparse_dot_topn(matrix: sp.csr_matrix) -> sp.spmatrix:
     return sp_matmul_topn(unit, unit.T.tocsr(), K + 1, n_threads=CORES)
 
 
-# Each lists an item as its own neighbour, so each is asked for one more.
+# Each lists an item as its self_rows neighbour, so each is asked for one more.
 PEERS: dict[str, Callable[[sp.csr_matrix], sp.spmatrix]] = {
     "similaripy": _similaripy,
     "implicit": _implicit,

@@ -1,28 +1,39 @@
 """Long input, gathered by user: the first shuffle, shared by neighbors, recommend and evaluate.
 
-Rows cross into Python once and become `Events`. A small input is then held on the driver. A large one is
+Rows cross into Python and become `Events`. A small input is then held on the driver. A large one is
 shuffled into buckets of users, and only notes of a fixed size come back.
 """
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from simspark.cells import to_numbers, to_seconds
-from simspark.engine.keyed import Keyed, check_key_type, is_present, leave_out, refuse_empty
-from simspark.engine.plan import BUCKETS, Budget
-from simspark.kernels.layout import met_entries
+from simspark.engine.keyed import (
+    KeyColumns,
+    check_key_type,
+    is_present,
+    leave_out,
+    present_keys,
+    refuse_empty,
+)
+from simspark.engine.matrix import read_pieces
+from simspark.engine.workload import BUCKETS, Cluster
+from simspark.kernels.csr import row_steps
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
-from simspark.scoring.events import EventRules, Events, Merged, merge_events
-from simspark.spark.packed import NOTE, Packed, Parcel, Parts, gather_scan
-from simspark.spark.scan import Scan, Tables
+from simspark.scoring.events import EventRules, Events, UserBucket, merge_events
+from simspark.scoring.ratings import HALVES
+from simspark.spark.packed import NOTE, Held, Parcel, Parts
+from simspark.spark.scan import Scan
 
 log = logging.getLogger(__name__)
 
@@ -45,18 +56,17 @@ class Census:
     is_compact: bool = True
 
     @classmethod
-    def of(cls, merged: Merged) -> "Census":
+    def of(cls, merged: UserBucket) -> "Census":
         items, ratings = merged.block.items, merged.block.rows
-        codes, names = keys.groups(merged.users)
         bucket = keys.buckets(items, BUCKETS)
         return cls(
             merged.counts,
-            Counter(dict(zip(names, np.bincount(codes).tolist(), strict=True))),
+            keys.group_sizes(merged.users),
             np.bincount(bucket, ratings.counts, BUCKETS),
-            np.bincount(bucket, met_entries(ratings.matrix, ratings.user_items), BUCKETS),
+            np.bincount(bucket, row_steps(ratings.matrix, ratings.user_items), BUCKETS),
             np.sort(keys.key_hashes(items))[:_SKETCH],
             np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
-            ratings.matrix.values.dtype == np.int8,
+            ratings.matrix.values.dtype == HALVES,
         )
 
     def __add__(self, other: "Census") -> "Census":
@@ -80,91 +90,86 @@ class Census:
 
 @dataclass(frozen=True)
 class Histories:
-    """One `Merged` in each bucket of users. `release` frees them."""
+    """Parcels of `UserBucket`, each under its number."""
 
     parts: Parts
-    buckets: int
     census: Census
     counts: Counter[str]
 
-    def changed(self, change: Callable[[Merged], tuple[Merged, Any]]) -> tuple["Histories", list[Any]]:
+    def changed(
+        self, change: Callable[[UserBucket], tuple[UserBucket, Any]], cluster: Cluster
+    ) -> tuple["Histories", list[Any]]:
         """New histories, and the small thing that the change set aside in each bucket."""
 
         def step(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
             for parcel in parcels:
                 merged, aside = change(parcel.value)
-                yield Parcel(merged, parcel.key)
-                yield Parcel((Census.of(merged), aside), NOTE)
+                yield from (Parcel(merged, parcel.key), Parcel((Census.of(merged), aside), NOTE))
 
-        parts = self.parts.map(step)
-        censuses, asides = zip(*parts.notes(), strict=True)
-        return Histories(parts, self.buckets, sum(censuses, Census()), self.counts), list(asides)
-
-    def release(self) -> None:
-        self.parts.release()
+        parts, notes = self.parts.map(step).compute(cluster.cleanup)
+        censuses, asides = zip(*notes, strict=True)
+        return Histories(parts, sum(censuses, Census()), self.counts), list(asides)
 
 
 @dataclass(frozen=True)
 class EventColumns:
+    items: KeyColumns
     over: str
-    value: str | None
-    time: str | None
+    value: str | None = None
+    time: str | None = None
+
+    def scan(self, df: DataFrame) -> Scan:
+        check_key_type(df, self.over)
+        return Scan(df, [*self.items.names.values(), self.over, *filter(None, (self.value, self.time))])
 
 
-def read_histories(
-    keyed: Keyed,
-    columns: EventColumns,
-    rules: EventRules,
-    budget: Budget,
-    may_hold: bool = True,
-    table: str = "the input",
-) -> Histories:
-    check_key_type(keyed.df, columns.over)
-    names = [*keyed.keys.names.values(), columns.over, *filter(None, (columns.value, columns.time))]
-    scan, key_columns = Scan(keyed.df, names), keyed.keys
-
-    def pack(tables: Tables) -> Iterator[Parcel]:
-        for rows in tables:
-            yield from _events(key_columns.of(rows), rows, columns, rules)
-
+def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster: Cluster) -> Histories:
     def fits(rows: int, size: float) -> bool:
-        return may_hold and budget.allows_broadcast(size, rows * _HELD_BYTES)
+        return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
-    is_narrow = all(isinstance(keyed.df.schema[name].dataType, T.NumericType) for name in names)
-    rows = scan.rows if is_narrow and not columns.time else None
-    is_small = rows is not None and fits(rows, rows * _SENT_BYTES)
-    scanned: Parts = gather_scan(scan, pack) if is_small else Packed.scanned(scan, pack)
-    events = scanned
-    try:
-        counts: Counter[str] = Counter()
-        newest: dict[object, float] = {}
-        for batch_counts, batch_newest in events.notes():
-            counts.update(batch_counts)
-            newest.update({name: max(time, newest.get(name, time)) for name, time in batch_newest.items()})
-        usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
-        refuse_empty(counts, usable, table)
-        if fits(usable, size):
-            events = scanned.gather()
-        buckets = (
-            budget.in_waves((usable * _MERGING_BYTES + 2 * size) / budget.usable)
-            if isinstance(events, Packed)
-            else 1
-        )
-        parts = _by_user(events, buckets, rules, newest)
-        census = sum(parts.notes(), Census())
-    finally:
-        events.release()
-        scanned.release()
-    return Histories(parts, buckets, census, counts + census.counts)
+    rows = None if columns.time else scan.rows
+    is_small = rows is not None and fits(rows, rows * _SENT_BYTES) and _holds_only_numbers(scan)
+    events, notes = read_pieces(scan, partial(_events, columns, rules), cluster, is_small)
+    counts: Counter[str] = Counter()
+    newest: dict[object, float] = {}
+    for batch_counts, batch_newest in notes:
+        counts.update(batch_counts)
+        newest.update({name: max(time, newest.get(name, time)) for name, time in batch_newest.items()})
+    usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
+    refuse_empty(counts, usable, "the input")
+    events = events.gather() if fits(usable, size) else events
+    buckets = 1 if isinstance(events, Held) else cluster.tasks_for(size, usable * _MERGING_BYTES + 2 * size)
+
+    def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        return (Parcel(part, bucket) for parcel in parcels for bucket, part in parcel.value.by_user(buckets))
+
+    def merge(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        batches, (bucket, *_), _ = zip(*parcels, strict=True)
+        merged = merge_events(batches, rules, newest, bucket)
+        del batches
+        yield from (Parcel(merged, bucket), Parcel(Census.of(merged), NOTE))
+
+    parts, notes = (
+        (events if buckets == 1 else events.map(split)).shuffle(buckets, merge).compute(cluster.cleanup)
+    )
+    census = sum(notes, Census())
+    counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
+    return Histories(parts, census, +counts)
 
 
-def _events(items: pa.Table, rows: pa.Table, columns: EventColumns, rules: EventRules) -> Iterator[Parcel]:
-    users = keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, rows[columns.over])
+def _holds_only_numbers(scan: Scan) -> bool:
+    return all(isinstance(scan.df.schema[name].dataType, T.NumericType) for name in scan.columns)
+
+
+def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterator[Parcel]:
+    items = columns.items.of(rows)
+    users = (
+        keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
+    )
     values = to_numbers(rows[columns.value], columns.value) if columns.value else None
     times = to_seconds(rows[columns.time], columns.time) if columns.time else None
-    conditions = {"id": is_present(items[keys.ID]), "over": is_present(users[keys.ID])}
-    if keys.GROUP in items.column_names:
-        conditions["group"] = is_present(items[keys.GROUP])
+    present = present_keys(items)
+    conditions = {keys.ID: present.pop(keys.ID), "over": is_present(users[keys.ID]), **present}
     conditions |= {
         name: ~np.isnan(cells) for name, cells in (("value", values), ("time", times)) if cells is not None
     }
@@ -179,21 +184,6 @@ def _events(items: pa.Table, rows: pa.Table, columns: EventColumns, rules: Event
         newest = events.newest() if rules.half_life else {}
         yield Parcel(events)
     yield Parcel((counts, newest), NOTE)
-
-
-def _by_user(events: Parts, buckets: int, rules: EventRules, newest: dict[object, float]) -> Parts:
-    def split(parcels: Iterator[Parcel]) -> Iterable[Parcel]:
-        return (Parcel(part, bucket) for parcel in parcels for bucket, part in parcel.value.by_user(buckets))
-
-    def merge(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        if own := list(parcels):
-            bucket = own[0].key
-            merged = merge_events([parcel.value for parcel in own], rules, newest, bucket)
-            del own
-            yield Parcel(merged, bucket)
-            yield Parcel(Census.of(merged), NOTE)
-
-    return (events if buckets == 1 else events.map(split)).regroup(buckets).map(merge)
 
 
 def advise_on_heavy_users(census: Census, options: EventOptions) -> None:

@@ -11,10 +11,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError
 from simspark.names import folded
-from simspark.scoring.keys import GROUP, ID, IS_CANDIDATE, IS_QUERY
+from simspark.options.search import SearchOptions
+from simspark.scoring.keys import GROUP, ID, IS_CANDIDATE, IS_QUERY, normalized
 from simspark.spark.columns import column, quoted, resolve
 
 _OURS = "__simspark_"
@@ -27,7 +27,7 @@ class KeyColumns:
     names: Mapping[str, str]
 
     def of(self, table: pa.Table) -> pa.Table:
-        return pa.table({role: table[name] for role, name in self.names.items()})
+        return pa.table({role: normalized(table[name]) for role, name in self.names.items()})
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Keyed:
 
 
 def keyed_input(
-    df: DataFrame, options: NeighborsOptions, others: Sequence[str], table: str = "the input"
+    df: DataFrame, options: SearchOptions, others: Sequence[str], table: str = "the input"
 ) -> tuple[Keyed, dict[str, str]]:
     """The table ready to scan, and its own spellings of the other columns that are needed."""
     present = {folded(name) for name in df.columns}
@@ -83,7 +83,7 @@ def keyed_input(
     return keyed, names
 
 
-def with_roles(keyed: Keyed, options: NeighborsOptions, roles: Sequence[str]) -> Keyed:
+def with_roles(keyed: Keyed, options: SearchOptions, roles: Sequence[str]) -> Keyed:
     for role in roles:
         if options.pairs is not None:
             name = pair_columns(options.pairs)[role == IS_CANDIDATE]
@@ -127,6 +127,10 @@ def check_key_type(df: DataFrame, name: str) -> None:
 
 def is_present(cells: pa.ChunkedArray) -> np.ndarray:
     return ~pc.is_null(cells, nan_is_null=True).to_numpy()
+
+
+def present_keys(items: pa.Table) -> dict[str, np.ndarray]:
+    return {role: is_present(items[role]) for role in (ID, GROUP) if role in items.column_names}
 
 
 def leave_out(rows: int, conditions: Mapping[str, np.ndarray]) -> tuple[np.ndarray | None, Counter[str]]:

@@ -1,152 +1,100 @@
-"""Long input, from buckets of users to weighted blocks of items: the second shuffle."""
+"""Long input, from buckets of users to weighted blocks of items."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.engine.histories import (
-    Census,
-    EventColumns,
-    Histories,
-    advise_on_heavy_users,
-    read_histories,
-)
+from simspark.engine.histories import Census, EventColumns, Histories, advise_on_heavy_users, read_histories
 from simspark.engine.keyed import Keyed, keyed_input, with_roles
-from simspark.engine.plan import BUCKETS, LIST_ENTRY_BYTES, Budget, plan_broadcast, plan_tiles
-from simspark.engine.tiles import Blocks
-from simspark.kernels import layout
+from simspark.engine.matrix import Planned, Source
+from simspark.engine.searching import CONSTANT, NO_SHARED_USER, TOO_FEW_USERS, Prepared, workload_of
+from simspark.engine.workload import Cluster, Size
+from simspark.kernels import csr
 from simspark.kernels.tables import MOST_LEVELS
 from simspark.measures.catalog import Sums
 from simspark.options.base import named
+from simspark.options.search import SearchOptions
 from simspark.scoring import keys
 from simspark.scoring.events import EventRules
 from simspark.scoring.long import LongScorer, distinct_halves
-from simspark.scoring.ratings import join_users
+from simspark.scoring.ratings import expand
 from simspark.scoring.tile import Block
 from simspark.scoring.weighting import Corpus, weigh_by_item, weigh_by_user
-from simspark.spark.packed import NOTE, Held, Parcel
-
-# Why an item can have no list, as counted in the manifest.
-TOO_FEW_USERS, NO_SHARED_USER, CONSTANT = (
-    "unlisted_too_few_users",
-    "unlisted_no_shared_user",
-    "unlisted_constant",
-)
+from simspark.spark.packed import Parcel
 
 _USER_BYTES = 64
 
 
 def read_long(
-    df: DataFrame, options: NeighborsOptions, budget: Budget, keeps_times: bool = False
+    df: DataFrame, options: SearchOptions, cluster: Cluster, keeps_times: bool = False
 ) -> tuple[Keyed, Histories]:
     keyed, names = keyed_input(df, options, named(options.over, options.value, options.time))
     keyed = with_roles(keyed, options, (keys.IS_QUERY, keys.IS_CANDIDATE))
     value, time = (name and names[name] for name in (options.value, options.time))
-    reading = keyed, EventColumns(names[str(options.over)], value, time), EventRules.of(options, keeps_times)
-    histories = read_histories(*reading, budget)
-    # How many items and users the rows hold shows only once they are read.
-    if isinstance(histories.parts, Held) and _held_bytes(histories.census, options) > 0.8 * budget.usable:
-        histories.release()
-        histories = read_histories(*reading, budget, may_hold=False)
+    columns = EventColumns(keyed.keys, names[str(options.over)], value, time)
+    histories = read_histories(columns.scan(keyed.df), columns, EventRules.of(options, keeps_times), cluster)
     advise_on_heavy_users(histories.census, options)
     return keyed, histories
 
 
-def long_blocks(
-    histories: Histories, options: NeighborsOptions, budget: Budget, cleanup: ExitStack
-) -> Blocks:
-    census, options = histories.census, options.without_tables()
-    assigned = None
-    if isinstance(histories.parts, Held):
-        items = histories.parts.values()[0].block.items
-        can_mirror = not {keys.IS_QUERY, keys.IS_CANDIDATE} & set(items.column_names)
-        work = float(census.work.sum())
-        held = _held_bytes(census, options)
-        plan = plan_broadcast(budget, items.num_rows, held, work, LIST_ENTRY_BYTES, options.k, can_mirror)
-    else:
-        per_rating, per_item = _unit_bytes(census, options)
-        per_item += min(options.k, census.items) * LIST_ENTRY_BYTES
-        occupied = census.ratings > 0
-        memory = census.ratings * per_rating + occupied * census.items / occupied.sum() * per_item
-        plan, assigned = plan_tiles(
-            budget, census.items, census.work, memory, census.users.total() * _USER_BYTES
-        )
+def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster) -> Prepared:
+    census, users = histories.census, histories.census.users
+    size, step_seconds = _size(census, options)
+    workload = workload_of(options, size, size, float(census.work.sum()), step_seconds)
+    options = options.without_tables()
+    scorer = LongScorer.of(options, None)
 
-    def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for merged, bucket, _ in parcels:
-            block = replace(merged.block, rows=weigh_by_user(merged.block.rows, options))
-            if assigned is None:
-                yield Parcel(block)
-                continue
-            for number, rows in keys.split(assigned[keys.buckets(block.items, BUCKETS)]):
-                yield Parcel(block.take(rows), number, bucket)
+    def by_user(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        for bucket, number, _ in parcels:
+            yield Parcel(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), order=number)
 
-    def join(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        if own := list(parcels):
-            block, number = (
-                own[0].value if len(own) == 1 else join_users([each.value for each in own]),
-                own[0].key,
-            )
-            del own
-            yield Parcel(_with_excuses(block, options), number)
-            yield Parcel(
-                (len(block), distinct_halves(block.rows.matrix.values), Corpus.of(block, options)), NOTE
-            )
+    def by_item(block: Block, corpus: Corpus) -> Block:
+        return replace(block, rows=weigh_by_item(block, options, users, corpus))
 
-    joined = histories.parts.map(split).regroup(plan.blocks).map(join)
-    cleanup.callback(joined.release)
-    sizes, halves, corpora = zip(*joined.notes(), strict=True)
-    corpus, users = Corpus(), census.users
-    for each in corpora:
-        corpus.absorb(each)
+    def assemble(pieces: list[Block]) -> tuple[Block, Any]:
+        block = _with_unlisted_reasons(scorer.join(pieces), options)
+        corpus = Corpus.of(block) if options.weighs_by_corpus else Corpus()
+        note = len(block), distinct_halves(block.rows.matrix.values), corpus
+        return block if options.weighs_by_corpus else by_item(block, corpus), note
 
-    def weigh(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for block, number, _ in parcels:
-            yield Parcel(replace(block, rows=weigh_by_item(block, options, users, corpus)), number)
-
-    weighted = joined.map(weigh)
-    scorer = LongScorer.of(options, None if None in halves else frozenset().union(*halves))
-    counts = histories.counts + Counter(
-        items=sum(sizes), users=users.total(), ratings=int(census.ratings.sum())
-    )
-    return Blocks(weighted, weighted, scorer, replace(plan, items=sum(sizes)), counts)
+    source = Source(histories.parts.map(by_user), assemble)
+    planned = Planned.of(source, source, replace(workload, task_bytes=users.total() * _USER_BYTES), cluster)
+    sizes, halves, corpora = zip(*planned.queries.notes, strict=True)
+    if options.weighs_by_corpus:  # which is known only now
+        corpus = sum(corpora, Corpus())
+        weighted = planned.queries.changed(lambda block: by_item(block, corpus), cluster)
+        planned = Planned(planned.plan, weighted, weighted)
+    levels = None if None in halves else frozenset().union(*halves)
+    return Prepared(planned, LongScorer.of(options, levels), histories.counts + Counter(items=sum(sizes)))
 
 
-def _unit_bytes(census: Census, options: NeighborsOptions) -> tuple[int, int]:
-    """What a rating and an item take up in a task, as a query and as a candidate together."""
-    measure = options.chosen
+def _size(census: Census, options: SearchOptions) -> tuple[Size, float]:
+    """The size as queries or as candidates, and the seconds for one step of the kernel."""
+    measure, ratings = options.chosen, float(census.ratings.sum())
     tabled = options.skips_missing and measure.sums != Sums.PRODUCTS
     plain = not (options.skips_missing or measure.is_correlation or measure.shared_among_items)
-    as_they_are = census.is_compact and options.weighting == "none" and (plain or tabled)
-    return (40 if as_they_are else 72) + 16 * tabled, 300 + 4 * MOST_LEVELS**2 * tabled
+    stays_compact = census.is_compact and options.weighting == "none" and (plain or tabled)
+    sent = ratings * (5 if stays_compact else 12) + census.items * 32 + census.users.total() * 8
+    held = ratings * ((20 if stays_compact else 36) + 8 * tabled)
+    held += census.items * (150 + 2 * MOST_LEVELS**2 * tabled)
+    loads = census.work / census.work.sum() + census.ratings / ratings
+    return Size(census.items, sent, held, loads), 1.2e-9 * (1 if stays_compact else 2) * (4 if tabled else 1)
 
 
-def _held_bytes(census: Census, options: NeighborsOptions) -> float:
-    per_rating, per_item = _unit_bytes(census, options)
-    return (
-        float(census.ratings.sum()) * per_rating
-        + census.items * per_item
-        + census.users.total() * _USER_BYTES
-    )
-
-
-def _with_excuses(block: Block, options: NeighborsOptions) -> Block:
-    ratings, values = block.rows, block.rows.matrix.values
+def _with_unlisted_reasons(block: Block, options: SearchOptions) -> Block:
+    ratings, measure = block.rows, options.chosen
     constant = np.zeros(len(block), bool)
-    if (
-        options.skips_missing and options.chosen.sums != Sums.PRODUCTS
-    ) or options.chosen.centered_by == "item":
-        firsts = ratings.matrix.starts[:-1]
+    if (options.skips_missing and measure.sums != Sums.PRODUCTS) or measure.centered_by == "item":
+        values, firsts = expand(ratings.matrix.values), ratings.matrix.starts[:-1]
         constant = np.minimum.reduceat(values, firsts) == np.maximum.reduceat(values, firsts)
-    alone = ~layout.has_company(ratings.matrix, ratings.user_items)
+    alone = csr.row_steps(ratings.matrix, ratings.user_items) == ratings.counts
     codes = np.select([ratings.counts < options.min_support, alone, constant], [0, 1, 2], -1).astype(np.int8)
-    excuses = pa.DictionaryArray.from_arrays(
+    reasons = pa.DictionaryArray.from_arrays(
         pa.array(codes, mask=codes < 0), [TOO_FEW_USERS, NO_SHARED_USER, CONSTANT]
     )
-    return replace(block, items=block.items.append_column(keys.EXCUSE, excuses))
+    return replace(block, items=block.items.append_column(keys.UNLISTED, reasons))

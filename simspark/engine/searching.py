@@ -1,73 +1,82 @@
-"""From blocks to a neighbour table with its counts."""
+"""From planned blocks to a neighbour table with its counts."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
 
-from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.engine.keyed import Keyed
-from simspark.engine.long import CONSTANT, NO_SHARED_USER, TOO_FEW_USERS
-from simspark.engine.plan import Plan
+from simspark.engine.matrix import Planned
 from simspark.engine.table import all_pairs, named_pairs, neighbor_table
-from simspark.engine.tiles import Blocks, find_lists
+from simspark.engine.workload import Size, Workload
 from simspark.errors import InputError
-from simspark.measures.catalog import Measure
+from simspark.options.search import SearchOptions
 from simspark.scoring.search import Search
+from simspark.scoring.tile import Scorer
 
 log = logging.getLogger(__name__)
 
-NO_PAIR_PASSED = "unlisted_no_pair_passed"
-EXCUSES = {
-    TOO_FEW_USERS: "have fewer users than --min-support",
-    NO_SHARED_USER: "share no user with another item",
-    CONSTANT: "have one value throughout, so no correlation",
-    NO_PAIR_PASSED: "have no candidate with a defined score that passes the filters",
+# Why an item can have no list: as counted in the manifest, and in words.
+UNLISTED_REASONS = {
+    "unlisted_too_few_users": "have fewer users than --min-support",
+    "unlisted_no_shared_user": "share no user with another item",
+    "unlisted_constant": "have one value throughout, so no correlation",
+    "unlisted_no_pair_passed": "have no candidate with a defined score that passes the filters",
 }
+TOO_FEW_USERS, NO_SHARED_USER, CONSTANT, NO_PAIR_PASSED = UNLISTED_REASONS
+EXCUSES = UNLISTED_REASONS
 
 
 @dataclass(frozen=True)
-class Neighbors:
-    """The lists are computed, and wait on the executors' disks until `release`."""
+class Prepared:
+    """An input of any shape, ready to be searched."""
 
-    table: DataFrame
-    counts: Mapping[str, int]
-    measure: Measure
-    plan: Plan
-    details: Mapping[str, Any]
-    release: Callable[[], None]
+    planned: Planned
+    scorer: Scorer
+    counts: Counter[str]
+    details: dict[str, Any] = field(default_factory=dict)  # for the manifest
+
+    def search_for(self, options: SearchOptions) -> Search:
+        least = -np.inf if options.min_score is None else options.min_score
+        return Search(self.scorer, options.k, least, one_table=options.against is None)
 
 
-def score_blocks(mine: Keyed, its: Keyed, blocks: Blocks, options: NeighborsOptions) -> Neighbors:
-    least = -np.inf if options.min_score is None else options.min_score
-    search = Search(blocks.scorer, options.k, least, one_table=options.against is None)
+def workload_of(
+    options: SearchOptions, queries: Size, candidates: Size, work: float, step_seconds: float
+) -> Workload:
+    symmetric = all(
+        table is None for table in (options.queries, options.candidates, options.against, options.pairs)
+    )
+    lists = options.pairs is None
+    return Workload(
+        queries, candidates, options.k if lists else 1, work, step_seconds, symmetric=symmetric, merges=lists
+    )
+
+
+def find_neighbors(
+    queries: Keyed, candidates: Keyed, prepared: Prepared, options: SearchOptions
+) -> tuple[DataFrame, dict[str, int]]:
+    """The table, whose lists are computed, and its counts."""
+    search = prepared.search_for(options)
     if options.pairs is not None:
-        pairs, held = named_pairs(options.pairs, mine, its)
+        pairs, held = named_pairs(options.pairs, queries, candidates)
         search = replace(search, pairs=held)
-    found = find_lists(mine.df.sparkSession, blocks, search)
-    try:
-        tally: Counter[str] = sum(found.notes(), Counter())
-    except BaseException:
-        found.release()
-        raise
-    table = neighbor_table(found, mine, its, blocks.scorer, options.chosen.is_distance)
-    counts = dict(blocks.counts) | {"pairs": tally["pairs"]}
+    lists, tally = prepared.planned.search(search)
+    table = neighbor_table(lists, queries, candidates, prepared.scorer, options.chosen.is_distance)
+    counts = dict(prepared.counts) | {"pairs": tally["pairs"]}
     if options.pairs is not None:
         if not tally["pairs"]:
-            found.release()
             raise InputError(
                 "No pair in --pairs has both ids in the input. Check that they are written alike."
             )
-        table = all_pairs(pairs, table)
-    else:
-        tally[NO_PAIR_PASSED] = tally["queries"] - tally["listed"] - sum(tally[name] for name in EXCUSES)
-        counts |= {"queries": tally["queries"], "listed": tally["listed"]}
-        counts |= {name: tally[name] for name in EXCUSES if tally[name]}
-    return Neighbors(table, counts, options.chosen, blocks.plan, blocks.details, found.release)
+        return all_pairs(pairs, table), counts
+    tally[NO_PAIR_PASSED] = tally["queries"] - tally["listed"] - sum(tally[name] for name in UNLISTED_REASONS)
+    counts |= {"queries": tally["queries"], "listed": tally["listed"]}
+    return table, counts | {name: tally[name] for name in UNLISTED_REASONS if tally[name]}
 
 
 def losses(counts: Mapping[str, int]) -> dict[str, int]:

@@ -10,13 +10,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError, refuse
 from simspark.fitting.scales import fit_scale, fixed_order_moments
 from simspark.measures.catalog import Sums
 from simspark.moments.model import OutlierModel
 from simspark.moments.whitening import whitening_matrix
 from simspark.names import folded
+from simspark.options.search import SearchOptions
 from simspark.scales import Scale
 from simspark.scoring.vectors import VectorScorer, VectorSource
 from simspark.spark.columns import column
@@ -58,7 +58,7 @@ class Lengths:
         sparse, numbers = self.any_sparse or other.any_sparse, self.numbers + other.numbers
         return Lengths(self.counts + other.counts, other.examples | self.examples, sparse, numbers)
 
-    def common(self, options: NeighborsOptions) -> int:
+    def common(self, options: SearchOptions) -> int:
         if not any(self.counts):
             raise InputError(f"Column {options.vector!r} holds no vector with numbers. Name another column.")
         (usual, count), *odd = self.counts.most_common()
@@ -70,7 +70,7 @@ class Lengths:
         return usual
 
 
-def readable(df: DataFrame, columns: list[str], options: NeighborsOptions) -> DataFrame:
+def readable(df: DataFrame, columns: list[str], options: SearchOptions) -> DataFrame:
     """Check the columns' types, and open MLlib's vectors into plain structs."""
     types = {name: df.schema[name].dataType for name in columns}
     if options.shape == "columns":
@@ -91,7 +91,7 @@ def readable(df: DataFrame, columns: list[str], options: NeighborsOptions) -> Da
     return df
 
 
-def fit(scan: Scan, lengths: Lengths, options: NeighborsOptions) -> VectorScorer:
+def fit(scan: Scan, lengths: Lengths, options: SearchOptions) -> VectorScorer:
     measure, names = options.chosen, tuple(scan.columns)
     length = len(names) if options.shape == "columns" else lengths.common(options)
     is_dense = not lengths.any_sparse or length <= _ALWAYS_DENSE
@@ -120,7 +120,7 @@ def fit(scan: Scan, lengths: Lengths, options: NeighborsOptions) -> VectorScorer
     return VectorScorer(measure.name, options.parameters(measure), source, width, used_scale, whitening)
 
 
-def _from_model(options: NeighborsOptions, source: VectorSource) -> tuple[Scale, np.ndarray]:
+def _from_model(options: SearchOptions, source: VectorSource) -> tuple[Scale, np.ndarray]:
     model = OutlierModel.load(options.model)
     own = [folded(name) for name in model.columns]
     agrees = len(own) == source.length if source.is_column else own == [folded(name) for name in source.names]

@@ -106,14 +106,17 @@ def _close_gaps(lists: np.ndarray, rows: np.ndarray, starts: np.ndarray, entries
 
 @kernel
 def merge_found(first: Found, second: Found, k: int) -> tuple[Found, np.ndarray]:
-    """The merged lists, and each entry's position in the two inputs laid end to end."""
-    starts = np.zeros(len(first.starts), np.int64)
-    starts[1:] = np.cumsum(np.minimum(np.diff(first.starts) + np.diff(second.starts), k))
-    entries, chosen = np.empty(starts[-1], first.entries.dtype), np.empty(starts[-1], np.int64)
+    """The merged lists, and each entry's position in the two inputs laid end to end.
+
+    A pair that both lists hold has the same merit in each, and is kept once.
+    """
+    room = np.minimum(np.diff(first.starts) + np.diff(second.starts), k).sum()
+    entries, chosen = np.empty(room, first.entries.dtype), np.empty(room, np.int64)
+    starts, place = np.zeros(len(first.starts), np.int64), 0
     for query in range(len(starts) - 1):
         a, a_end = first.starts[query], first.starts[query + 1]
         b, b_end = second.starts[query], second.starts[query + 1]
-        for place in range(starts[query], starts[query + 1]):
+        while place < starts[query] + k and (a < a_end or b < b_end):
             if b == b_end or (
                 a < a_end
                 and _beats(first.entries[a]["merit"], first.entries[a]["neighbor"], second.entries[b])
@@ -122,5 +125,8 @@ def merge_found(first: Found, second: Found, k: int) -> tuple[Found, np.ndarray]
                 a += 1
             else:
                 entries[place], chosen[place] = second.entries[b], len(first.entries) + b
+                a += a < a_end and first.entries[a]["neighbor"] == second.entries[b]["neighbor"]
                 b += 1
-    return Found(starts, entries), chosen
+            place += 1
+        starts[query + 1] = place
+    return Found(starts, entries[:place]), chosen[:place]

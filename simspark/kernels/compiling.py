@@ -9,18 +9,19 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial, update_wrapper
 from pathlib import Path
 from typing import Any
 
 import numba
 from filelock import FileLock
+from numba.core import event
+from numba.extending import typeof_impl
 
 _OWN_IMPORTS = re.compile(r"^from (simspark\.kernels\.\w+) import", re.M)
 
 
-@cache
-def cache_folder() -> Path | None:
+def _cache_folder() -> Path | None:
     """The first writable place for compiled code: workers often have no home of their own."""
     if not Path(__file__).is_file():  # imported from a zip, which Numba cannot cache reliably
         return None
@@ -52,37 +53,69 @@ def _places() -> Iterator[Path]:
     yield Path(tempfile.gettempdir(), f"simspark-{user}")
 
 
-@cache
-def _one_compiler(folder: Path) -> FileLock:
-    return FileLock(folder / "lock")
+class _OneCompiler(event.Listener):
+    """Workers compile in turn: two that save at once can leave Numba's index pointing at the wrong code."""
+
+    def __init__(self, folder: Path) -> None:
+        self._lock = FileLock(folder / "lock")
+
+    def on_start(self, started: event.Event) -> None:
+        self._lock.acquire()
+
+    def on_end(self, ended: event.Event) -> None:
+        self._lock.release()
+
+
+if _FOLDER := _cache_folder():
+    event.register("numba:compiler_lock", _OneCompiler(_FOLDER))
 
 
 @contextmanager
 def _caching(function: Callable[..., Any]) -> Iterator[bool]:
     """Point Numba at our folder while a function is declared; say whether there is one."""
-    folder, before = cache_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(folder / _version(function.__module__)) if folder else before  # type: ignore[attr-defined]
+    config: Any = numba.config
+    before = config.CACHE_DIR
+    config.CACHE_DIR = str(_FOLDER / _version(function.__module__)) if _FOLDER else before
     try:
-        yield folder is not None
+        yield _FOLDER is not None
     finally:
-        numba.config.CACHE_DIR = before  # type: ignore[attr-defined]
+        config.CACHE_DIR = before
+
+
+def _past_damage(call: Callable[[], Any]) -> Any:
+    """A damaged cache file can raise any error as it loads, and no kernel raises one of its own."""
+    try:
+        return call()
+    except MemoryError:
+        raise
+    except Exception:
+        for file in _FOLDER.glob("*/*/*.nb[ic]") if _FOLDER else ():
+            file.unlink(missing_ok=True)
+        return call()
+
+
+class _Kernel:
+    """Other kernels see it as Numba's own dispatcher."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = dispatcher
+        update_wrapper(self, dispatcher.py_func)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return _past_damage(partial(self.dispatcher, *arguments))
+
+    def __reduce__(self) -> str:
+        return self.dispatcher.py_func.__name__
+
+
+typeof_impl.register(_Kernel, lambda value, context: numba.typeof(value.dispatcher))
 
 
 def kernel(function: Callable[..., Any], **settings: Any) -> Any:
     """Compile on first call: serial, without the GIL, dividing by zero as NumPy does."""
     settings = {"nogil": True, "error_model": "numpy", "_nrt": True, "no_cfunc_wrapper": True, **settings}
     with _caching(function) as cached:
-        dispatcher: Any = numba.njit(function, cache=cached, **settings)
-    if folder := cache_folder():
-        compile_now = dispatcher.compile
-
-        def compile_in_turn(signature: Any) -> Any:
-            # The second worker waits, then finds the first one's code in the cache.
-            with numba.core.compiler_lock.global_compiler_lock, _one_compiler(folder):
-                return compile_now(signature)
-
-        dispatcher.compile = compile_in_turn
-    return dispatcher
+        return _Kernel(numba.njit(function, cache=cached, **settings))
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
@@ -99,4 +132,4 @@ def inlined(function: Callable[..., Any]) -> Any:
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """A plain function as machine code that kernels call by address, so that one kernel serves many."""
     with _caching(function) as cached:
-        return numba.cfunc(signature, cache=cached, error_model="numpy")(function)
+        return _past_damage(partial(numba.cfunc(signature, cache=cached, error_model="numpy"), function))

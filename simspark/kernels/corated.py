@@ -8,7 +8,7 @@ from simspark.kernels.pairs import (
     Rule,
     Slots,
     Sparse,
-    Walk,
+    SparseTile,
     candidate_in,
     close_slots,
     first_count,
@@ -24,21 +24,21 @@ from simspark.kernels.sums import average_ranks, centered_sums, sign_sums
 CENTERED, RANKED, SIGNS = range(3)
 
 
-def score_corated_products(best: Best, rule: Rule, walk: Walk, users: Sparse) -> None:
+def score_corated_products(best: Best, rule: Rule, tile: SparseTile, users: Sparse) -> None:
     """The cosines: four running sums for each candidate."""
-    _score_products(best, rule, walk, users, new_slots(len(walk.labels)), np.zeros((len(walk.labels), 4)))
+    _score_products(best, rule, tile, users, new_slots(len(tile.labels)), np.zeros((len(tile.labels), 4)))
 
 
 @lean_kernel
 def _score_products(
-    best: Best, rule: Rule, walk: Walk, users: Sparse, slots: Slots, sums: np.ndarray
+    best: Best, rule: Rule, tile: SparseTile, users: Sparse, slots: Slots, sums: np.ndarray
 ) -> None:
-    for query in walk.turns:
-        start, stop, limit = span(walk, query)
-        used = first_count(walk, query, users.starts)
+    for query in tile.query_rows:
+        start, stop, limit = span(tile, query)
+        used = first_count(tile, query, users.starts)
         for entry in range(start, stop):
-            look_ahead(walk.queries.columns, entry, stop, users.starts, users.columns)
-            user, x = walk.queries.columns[entry], walk.queries.values[entry]
+            look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
+            user, x = tile.queries.columns[entry], tile.queries.values[entry]
             for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
                 if users.columns[at] >= limit:
                     break
@@ -51,51 +51,51 @@ def _score_products(
             other = np.int64(candidate_in(slots, used, place))
             n, xy, xx, yy = sums[place, 0], sums[place, 1], sums[place, 2], sums[place, 3]
             sums[place, 0] = sums[place, 1] = sums[place, 2] = sums[place, 3] = 0
-            if has_a_chance(best, rule, walk, query, other, int(n)):
-                judge_pair(best, rule, walk, query, other, int(n), (n, xy, xx, yy, 0.0, 0.0))
+            if has_a_chance(best, rule, tile, query, other, int(n)):
+                judge_pair(best, rule, tile, query, other, int(n), (n, xy, xx, yy, 0.0, 0.0))
 
 
 @kernel
-def score_gathered(best: Best, rule: Rule, walk: Walk, users: Sparse, kind: int) -> None:
+def score_gathered(best: Best, rule: Rule, tile: SparseTile, users: Sparse, kind: int) -> None:
     """Correlations of continuous values: count each pair's users, then lay their values side by side."""
-    met = np.empty(len(walk.labels) + 1, np.uint32)
-    supports, ends = np.zeros(len(walk.labels), np.uint32), np.zeros(len(walk.labels), np.uint64)
+    touched = np.empty(len(tile.labels) + 1, np.uint32)
+    supports, ends = np.zeros(len(tile.labels), np.uint32), np.zeros(len(tile.labels), np.uint64)
     xs, ys = np.empty(0), np.empty(0)
-    for query in walk.turns:
-        start, stop, limit = span(walk, query)
+    for query in tile.query_rows:
+        start, stop, limit = span(tile, query)
         count = 0
         for entry in range(start, stop):
-            look_ahead(walk.queries.columns, entry, stop, users.starts, users.columns)
-            user = walk.queries.columns[entry]
+            look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
+            user = tile.queries.columns[entry]
             for candidate in users.columns[users.starts[user] : users.starts[user + 1]]:
                 if candidate >= limit:
                     break
-                met[np.uint32(count)] = candidate
+                touched[np.uint32(count)] = candidate
                 count += supports[candidate] == 0
                 supports[candidate] += 1
         needed = 0
-        for candidate in met[:count]:
+        for candidate in touched[:count]:
             ends[candidate] = needed
             needed += int(supports[candidate])
         if needed > len(xs):
             xs, ys = np.empty(needed), np.empty(needed)
         for entry in range(start, stop):
-            user, x = walk.queries.columns[entry], walk.queries.values[entry]
+            user, x = tile.queries.columns[entry], tile.queries.values[entry]
             for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
                 candidate = users.columns[at]
                 if candidate >= limit:
                     break
                 xs[ends[candidate]], ys[ends[candidate]] = x, users.values[at]
                 ends[candidate] += 1
-        for candidate in met[:count]:
+        for candidate in touched[:count]:
             n, end = np.int64(supports[candidate]), np.int64(ends[candidate])
             supports[candidate] = 0
-            if n > 1 and has_a_chance(best, rule, walk, query, candidate, n):
-                mine, its = xs[end - n : end], ys[end - n : end]
+            if n > 1 and has_a_chance(best, rule, tile, query, candidate, n):
+                left, right = xs[end - n : end], ys[end - n : end]
                 if kind == SIGNS:
-                    sums = sign_sums(mine, its, 0)
+                    sums = sign_sums(left, right, 0)
                 elif kind == RANKED:
-                    sums = centered_sums(average_ranks(mine), average_ranks(its))
+                    sums = centered_sums(average_ranks(left), average_ranks(right))
                 else:
-                    sums = centered_sums(mine, its)
-                judge_pair(best, rule, walk, query, np.int64(candidate), n, sums)
+                    sums = centered_sums(left, right)
+                judge_pair(best, rule, tile, query, np.int64(candidate), n, sums)

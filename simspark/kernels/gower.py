@@ -28,19 +28,19 @@ _GLANCE = 64
 _ONE = np.float32(1)
 
 
-class Comparison(NamedTuple):
+class Features(NamedTuple):
     """How to compare rows. Arrays have an entry for each feature; the `starts` have one more."""
 
     kinds: np.ndarray
     weights: np.ndarray  # they add up to 1
     reaches: np.ndarray  # the length that counts as distance 1
-    starts: np.ndarray  # of the columns of `Rows.numbers`
+    starts: np.ndarray  # of the columns of `FeatureRows.numbers`
     screen_starts: np.ndarray  # of the columns of the screen
     squared: bool  # whether the mean is taken of the distances' squares
     rule: Rule  # from that mean to the score
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     numbers: np.ndarray  # (rows, columns) float64, NaN where missing
     member_starts: np.ndarray
     members: np.ndarray  # of all sets of a row in turn, ascending
@@ -97,41 +97,50 @@ def _size(number: float) -> int:
 
 @inlined
 def _score(
-    how: Comparison, queries: Rows, query: int, candidates: Rows, candidate: int, out: np.ndarray
+    features: Features,
+    queries: FeatureRows,
+    query: int,
+    candidates: FeatureRows,
+    candidate: int,
+    out: np.ndarray,
 ) -> float:
     """The pair's distance, with that of each feature left in `out`; NaN where there is none."""
     a, b = queries.numbers[query], candidates.numbers[candidate]
     next_a, next_b = queries.member_starts[query], candidates.member_starts[candidate]
     total = weight = 0.0
-    for feature in range(len(how.kinds)):
-        kind, at = how.kinds[feature], np.uint32(how.starts[feature])
+    for feature in range(len(features.kinds)):
+        kind, at = features.kinds[feature], np.uint32(features.starts[feature])
         distance = abs(a[at] - b[at])
         if kind == SET:
-            own_a = queries.members[next_a : next_a + _size(a[at])]
-            own_b = candidates.members[next_b : next_b + _size(b[at])]
-            next_a, next_b = next_a + len(own_a), next_b + len(own_b)
-            shared = _shared_members(own_a, own_b)
+            set_a = queries.members[next_a : next_a + _size(a[at])]
+            set_b = candidates.members[next_b : next_b + _size(b[at])]
+            next_a, next_b = next_a + len(set_a), next_b + len(set_b)
+            shared = _shared_members(set_a, set_b)
             distance = (a[at] + b[at] - 2 * shared) / (a[at] + b[at] - shared)
         elif kind == FLAG:
             distance /= a[at] + b[at]  # 0 / 0 where both are false
         elif kind != DIFFERENCE and distance == distance:
-            end = how.starts[feature + 1]
-            distance = _length(kind, a[at:end], b[at:end]) / how.reaches[feature]
+            end = features.starts[feature + 1]
+            distance = _length(kind, a[at:end], b[at:end]) / features.reaches[feature]
         out[feature] = distance = 1.0 if distance > 1.0 else distance
         if distance == distance:
-            total += how.weights[feature] * (distance * distance if how.squared else distance)
-            weight += how.weights[feature]
-    return evaluate(how.rule, (1.0, total / weight, 0.0, 0.0, 0.0, 0.0))
+            total += features.weights[feature] * (distance * distance if features.squared else distance)
+            weight += features.weights[feature]
+    return evaluate(features.rule, (1.0, total / weight, 0.0, 0.0, 1.0, 1.0))
 
 
 @kernel
 def feature_distances(
-    how: Comparison, queries: Rows, query_rows: np.ndarray, candidates: Rows, candidate_rows: np.ndarray
+    features: Features,
+    queries: FeatureRows,
+    query_rows: np.ndarray,
+    candidates: FeatureRows,
+    candidate_rows: np.ndarray,
 ) -> np.ndarray:
     """A (pairs, features) array, NaN where a feature is missing."""
-    parts = np.empty((len(query_rows), len(how.kinds)))
+    parts = np.empty((len(query_rows), len(features.kinds)))
     for pair in range(len(parts)):
-        _score(how, queries, query_rows[pair], candidates, candidate_rows[pair], parts[pair])
+        _score(features, queries, query_rows[pair], candidates, candidate_rows[pair], parts[pair])
     return parts
 
 
@@ -144,31 +153,31 @@ def _term(distance: np.float32, squared: bool, bound: np.float32) -> np.float32:
 
 @inlined
 def _add_differences(
-    screen: Screen, own: np.ndarray, start: int, squared: bool, bounds: np.ndarray, sums: np.ndarray
+    screen: Screen, point: np.ndarray, start: int, squared: bool, bounds: np.ndarray, sums: np.ndarray
 ) -> None:
     """Numbers and categories, the commonest features, four to a pass: storing the sums is the slow part."""
     for group in range(len(screen.fours)):
         first, second, third, fourth = screen.fours[group]
         a, b = screen.candidates[first][start:], screen.candidates[second][start:]
         c, d = screen.candidates[third][start:], screen.candidates[fourth][start:]
-        own_a, own_b, own_c, own_d = own[first], own[second], own[third], own[fourth]
+        query_a, query_b, query_c, query_d = point[first], point[second], point[third], point[fourth]
         weight_a, weight_b, weight_c, weight_d = screen.four_weights[group]
         for j in range(len(sums)):
             bound = bounds[j]
             sums[j] += (
-                weight_a * _term(abs(a[j] - own_a), squared, bound)
-                + weight_b * _term(abs(b[j] - own_b), squared, bound)
+                weight_a * _term(abs(a[j] - query_a), squared, bound)
+                + weight_b * _term(abs(b[j] - query_b), squared, bound)
             ) + (
-                weight_c * _term(abs(c[j] - own_c), squared, bound)
-                + weight_d * _term(abs(d[j] - own_d), squared, bound)
+                weight_c * _term(abs(c[j] - query_c), squared, bound)
+                + weight_d * _term(abs(d[j] - query_d), squared, bound)
             )
 
 
 @inlined
-def _point_distances(kind: int, own: np.ndarray, columns: np.ndarray, start: int, out: np.ndarray) -> None:
+def _point_distances(kind: int, point: np.ndarray, columns: np.ndarray, start: int, out: np.ndarray) -> None:
     out[:] = 0
-    for column in range(len(own)):
-        values, value = columns[column][start : start + len(out)], own[column]
+    for column in range(len(point)):
+        values, value = columns[column][start : start + len(out)], point[column]
         if kind == FLAG:
             for j in range(len(out)):
                 out[j] = abs(values[j] - value) / (values[j] + value)  # 0 / 0 where both are false
@@ -201,9 +210,9 @@ def _set_distances(
 
 @inlined
 def _screen(
-    how: Comparison,
+    features: Features,
     screen: Screen,
-    queries: Rows,
+    queries: FeatureRows,
     query: int,
     start: int,
     bounds: np.ndarray,
@@ -211,23 +220,27 @@ def _screen(
     distances: np.ndarray,
 ) -> None:
     """Fill `sums` for the candidates from `start` on, with each one's bound in place of what is missing."""
-    own, member = screen.queries[query], queries.member_starts[query]
-    _add_differences(screen, own, start, how.squared, bounds, sums)
-    for feature in range(len(how.kinds)):
-        kind, at, end = how.kinds[feature], how.screen_starts[feature], how.screen_starts[feature + 1]
+    point, member = screen.queries[query], queries.member_starts[query]
+    _add_differences(screen, point, start, features.squared, bounds, sums)
+    for feature in range(len(features.kinds)):
+        kind, at, end = (
+            features.kinds[feature],
+            features.screen_starts[feature],
+            features.screen_starts[feature + 1],
+        )
         if kind == DIFFERENCE:
             continue
-        if np.isnan(own[at]):
+        if np.isnan(point[at]):
             distances[:] = np.nan
         elif kind == SET:
-            members = queries.members[member : member + int(own[at])]
+            members = queries.members[member : member + int(point[at])]
             _set_distances(screen, members, screen.candidates[at][start:], start, distances)
             member += len(members)
         else:
-            _point_distances(kind, own[at:end], screen.candidates[at:end], start, distances)
-        weight = np.float32(how.weights[feature])
+            _point_distances(kind, point[at:end], screen.candidates[at:end], start, distances)
+        weight = np.float32(features.weights[feature])
         for j in range(len(sums)):
-            sums[j] += weight * _term(distances[j], how.squared, bounds[j])
+            sums[j] += weight * _term(distances[j], features.squared, bounds[j])
 
 
 @inlined
@@ -251,11 +264,11 @@ def _any_within(sums: np.ndarray, bounds: np.ndarray) -> bool:
 @lean_kernel
 def nearest(
     best: Best,
-    how: Comparison,
+    features: Features,
     screen: Screen,
-    queries: Rows,
-    candidates: Rows,
-    own: np.ndarray,
+    queries: FeatureRows,
+    candidates: FeatureRows,
+    self_rows: np.ndarray,
     mirrored: bool,
     strips: np.ndarray,
     space: np.ndarray,
@@ -266,32 +279,35 @@ def nearest(
     When `mirrored`, a query meets only the candidates before it, and each pair is offered to both lists.
     `space` is (4, RUN) float32 and `parts` has a float64 for each feature; both are scratch.
     """
-    their_bounds, bounds = space[0], space[1]
+    candidate_bounds, bounds = space[0], space[1]
     for strip in strips:
         start = strip[2]
         while start < strip[3]:
             # Short runs first, while the lists' bounds are still loose.
             run = min(max(start - strip[2], 32), RUN, strip[3] - start)
             for j in range(run):
-                their_bounds[j] = _bound(best, start + j, how.squared) if mirrored else -_ONE
+                candidate_bounds[j] = _bound(best, start + j, features.squared) if mirrored else -_ONE
             for query in range(max(strip[0], start + 1) if mirrored else strip[0], strip[1]):
                 count = min(run, query - start) if mirrored else run
-                sums, bound = space[2][:count], _bound(best, query, how.squared)
+                sums, bound = space[2][:count], _bound(best, query, features.squared)
                 for j in range(count):
-                    sums[j], bounds[j] = -screen.error, bound if bound > their_bounds[j] else their_bounds[j]
-                _screen(how, screen, queries, query, start, bounds, sums, space[3][:count])
+                    sums[j], bounds[j] = (
+                        -screen.error,
+                        bound if bound > candidate_bounds[j] else candidate_bounds[j],
+                    )
+                _screen(features, screen, queries, query, start, bounds, sums, space[3][:count])
                 for first in range(0, count, _GLANCE):
                     glance = sums[first : first + _GLANCE]
                     for j in range(first, first + len(glance) if _any_within(glance, bounds[first:]) else 0):
                         candidate = start + j
-                        if sums[j] > bounds[j] or candidate == own[query]:
+                        if sums[j] > bounds[j] or candidate == self_rows[query]:
                             continue
-                        merit = -_score(how, queries, query, candidates, candidate, parts)
+                        merit = -_score(features, queries, query, candidates, candidate, parts)
                         if merit >= best.floors[query]:
                             offer(best, query, candidate, merit)
                         if mirrored and merit >= best.floors[candidate]:
                             offer(best, candidate, query, merit)
-                            their_bounds[j] = _bound(best, candidate, how.squared)
+                            candidate_bounds[j] = _bound(best, candidate, features.squared)
                 if mirrored and query < start + run:
-                    their_bounds[query - start] = _bound(best, query, how.squared)
+                    candidate_bounds[query - start] = _bound(best, query, features.squared)
             start += run

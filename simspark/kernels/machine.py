@@ -11,22 +11,21 @@ from simspark.kernels.compiling import callback
 
 intrinsic: Any = extending.intrinsic  # callers do not pass its first argument
 MASK_BITS = 64
-_FORMULA = types.float64(*[types.float64] * 8)
 
 
-def formula_address(formula: Callable[..., float]) -> int:
-    """Compile a measure's formula. The address is good in this process only."""
-    return callback(formula, _FORMULA).address
+def formula_address(formula: Callable[[Any], float], argument: Any) -> int:
+    """Compile a function of one named tuple of floats. The address is good in this process only."""
+    signature = types.float64(types.NamedUniTuple(types.float64, len(argument._fields), argument))
+    return callback(formula, signature).address
 
 
 @intrinsic
-def call_formula(typing: Any, address: Any, arguments: Any) -> Any:
+def call_formula(typing: Any, address: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 8)
-        function = builder.inttoptr(values[0], kind.as_pointer())
-        return builder.call(function, cgutils.unpack_tuple(builder, values[1]))
+        kind = ir.FunctionType(ir.DoubleType(), [values[1].type])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [values[1]])
 
-    return types.float64(types.int64, types.UniTuple(types.float64, 8)), generate
+    return types.float64(types.int64, types.UniTuple(types.float64, len(floats))), generate
 
 
 @intrinsic

@@ -2,7 +2,7 @@
 
 A pair's sums are (n, xy, xx, yy, x, y), as `measures.formulas` describes them.
 
-Each kernel walks one query's users, and each user's candidates, in a fixed order. Candidates are numbered
+Each kernel visits one query's users, and each user's candidates, in a fixed order. Candidates are numbered
 by falling popularity, so the busiest accumulators share the cache. When queries and candidates are the
 same items (`mirrored`), a query meets only the candidates before it and each pair serves both lists.
 """
@@ -15,7 +15,7 @@ from simspark.kernels.best import Best, insert
 from simspark.kernels.compiling import inlined, lean_kernel
 from simspark.kernels.machine import call_formula, prefetch
 
-Sums = tuple[float, float, float, float, float, float]
+PairSums = tuple[float, float, float, float, float, float]
 Whole = int | np.integer  # an unsigned index spares Numba its check for negative ones
 MOST_CANDIDATES = 1 << 24  # of one block: kernels pack a candidate and a value into 32 bits
 
@@ -30,6 +30,7 @@ class Rule(NamedTuple):
     q: float
     shrinkage: float = 0.0
     min_support: int = 1
+    highest: float = np.inf  # that the formula can give
 
 
 class Sparse(NamedTuple):
@@ -40,28 +41,28 @@ class Sparse(NamedTuple):
     values: np.ndarray
 
 
-class Walk(NamedTuple):
+class SparseTile(NamedTuple):
     queries: Sparse  # a row for each list; columns are users
-    turns: np.ndarray  # the lists that this task works on
-    own: np.ndarray  # each list's own number among the candidates, or -1
+    query_rows: np.ndarray  # the lists that this task works on
+    self_rows: np.ndarray  # each query's own number among the candidates, or -1
     labels: np.ndarray  # each candidate's neighbour number
     mirrored: bool
 
 
 @inlined
-def evaluate(rule: Rule, sums: Sums) -> float:
+def evaluate(rule: Rule, sums: PairSums) -> float:
     n, xy, xx, yy, x, y = sums
     return call_formula(rule.formula, (n, xy, xx, yy, x, y, rule.p, rule.q))
 
 
 @inlined
-def swapped(sums: Sums) -> Sums:
+def swapped(sums: PairSums) -> PairSums:
     n, xy, xx, yy, x, y = sums
     return n, xy, yy, xx, y, x
 
 
 @inlined
-def judge(best: Best, rule: Rule, query: int, neighbor: int, support: int, sums: Sums) -> None:
+def judge(best: Best, rule: Rule, query: int, neighbor: int, support: int, sums: PairSums) -> None:
     raw = evaluate(rule, sums)
     merit = raw * (support / (support + rule.shrinkage)) if rule.shrinkage else raw
     if merit >= best.floors[query]:
@@ -70,26 +71,26 @@ def judge(best: Best, rule: Rule, query: int, neighbor: int, support: int, sums:
 
 @lean_kernel
 def judge_pair(
-    best: Best, rule: Rule, walk: Walk, query: int, candidate: int, support: int, sums: Sums
+    best: Best, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int, sums: PairSums
 ) -> None:
-    judge(best, rule, query, np.int64(walk.labels[candidate]), support, sums)
-    if walk.mirrored:
-        judge(best, rule, candidate, np.int64(walk.labels[query]), support, swapped(sums))
+    judge(best, rule, query, np.int64(tile.labels[candidate]), support, sums)
+    if tile.mirrored:
+        judge(best, rule, candidate, np.int64(tile.labels[query]), support, swapped(sums))
 
 
 @inlined
-def has_a_chance(best: Best, rule: Rule, walk: Walk, query: int, candidate: int, support: int) -> bool:
-    """For measures that never exceed 1: whether even a perfect score would survive the shrinkage."""
-    floor = min(best.floors[query], best.floors[candidate]) if walk.mirrored else best.floors[query]
-    wanted = support >= rule.min_support and candidate != walk.own[query]
-    return support >= floor * (support + rule.shrinkage) and wanted
+def has_a_chance(best: Best, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int) -> bool:
+    """Whether even the highest score would survive the shrinkage."""
+    floor = min(best.floors[query], best.floors[candidate]) if tile.mirrored else best.floors[query]
+    wanted = support >= rule.min_support and candidate != tile.self_rows[query]
+    return rule.highest * support >= floor * (support + rule.shrinkage) and wanted
 
 
 @inlined
-def span(walk: Walk, query: int) -> tuple[int, int, Whole]:
+def span(tile: SparseTile, query: int) -> tuple[int, int, Whole]:
     """Where the query's entries start and stop, and the first candidate that it does not meet."""
-    limit = query if walk.mirrored else len(walk.labels)
-    return walk.queries.starts[query], walk.queries.starts[query + 1], np.uint32(limit)
+    limit = query if tile.mirrored else len(tile.labels)
+    return tile.queries.starts[query], tile.queries.starts[query + 1], np.uint32(limit)
 
 
 @inlined
@@ -119,11 +120,11 @@ def new_slots(size: int) -> Slots:
 
 
 @inlined
-def is_scattered(walk: Walk, query: int, starts: np.ndarray, step: int) -> bool:
+def is_scattered(tile: SparseTile, query: int, starts: np.ndarray, step: int) -> bool:
     """Whether the query meets few of many candidates. User u's row starts at starts[step * u]."""
-    start, stop, limit = span(walk, query)
+    start, stop, limit = span(tile, query)
     room = min(limit // 4, MOST_SCATTERED)
-    for user in walk.queries.columns[start:stop]:
+    for user in tile.queries.columns[start:stop]:
         room -= np.int64(starts[step * (user + 1)]) - np.int64(starts[step * user])
         if room < 0:
             break
@@ -131,9 +132,9 @@ def is_scattered(walk: Walk, query: int, starts: np.ndarray, step: int) -> bool:
 
 
 @inlined
-def first_count(walk: Walk, query: int, starts: np.ndarray) -> Whole:
+def first_count(tile: SparseTile, query: int, starts: np.ndarray) -> Whole:
     """0 if the query is to hand out slots, else -1."""
-    return np.int64(is_scattered(walk, query, starts, 1)) - 1
+    return np.int64(is_scattered(tile, query, starts, 1)) - 1
 
 
 @inlined

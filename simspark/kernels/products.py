@@ -4,24 +4,37 @@ import numpy as np
 
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, lean_kernel
-from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, Walk, Whole, is_scattered, look_ahead, span
-from simspark.kernels.ranking import Met, Totals, admit, new_met, rank, rounds
+from simspark.kernels.pairs import (
+    MOST_SCATTERED,
+    Rule,
+    Sparse,
+    SparseTile,
+    Whole,
+    is_scattered,
+    look_ahead,
+    span,
+)
+from simspark.kernels.ranking import Shortlist, Totals, admit, new_shortlist, rank, rounds
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
 
-def score_products(best: Best, rule: Rule, walk: Walk, users: Sparse, totals: Totals) -> None:
+def score_products(best: Best, rule: Rule, tile: SparseTile, users: Sparse, totals: Totals) -> None:
     """For any values."""
-    size = len(walk.labels)
-    _score(best, rule, walk, users, totals, new_met(size), new_steps(MOST_SCATTERED), np.zeros((size, 2)))
+    size = len(tile.labels)
+    _score(
+        best, rule, tile, users, totals, new_shortlist(size), new_steps(MOST_SCATTERED), np.zeros((size, 2))
+    )
 
 
 @inlined
-def _add_up(walk: Walk, query: int, users: Sparse, sums: np.ndarray, steps: Steps, scattered: bool) -> Whole:
+def _add_up(
+    tile: SparseTile, query: int, users: Sparse, sums: np.ndarray, steps: Steps, scattered: bool
+) -> Whole:
     """Into `sums`, or as the steps of a scattered query, which are counted."""
-    (start, stop, limit), count = span(walk, query), np.int64(0)
+    (start, stop, limit), count = span(tile, query), np.int64(0)
     for entry in range(start, stop):
-        look_ahead(walk.queries.columns, entry, stop, users.starts, users.columns)
-        user, x = walk.queries.columns[entry], walk.queries.values[entry]
+        look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
+        user, x = tile.queries.columns[entry], tile.queries.values[entry]
         for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
             candidate, product = users.columns[at], x * users.values[at]
             if candidate >= limit:
@@ -36,12 +49,14 @@ def _add_up(walk: Walk, query: int, users: Sparse, sums: np.ndarray, steps: Step
 
 
 @inlined
-def is_promising(best: Best, walk: Walk, totals: Totals, query: int, candidate: int, product: float) -> bool:
+def is_promising(
+    best: Best, tile: SparseTile, totals: Totals, query: int, candidate: int, product: float
+) -> bool:
     """Written with `not`: a measure without a ceiling has infinite factors, and 0 times those is NaN."""
     shift, xy = np.uint64(totals.coarseness), max(product, 0.0)
     if not xy * totals.as_query[query] * totals.as_neighbor[candidate >> shift] < best.floors[query]:
         return True
-    return walk.mirrored and not (
+    return tile.mirrored and not (
         xy * totals.as_neighbor[np.uint64(query) >> shift] * totals.as_query[candidate]
         < best.floors[candidate]
     )
@@ -51,25 +66,32 @@ def is_promising(best: Best, walk: Walk, totals: Totals, query: int, candidate: 
 def _score(
     best: Best,
     rule: Rule,
-    walk: Walk,
+    tile: SparseTile,
     users: Sparse,
     totals: Totals,
-    met: Met,
+    shortlist: Shortlist,
     steps: Steps,
     sums: np.ndarray,
 ) -> None:
-    for query in walk.turns:
-        if is_scattered(walk, query, users.starts, 1):
+    for query in tile.query_rows:
+        if is_scattered(tile, query, users.starts, 1):
             rank_steps(
-                best, rule, walk, totals, query, met, steps, _add_up(walk, query, users, sums, steps, True)
+                best,
+                rule,
+                tile,
+                totals,
+                query,
+                shortlist,
+                steps,
+                _add_up(tile, query, users, sums, steps, True),
             )
             continue
-        _add_up(walk, query, users, sums, steps, False)
-        for first, end in rounds(best, np.int64(span(walk, query)[2])):
+        _add_up(tile, query, users, sums, steps, False)
+        for first, end in rounds(best, np.int64(span(tile, query)[2])):
             count = np.int64(0)  # a literal would have `rank` compiled a second time
             for candidate in range(np.uint64(first), np.uint64(end)):
                 support, product = sums[candidate, 0], sums[candidate, 1]
                 sums[candidate, 0] = sums[candidate, 1] = 0
-                if is_promising(best, walk, totals, query, candidate, product):
-                    count = admit(rule, walk, query, met, count, candidate, support, product)
-            rank(best, rule, walk, totals, query, met, count)
+                if is_promising(best, tile, totals, query, candidate, product):
+                    count = admit(rule, tile, query, shortlist, count, candidate, support, product)
+            rank(best, rule, tile, totals, query, shortlist, count)

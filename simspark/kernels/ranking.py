@@ -7,13 +7,13 @@ import numpy as np
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, lean_kernel
 from simspark.kernels.machine import float_bits, prefetch
-from simspark.kernels.pairs import Rule, Walk, Whole, judge
+from simspark.kernels.pairs import Rule, SparseTile, Whole, judge
 
 USERS, SQUARES, SUM = range(3)
 LABEL, KIND = range(2)
 
 _BINS, _AHEAD = 256, 10
-# So many times k candidates are ranked first. The floor that they set turns most of the rest away.
+# So many times k candidates are ranked first. The floor that they set query_rows most of the rest away.
 _FIRST_ROUND = 12
 
 
@@ -28,7 +28,7 @@ class Totals(NamedTuple):
     coarseness: int
 
 
-class Met(NamedTuple):
+class Shortlist(NamedTuple):
     """The candidates that have a chance with one query, and scratch space to order them."""
 
     candidates: np.ndarray
@@ -39,9 +39,11 @@ class Met(NamedTuple):
     bins: np.ndarray
 
 
-def new_met(size: int) -> Met:
+def new_shortlist(size: int) -> Shortlist:
     whole = np.empty((3, size), np.uint32)
-    return Met(whole[0], whole[1], np.empty(size), np.empty(size), whole[2], np.empty(_BINS + 1, np.int32))
+    return Shortlist(
+        whole[0], whole[1], np.empty(size), np.empty(size), whole[2], np.empty(_BINS + 1, np.int32)
+    )
 
 
 @inlined
@@ -52,10 +54,21 @@ def rounds(best: Best, count: int) -> tuple[tuple[Whole, Whole], ...]:
 
 @inlined
 def admit(
-    rule: Rule, walk: Walk, query: int, met: Met, count: int, candidate: int, support: int, xy: float
+    rule: Rule,
+    tile: SparseTile,
+    query: int,
+    shortlist: Shortlist,
+    count: int,
+    candidate: int,
+    support: int,
+    xy: float,
 ) -> int:
-    if support >= rule.min_support and candidate != walk.own[query]:
-        met.candidates[count], met.supports[count], met.products[count] = candidate, support, xy
+    if support >= rule.min_support and candidate != tile.self_rows[query]:
+        shortlist.candidates[count], shortlist.supports[count], shortlist.products[count] = (
+            candidate,
+            support,
+            xy,
+        )
         count += 1
     return count
 
@@ -66,47 +79,58 @@ def _bin(top: int, bound: float) -> Whole:
 
 
 @lean_kernel
-def _order_by_bound(met: Met, count: int) -> None:
+def _order_by_bound(shortlist: Shortlist, count: int) -> None:
     """Nearly sort, best first: then a list fills by appending, and its floor is high at once."""
     top = 0
     for at in range(count):
-        top = max(top, float_bits(met.bounds[at]) >> 47)
-    met.bins[:] = 0
+        top = max(top, float_bits(shortlist.bounds[at]) >> 47)
+    shortlist.bins[:] = 0
     for at in range(count):
-        met.bins[_bin(top, met.bounds[at]) + 1] += 1
+        shortlist.bins[_bin(top, shortlist.bounds[at]) + 1] += 1
     for at in range(_BINS):
-        met.bins[at + 1] += met.bins[at]
+        shortlist.bins[at + 1] += shortlist.bins[at]
     for at in range(count):
-        slot = _bin(top, met.bounds[at])
-        met.order[np.uint32(met.bins[slot])] = at
-        met.bins[slot] += 1
+        slot = _bin(top, shortlist.bounds[at])
+        shortlist.order[np.uint32(shortlist.bins[slot])] = at
+        shortlist.bins[slot] += 1
 
 
 @lean_kernel
-def rank(best: Best, rule: Rule, walk: Walk, totals: Totals, query: int, met: Met, count: int) -> None:
-    mine, shift = totals.queries[query], np.uint64(totals.coarseness)
+def rank(
+    best: Best, rule: Rule, tile: SparseTile, totals: Totals, query: int, shortlist: Shortlist, count: int
+) -> None:
+    left, shift = totals.queries[query], np.uint64(totals.coarseness)
     for at in range(count):
-        factor = totals.as_query[query] * totals.as_neighbor[met.candidates[at] >> shift]
+        factor = totals.as_query[query] * totals.as_neighbor[shortlist.candidates[at] >> shift]
         # Without a ceiling even a negative product can score well.
-        met.bounds[at] = abs(max(met.products[at], 0.0) * factor) if factor < np.inf else np.inf
-    _order_by_bound(met, count)
+        shortlist.bounds[at] = abs(max(shortlist.products[at], 0.0) * factor) if factor < np.inf else np.inf
+    _order_by_bound(shortlist, count)
     for turn in range(min(count, _AHEAD)):
-        prefetch(totals.candidates, 2 * met.candidates[met.order[turn]])
-    for turn, at in enumerate(met.order[:count]):
-        if met.bounds[at] >= best.floors[query]:
-            prefetch(totals.candidates, 2 * met.candidates[met.order[min(turn + _AHEAD, count - 1)]])
-            tags = totals.candidates[met.candidates[at]]
-            its = totals.kinds[tags[KIND]]
-            sums = (mine[USERS], met.products[at], mine[SQUARES], its[SQUARES], mine[SUM], its[SUM])
-            judge(best, rule, query, np.int64(tags[LABEL]), np.int64(met.supports[at]), sums)
-    for at in range(count if walk.mirrored else 0):
-        other = np.int64(met.candidates[at])
+        prefetch(totals.candidates, 2 * shortlist.candidates[shortlist.order[turn]])
+    for turn, at in enumerate(shortlist.order[:count]):
+        if shortlist.bounds[at] >= best.floors[query]:
+            prefetch(
+                totals.candidates, 2 * shortlist.candidates[shortlist.order[min(turn + _AHEAD, count - 1)]]
+            )
+            tags = totals.candidates[shortlist.candidates[at]]
+            right = totals.kinds[tags[KIND]]
+            sums = (left[USERS], shortlist.products[at], left[SQUARES], right[SQUARES], left[SUM], right[SUM])
+            judge(best, rule, query, np.int64(tags[LABEL]), np.int64(shortlist.supports[at]), sums)
+    for at in range(count if tile.mirrored else 0):
+        other = np.int64(shortlist.candidates[at])
         bound = (
-            max(met.products[at], 0.0)
+            max(shortlist.products[at], 0.0)
             * totals.as_neighbor[np.uint64(query) >> shift]
             * totals.as_query[other]
         )
         if not bound < best.floors[other]:
-            its = totals.queries[other]
-            sums = (its[USERS], met.products[at], its[SQUARES], mine[SQUARES], its[SUM], mine[SUM])
-            judge(best, rule, other, np.int64(walk.labels[query]), np.int64(met.supports[at]), sums)
+            right = totals.queries[other]
+            sums = (
+                right[USERS],
+                shortlist.products[at],
+                right[SQUARES],
+                left[SQUARES],
+                right[SUM],
+                left[SUM],
+            )
+            judge(best, rule, other, np.int64(tile.labels[query]), np.int64(shortlist.supports[at]), sums)

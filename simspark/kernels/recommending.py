@@ -11,26 +11,26 @@ REASONS = 3
 
 @kernel
 def sum_links(
-    best: Best, history: Sparse, lists: np.ndarray, own: np.ndarray, links: Sparse, size: int
+    best: Best, history: Sparse, lists: np.ndarray, seen_as: np.ndarray, links: Sparse, size: int
 ) -> None:
-    """For each item of the histories, `lists` is its row in `links` and `own` its candidate number, or -1."""
-    sums, met = np.zeros(size), np.empty(size, np.int64)
+    """For each item, `lists` is its row in `links` and `seen_as` its candidate number, or -1."""
+    sums, touched = np.zeros(size), np.empty(size, np.int64)
     last_user = np.full(size, -1)  # who touched each sum last
     for user in range(len(history.starts) - 1):
         items = history.columns[history.starts[user] : history.starts[user + 1]]
         count = 0
         for item in items:
-            if own[item] >= 0:  # seen: marked as met, but never listed in `met`
-                last_user[own[item]] = user
+            if seen_as[item] >= 0:  # seen: marked, but never listed in `touched`
+                last_user[seen_as[item]] = user
         for item in items:
             if lists[item] >= 0:
                 for at in range(links.starts[lists[item]], links.starts[lists[item] + 1]):
                     candidate = links.columns[at]
                     if last_user[candidate] != user:
-                        last_user[candidate], sums[candidate], met[count] = user, 0.0, candidate
+                        last_user[candidate], sums[candidate], touched[count] = user, 0.0, candidate
                         count += 1
                     sums[candidate] += links.values[at]
-        for candidate in met[:count]:
+        for candidate in touched[:count]:
             if sums[candidate] >= best.floors[user]:
                 offer(best, user, candidate, sums[candidate])
 

@@ -12,8 +12,8 @@ import numpy as np
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, lean_kernel
 from simspark.kernels.machine import MASK_BITS, lowest_bit, mask_at_least
-from simspark.kernels.pairs import Rule, Slots, Walk, close_slots, new_slots, slot_of
-from simspark.kernels.ranking import Met, Totals, admit, rank
+from simspark.kernels.pairs import Rule, Slots, SparseTile, close_slots, new_slots, slot_of
+from simspark.kernels.ranking import Shortlist, Totals, admit, rank
 
 _CELLS_PER_STEP, _MOST_CELLS = 4, 1 << 16
 _TAKEN = np.float32(np.nan)  # reaches no cut
@@ -95,12 +95,19 @@ def _take(steps: Steps, count: int, cut: float, slots: Slots) -> int:
 
 @lean_kernel
 def rank_steps(
-    best: Best, rule: Rule, walk: Walk, totals: Totals, query: int, met: Met, steps: Steps, count: int
+    best: Best,
+    rule: Rule,
+    tile: SparseTile,
+    totals: Totals,
+    query: int,
+    shortlist: Shortlist,
+    steps: Steps,
+    count: int,
 ) -> None:
     """Take the highest bounds first, until the list's floor is above all that are left."""
     sums, wanted = steps.sums, 3 * best.entries.shape[1] // 2
     # A mirrored pair may be wanted for the candidate's list alone.
-    if walk.mirrored or count <= wanted:
+    if tile.mirrored or count <= wanted:
         steps.bounds[:count], wanted = np.inf, count + 1
     else:
         _fill_bounds(totals, query, steps, count)
@@ -111,10 +118,10 @@ def rank_steps(
         slots, admitted = Slots(steps.slots.candidates, buckets, steps.slots.chain), np.int64(0)
         for slot in range(_take(steps, count, cut, slots)):
             admitted = admit(
-                rule, walk, query, met, admitted, slots.candidates[slot], sums[slot, 0], sums[slot, 1]
+                rule, tile, query, shortlist, admitted, slots.candidates[slot], sums[slot, 0], sums[slot, 1]
             )
             sums[slot, 0] = sums[slot, 1] = 0
-        rank(best, rule, walk, totals, query, met, admitted)
+        rank(best, rule, tile, totals, query, shortlist, admitted)
         if cut <= best.floors[query]:
             return
         wanted *= 2

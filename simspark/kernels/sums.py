@@ -3,14 +3,14 @@
 import numpy as np
 
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
-from simspark.kernels.pairs import Sums
+from simspark.kernels.pairs import PairSums
 
 # Up to this length, comparing every two positions is quicker than sorting.
 _SHORT = 96
 
 
 @lean_kernel
-def centered_sums(xs: np.ndarray, ys: np.ndarray) -> Sums:
+def centered_sums(xs: np.ndarray, ys: np.ndarray) -> PairSums:
     """About the means, in two passes. Measuring from the first value keeps a constant exactly 0."""
     n = len(xs)
     x_mean = y_mean = xy = xx = yy = 0.0
@@ -51,7 +51,7 @@ def _sign(value: float) -> int:
 
 
 @kernel
-def sign_sums(xs: np.ndarray, ys: np.ndarray, zeros: int) -> Sums:
+def sign_sums(xs: np.ndarray, ys: np.ndarray, zeros: int) -> PairSums:
     """Kendall's counts in O(n log n), with `zeros` more positions at which both vectors hold 0."""
     xy, xx, yy, untied = _count_directly(xs, ys) if len(xs) <= _SHORT else _count_by_sorting(xs, ys)
     for at in range(len(xs) if zeros else 0):

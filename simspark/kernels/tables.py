@@ -14,7 +14,7 @@ from simspark.kernels.pairs import (
     Rule,
     Slots,
     Sparse,
-    Walk,
+    SparseTile,
     candidate_in,
     close_slots,
     first_count,
@@ -123,7 +123,14 @@ def _sign_sums(batch: _Batch, size: int, width: int) -> None:
 
 @lean_kernel
 def _finish(
-    best: Best, rule: Rule, walk: Walk, query: int, kind: int, levels: np.ndarray, batch: _Batch, count: int
+    best: Best,
+    rule: Rule,
+    tile: SparseTile,
+    query: int,
+    kind: int,
+    levels: np.ndarray,
+    batch: _Batch,
+    count: int,
 ) -> None:
     sums, width = batch.sums, (count + 15) // 16 * 16
     sums[_XY:], batch.xs[:], batch.ys[:] = 0, 0, 0
@@ -134,27 +141,27 @@ def _finish(
     for pair in range(count):
         n, untied = sums[_N, pair], sums[_UNTIED, pair]
         totals = (n, sums[_XY, pair], sums[_XX, pair], sums[_YY, pair], untied, untied)
-        judge_pair(best, rule, walk, query, batch.candidates[pair], int(n), totals)
+        judge_pair(best, rule, tile, query, batch.candidates[pair], int(n), totals)
 
 
 @lean_kernel
 def _score(
     best: Best,
     rule: Rule,
-    walk: Walk,
+    tile: SparseTile,
     users: Levelled,
     kind: int,
     tables: np.ndarray,
     scratch: tuple[np.ndarray, Slots, _Batch],
 ) -> None:
     (supports, slots, batch), size = scratch, len(users.levels)
-    for query in walk.turns:
-        start, stop, limit = span(walk, query)
-        used = first_count(walk, query, users.starts)
+    for query in tile.query_rows:
+        start, stop, limit = span(tile, query)
+        used = first_count(tile, query, users.starts)
         bar, cells = np.int64(limit) << _LEVEL_BITS, np.uint32(size * size)
         for entry in range(start, stop):
-            look_ahead(walk.queries.columns, entry, stop, users.starts, users.words)
-            user, row = walk.queries.columns[entry], tables[walk.queries.values[entry] * size :]
+            look_ahead(tile.queries.columns, entry, stop, users.starts, users.words)
+            user, row = tile.queries.columns[entry], tables[tile.queries.values[entry] * size :]
             for word in users.words[users.starts[user] : users.starts[user + 1]]:
                 if word >= bar:
                     break
@@ -166,21 +173,21 @@ def _score(
             candidate, n = candidate_in(slots, used, place), np.int64(supports[place])
             if n:
                 table = tables[place * size * size : (place + 1) * size * size]
-                if has_a_chance(best, rule, walk, query, candidate, n) and n > 1:
+                if has_a_chance(best, rule, tile, query, candidate, n) and n > 1:
                     batch.candidates[count], batch.sums[_N, count] = candidate, n
                     for cell in range(len(table)):
                         batch.cells[cell, count] = table[cell]
                     count += 1
                     if count == _BATCH:
-                        _finish(best, rule, walk, query, kind, users.levels, batch, count)
+                        _finish(best, rule, tile, query, kind, users.levels, batch, count)
                         count = np.int64(0)
                 supports[place], table[:] = 0, 0
         if count:
-            _finish(best, rule, walk, query, kind, users.levels, batch, count)
+            _finish(best, rule, tile, query, kind, users.levels, batch, count)
 
 
-def score_tables(best: Best, rule: Rule, walk: Walk, users: Levelled, kind: int) -> None:
-    candidates, size = len(walk.labels), len(users.levels)
+def score_tables(best: Best, rule: Rule, tile: SparseTile, users: Levelled, kind: int) -> None:
+    candidates, size = len(tile.labels), len(users.levels)
     parts = (
         np.zeros((size * size, _BATCH)),
         np.zeros((6, _BATCH)),
@@ -190,8 +197,8 @@ def score_tables(best: Best, rule: Rule, walk: Walk, users: Levelled, kind: int)
     batch = _Batch(np.zeros(_BATCH, np.int64), *parts)
     scratch = np.zeros(candidates, np.uint32), new_slots(candidates), batch
     # No cell can exceed the query's users, and narrow cells keep more tables in the cache.
-    widths = np.searchsorted([1 << 8, 1 << 16], np.diff(walk.queries.starts)[walk.turns], "right")
+    widths = np.searchsorted([1 << 8, 1 << 16], np.diff(tile.queries.starts)[tile.query_rows], "right")
     for width, cell in reversed(list(enumerate((np.uint8, np.uint16, np.uint32)))):
-        if len(turns := walk.turns[widths == width]):
+        if len(query_rows := tile.query_rows[widths == width]):
             tables = np.zeros(candidates * size * size, cell)
-            _score(best, rule, walk._replace(turns=turns), users, kind, tables, scratch)
+            _score(best, rule, tile._replace(query_rows=query_rows), users, kind, tables, scratch)

@@ -12,6 +12,7 @@ from simspark.kernels.sums import sign_sums
 PRODUCTS, SIGNS, SQUARES, WHITENED, ABSOLUTE, LARGEST, POWERS = range(7)
 
 _RUN = 64
+_LEAST_SQUARES = 1e-290  # a smaller sum may have lost terms
 
 
 class Side(NamedTuple):
@@ -20,14 +21,14 @@ class Side(NamedTuple):
     sums: np.ndarray
 
 
-class Comparison(NamedTuple):
+class VectorTile(NamedTuple):
     rule: Rule
     kind: int
     length: int
     whitening: np.ndarray  # (rank, length)
     queries: Side
     candidates: Side
-    own: np.ndarray
+    self_rows: np.ndarray
     mirrored: bool
 
 
@@ -53,49 +54,51 @@ def _total(kind: int, xs: np.ndarray, ys: np.ndarray) -> float:
 
 
 @inlined
-def _product_merit(pair: Comparison, query: int, candidate: int, xy: float) -> float:
-    mine, its = pair.queries, pair.candidates
-    sums = (xy, mine.squares[query], its.squares[candidate], mine.sums[query], its.sums[candidate])
-    return evaluate(pair.rule, (float(pair.length), *sums))
+def _product_merit(tile: VectorTile, query: int, candidate: int, xy: float) -> float:
+    left, right = tile.queries, tile.candidates
+    sums = (xy, left.squares[query], right.squares[candidate], left.sums[query], right.sums[candidate])
+    return evaluate(tile.rule, (float(tile.length), *sums))
 
 
 @inlined
-def _negated_distance(pair: Comparison, xs: np.ndarray, ys: np.ndarray, floor: float) -> float:
-    total = largest = 0.0
-    if pair.kind == SQUARES:
+def _negated_distance(tile: VectorTile, xs: np.ndarray, ys: np.ndarray, floor: float) -> float:
+    total, unit = 0.0, 1.0
+    if tile.kind == SQUARES:
         total = _total(SQUARES, xs, ys)
-    elif pair.kind == ABSOLUTE:
+    elif tile.kind == ABSOLUTE:
         total = _total(ABSOLUTE, xs, ys)
-    elif pair.kind == WHITENED:
+    elif tile.kind == WHITENED:
         # Whitening the difference, not the rows, keeps near-duplicates exact.
-        for axis in range(len(pair.whitening)):
+        for axis in range(len(tile.whitening)):
             along = 0.0
             for at in range(len(xs)):
-                along += pair.whitening[axis, at] * (xs[at] - ys[at])
+                along += tile.whitening[axis, at] * (xs[at] - ys[at])
             total += along * along
-    else:
+    if tile.kind in (LARGEST, POWERS) or (tile.kind == SQUARES and not _LEAST_SQUARES < total < np.inf):
+        # In units of the largest difference, no power overflows or vanishes.
+        total = unit = 0.0
         for at in range(len(xs)):
-            largest = max(largest, abs(xs[at] - ys[at]))
-        if -largest < floor:
+            unit = max(unit, abs(xs[at] - ys[at]))
+        if -unit < floor:
             return np.nan
-        if pair.kind == LARGEST:
-            total = largest
-        elif largest > 0:
+        if tile.kind == LARGEST:
+            total = unit
+        elif unit > 0:
             for at in range(len(xs)):
-                total += (abs(xs[at] - ys[at]) / largest) ** pair.rule.p
-    return -evaluate(pair.rule, (float(pair.length), total, 0.0, 0.0, largest, largest))
+                total += (abs(xs[at] - ys[at]) / unit) ** tile.rule.p
+    return -evaluate(tile.rule, (float(tile.length), total, 0.0, 0.0, unit, unit))
 
 
 @inlined
-def _floor(best: Best, pair: Comparison, query: int, candidate: int) -> float:
-    return min(best.floors[query], best.floors[candidate]) if pair.mirrored else best.floors[query]
+def _floor(best: Best, tile: VectorTile, query: int, candidate: int) -> float:
+    return min(best.floors[query], best.floors[candidate]) if tile.mirrored else best.floors[query]
 
 
 @inlined
-def _offer_both(best: Best, pair: Comparison, query: int, candidate: int, merit: float) -> None:
+def _offer_both(best: Best, tile: VectorTile, query: int, candidate: int, merit: float) -> None:
     if merit >= best.floors[query]:
         offer(best, query, candidate, merit)
-    if pair.mirrored and merit >= best.floors[candidate]:
+    if tile.mirrored and merit >= best.floors[candidate]:
         offer(best, candidate, query, merit)
 
 
@@ -105,35 +108,35 @@ def _row(side: Side, row: int) -> np.ndarray:
 
 
 @inlined
-def _score_dense(best: Best, pair: Comparison, query: int, candidate: int) -> None:
-    xs, ys = _row(pair.queries, query), _row(pair.candidates, candidate)
-    if pair.kind == PRODUCTS:
-        merit = _product_merit(pair, query, candidate, _total(PRODUCTS, xs, ys))
+def _score_dense(best: Best, tile: VectorTile, query: int, candidate: int) -> None:
+    xs, ys = _row(tile.queries, query), _row(tile.candidates, candidate)
+    if tile.kind == PRODUCTS:
+        merit = _product_merit(tile, query, candidate, _total(PRODUCTS, xs, ys))
     else:
-        merit = _negated_distance(pair, xs, ys, _floor(best, pair, query, candidate))
-    _offer_both(best, pair, query, candidate, merit)
+        merit = _negated_distance(tile, xs, ys, _floor(best, tile, query, candidate))
+    _offer_both(best, tile, query, candidate, merit)
 
 
 @lean_kernel
-def score_dense(best: Best, pair: Comparison, strips: np.ndarray) -> None:
+def score_dense(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
     """Every pair of each strip: a row of first query, query stop, first candidate and candidate stop."""
-    step = max(1, 4096 // max(1, pair.length))  # so many candidates stay in the first cache
+    step = max(1, 4096 // max(1, tile.length))  # so many candidates stay in the first cache
     for strip in strips:
         for first in range(strip[2], strip[3], step):
             for query in range(strip[0], strip[1]):
-                for candidate in range(first, min(first + step, query if pair.mirrored else strip[3])):
-                    if candidate != pair.own[query]:
-                        _score_dense(best, pair, query, candidate)
+                for candidate in range(first, min(first + step, query if tile.mirrored else strip[3])):
+                    if candidate != tile.self_rows[query]:
+                        _score_dense(best, tile, query, candidate)
 
 
 @kernel
-def score_dense_signs(best: Best, pair: Comparison, strips: np.ndarray) -> None:
+def score_dense_signs(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
     for strip in strips:
         for query in range(strip[0], strip[1]):
-            for candidate in range(strip[2], query if pair.mirrored else strip[3]):
-                if candidate != pair.own[query]:
-                    sums = sign_sums(_row(pair.queries, query), _row(pair.candidates, candidate), 0)
-                    _offer_both(best, pair, query, candidate, evaluate(pair.rule, sums))
+            for candidate in range(strip[2], query if tile.mirrored else strip[3]):
+                if candidate != tile.self_rows[query]:
+                    sums = sign_sums(_row(tile.queries, query), _row(tile.candidates, candidate), 0)
+                    _offer_both(best, tile, query, candidate, evaluate(tile.rule, sums))
 
 
 @inlined
@@ -145,79 +148,79 @@ def _bar(floor: float, squared: bool, unit: float) -> np.float32:
 
 @lean_kernel
 def score_screened(
-    best: Best, pair: Comparison, bounds: np.ndarray, top: int, left: int, unit: float, bars: np.ndarray
+    best: Best, tile: VectorTile, bounds: np.ndarray, top: int, start: int, unit: float, bars: np.ndarray
 ) -> None:
-    """Score the pairs whose bound reaches a floor. bounds[0, 0] is query `top` with candidate `left`."""
-    squared = pair.kind != PRODUCTS
+    """Score the pairs whose bound reaches a floor. bounds[0, 0] is query `top` with candidate `start`."""
+    squared = tile.kind != PRODUCTS
     for at in range(bounds.shape[1]):
-        bars[at] = _bar(best.floors[left + at], squared, unit) if pair.mirrored else np.inf
+        bars[at] = _bar(best.floors[start + at], squared, unit) if tile.mirrored else np.inf
     for row in range(len(bounds)):
         query = top + row
         bar = _bar(best.floors[query], squared, unit)
-        width = min(bounds.shape[1], query - left) if pair.mirrored else bounds.shape[1]
+        width = min(bounds.shape[1], query - start) if tile.mirrored else bounds.shape[1]
         for first in range(0, width, _RUN):
             run, run_bars = bounds[row, first : min(first + _RUN, width)], bars[first:]
             hits = np.int32(0)
             for at in range(len(run)):
                 hits = np.int32(hits + ((run[at] >= bar) | (run[at] >= run_bars[at])))
             for at in range(len(run) if hits else 0):
-                candidate = left + first + at
-                if (run[at] >= bar or run[at] >= run_bars[at]) and candidate != pair.own[query]:
-                    _score_dense(best, pair, query, candidate)
+                candidate = start + first + at
+                if (run[at] >= bar or run[at] >= run_bars[at]) and candidate != tile.self_rows[query]:
+                    _score_dense(best, tile, query, candidate)
                     bar = _bar(best.floors[query], squared, unit)
-                    if pair.mirrored:
+                    if tile.mirrored:
                         run_bars[at] = _bar(best.floors[candidate], squared, unit)
 
 
 @lean_kernel
-def _align(mine: Sparse, query: int, its: Sparse, candidate: int, xs: np.ndarray, ys: np.ndarray) -> int:
+def _align(left: Sparse, query: int, right: Sparse, candidate: int, xs: np.ndarray, ys: np.ndarray) -> int:
     """Write both rows over the positions that either uses, and return how many those are."""
-    a, a_end = mine.starts[query], mine.starts[query + 1]
-    b, b_end = its.starts[candidate], its.starts[candidate + 1]
+    a, a_end = left.starts[query], left.starts[query + 1]
+    b, b_end = right.starts[candidate], right.starts[candidate + 1]
     used = 0
     while a < a_end or b < b_end:
-        in_a = b == b_end or (a < a_end and mine.columns[a] <= its.columns[b])
-        in_b = a == a_end or (b < b_end and its.columns[b] <= mine.columns[a])
-        xs[used], ys[used] = mine.values[a] if in_a else 0.0, its.values[b] if in_b else 0.0
+        in_a = b == b_end or (a < a_end and left.columns[a] <= right.columns[b])
+        in_b = a == a_end or (b < b_end and right.columns[b] <= left.columns[a])
+        xs[used], ys[used] = left.values[a] if in_a else 0.0, right.values[b] if in_b else 0.0
         a, b, used = a + in_a, b + in_b, used + 1
     return used
 
 
 @kernel
-def score_sparse(best: Best, pair: Comparison, strips: np.ndarray, by_position: Sparse) -> None:
+def score_sparse(best: Best, tile: VectorTile, strips: np.ndarray, by_position: Sparse) -> None:
     """Like `score_dense`: rows that share no position are scored too. `by_position` turns the candidates."""
-    mine, its = pair.queries.rows, pair.candidates.rows
-    longest = np.diff(mine.starts).max() + np.diff(its.starts).max()
-    xs, ys, products = np.empty(longest), np.empty(longest), np.zeros(len(its.starts))
+    left, right = tile.queries.rows, tile.candidates.rows
+    longest = np.diff(left.starts).max() + np.diff(right.starts).max()
+    xs, ys, products = np.empty(longest), np.empty(longest), np.zeros(len(right.starts))
     for strip in strips:
         for query in range(strip[0], strip[1]):
-            stop = query if pair.mirrored else strip[3]
-            if pair.kind == PRODUCTS or pair.kind == SQUARES:
-                _multiply(mine, query, by_position, strip[2], stop, products)
+            stop = query if tile.mirrored else strip[3]
+            if tile.kind == PRODUCTS or tile.kind == SQUARES:
+                _multiply(left, query, by_position, strip[2], stop, products)
             for candidate in range(strip[2], stop):
                 xy, products[candidate] = products[candidate], 0.0
-                if candidate == pair.own[query]:
+                if candidate == tile.self_rows[query]:
                     continue
-                if pair.kind == PRODUCTS:
-                    _offer_both(best, pair, query, candidate, _product_merit(pair, query, candidate, xy))
+                if tile.kind == PRODUCTS:
+                    _offer_both(best, tile, query, candidate, _product_merit(tile, query, candidate, xy))
                     continue
-                floor = _floor(best, pair, query, candidate)
-                squares = pair.queries.squares[query] + pair.candidates.squares[candidate]
-                if pair.kind == SQUARES and squares * (1 - 1e-8) - 2 * xy > floor * floor:
+                floor = _floor(best, tile, query, candidate)
+                squares = tile.queries.squares[query] + tile.candidates.squares[candidate]
+                if tile.kind == SQUARES and squares * (1 - 1e-8) - 2 * xy > floor * floor + _LEAST_SQUARES:
                     continue
-                used = _align(mine, query, its, candidate, xs, ys)
-                if pair.kind == SIGNS:
-                    merit = evaluate(pair.rule, sign_sums(xs[:used], ys[:used], pair.length - used))
+                used = _align(left, query, right, candidate, xs, ys)
+                if tile.kind == SIGNS:
+                    merit = evaluate(tile.rule, sign_sums(xs[:used], ys[:used], tile.length - used))
                 else:
-                    merit = _negated_distance(pair, xs[:used], ys[:used], floor)
-                _offer_both(best, pair, query, candidate, merit)
+                    merit = _negated_distance(tile, xs[:used], ys[:used], floor)
+                _offer_both(best, tile, query, candidate, merit)
 
 
 @lean_kernel
-def _multiply(mine: Sparse, query: int, by_position: Sparse, first: int, stop: int, into: np.ndarray) -> None:
-    for entry in range(mine.starts[query], mine.starts[query + 1]):
-        start, end = by_position.starts[mine.columns[entry]], by_position.starts[mine.columns[entry] + 1]
+def _multiply(left: Sparse, query: int, by_position: Sparse, first: int, stop: int, into: np.ndarray) -> None:
+    for entry in range(left.starts[query], left.starts[query + 1]):
+        start, end = by_position.starts[left.columns[entry]], by_position.starts[left.columns[entry] + 1]
         for at in range(start + np.searchsorted(by_position.columns[start:end], first), end):
             if by_position.columns[at] >= stop:
                 break
-            into[by_position.columns[at]] += mine.values[entry] * by_position.values[at]
+            into[by_position.columns[at]] += left.values[entry] * by_position.values[at]

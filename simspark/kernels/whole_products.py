@@ -11,8 +11,8 @@ import numpy as np
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
 from simspark.kernels.machine import MASK_BITS, lowest_bit, mask_at_least, prefetch
-from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, Walk, is_scattered, span
-from simspark.kernels.ranking import Met, Totals, admit, new_met, rank, rounds
+from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, is_scattered, span
+from simspark.kernels.ranking import Shortlist, Totals, admit, new_shortlist, rank, rounds
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
 _LANES = 32
@@ -22,7 +22,7 @@ _LONGEST_HEAD = 8192
 _LINES_AHEAD = 12
 
 
-class Packed(NamedTuple):
+class UserRows(NamedTuple):
     """Each user's row: a dense head over the most popular candidates, then a sparse tail."""
 
     starts: np.ndarray  # in words: user u's head starts at [2u], and the tail at [2u + 1]
@@ -32,13 +32,13 @@ class Packed(NamedTuple):
     unit: float  # what a product of 1 stands for
 
 
-def pack(users: Sparse, top: int, unit: float) -> Packed:
+def user_rows(users: Sparse, top: int, unit: float) -> UserRows:
     """Values must lie in 1..top."""
     starts = _choose_heads(users)
     words = np.zeros(starts[-1], np.uint32)
-    packed = Packed(starts, words, words.view(np.uint8), top, unit)
-    _fill(users, packed)
-    return packed
+    rows = UserRows(starts, words, words.view(np.uint8), top, unit)
+    _fill(users, rows)
+    return rows
 
 
 @kernel
@@ -61,10 +61,10 @@ def _choose_heads(users: Sparse) -> np.ndarray:
 
 
 @lean_kernel
-def _fill(users: Sparse, packed: Packed) -> None:
+def _fill(users: Sparse, rows: UserRows) -> None:
     for user in range(len(users.starts) - 1):
-        head = packed.cells[4 * packed.starts[2 * user] :]
-        tail = packed.words[packed.starts[2 * user + 1] : packed.starts[2 * user + 2]]
+        head = rows.cells[4 * rows.starts[2 * user] :]
+        tail = rows.words[rows.starts[2 * user + 1] : rows.starts[2 * user + 2]]
         split = users.starts[user + 1] - len(tail)
         for at in range(np.uint64(users.starts[user]), np.uint64(split)):
             head[users.columns[at]] = users.values[at]
@@ -74,7 +74,7 @@ def _fill(users: Sparse, packed: Packed) -> None:
 
 
 @inlined
-def _look_ahead(users: Packed, columns: np.ndarray, entry: int, lanes: int) -> None:
+def _look_ahead(users: UserRows, columns: np.ndarray, entry: int, lanes: int) -> None:
     """Memory is the bottleneck. Entries run on into the next query's, which often comes next."""
     if entry + 12 < len(columns):
         prefetch(users.starts, 2 * columns[entry + 12])
@@ -94,18 +94,18 @@ def _look_ahead(users: Packed, columns: np.ndarray, entry: int, lanes: int) -> N
 
 @lean_kernel
 def _add_up(
-    walk: Walk, query: int, users: Packed, lanes: tuple[np.ndarray, np.ndarray], sums: np.ndarray
+    tile: SparseTile, query: int, users: UserRows, lanes: tuple[np.ndarray, np.ndarray], sums: np.ndarray
 ) -> None:
     """Heads are summed in narrow lanes, which are emptied into `sums` before they can overflow."""
-    start, stop, limit = span(walk, query)
-    columns, (products, supports) = walk.queries.columns, lanes
+    start, stop, limit = span(tile, query)
+    columns, (products, supports) = tile.queries.columns, lanes
     whole_lanes, bar = (limit + _LANES - 1) // _LANES * _LANES, np.uint32(limit << 8)
     run = min(255, 65535 // (users.top * users.top))
     for first in range(start, stop, run):
         reach = 0
         for entry in range(first, min(first + run, stop)):
             _look_ahead(users, columns, entry, whole_lanes)
-            bounds, x = users.starts[2 * columns[entry] :], np.uint16(walk.queries.values[entry])
+            bounds, x = users.starts[2 * columns[entry] :], np.uint16(tile.queries.values[entry])
             head, length = (
                 users.cells[4 * bounds[0] :],
                 min(4 * (np.int64(bounds[1]) - bounds[0]), whole_lanes),
@@ -124,18 +124,18 @@ def _add_up(
 
 
 @lean_kernel
-def _lay_out(walk: Walk, query: int, users: Packed, steps: Steps) -> int:
+def _lay_out(tile: SparseTile, query: int, users: UserRows, steps: Steps) -> int:
     """A scattered query's steps, and their count."""
-    (start, stop, limit), columns, count = span(walk, query), walk.queries.columns, 0
+    (start, stop, limit), columns, count = span(tile, query), tile.queries.columns, 0
     for entry in range(start, stop):
         _look_ahead(users, columns, entry, limit)
-        bounds, x = users.starts[2 * columns[entry] :], walk.queries.values[entry] * users.unit
+        bounds, x = users.starts[2 * columns[entry] :], tile.queries.values[entry] * users.unit
         for candidate, y in enumerate(users.cells[4 * bounds[0] : 4 * bounds[1]][:limit]):
             if y:
                 steps.candidates[count], steps.products[count] = candidate, x * y
                 count += 1
         tail = users.words[bounds[1] : bounds[2]]
-        while walk.mirrored and len(tail) and tail[-1] >> 8 >= limit:
+        while tile.mirrored and len(tail) and tail[-1] >> 8 >= limit:
             tail = tail[:-1]
         candidates, products = steps.candidates[count:], steps.products[count:]
         for at in range(len(tail)):
@@ -147,7 +147,7 @@ def _lay_out(walk: Walk, query: int, users: Packed, steps: Steps) -> int:
 @inlined
 def _promising(
     best: Best,
-    walk: Walk,
+    tile: SparseTile,
     totals: Totals,
     query: int,
     first: int,
@@ -159,52 +159,59 @@ def _promising(
     shift, most = totals.coarseness, 0.0
     for factor in totals.as_neighbor[first >> shift : ((first + len(sums) - 1) >> shift) + 1]:
         most = max(most, factor)
-    mine, floor = unit * totals.as_query[query] * most, best.floors[query]
+    scale, floor = unit * totals.as_query[query] * most, best.floors[query]
     for at in range(len(sums)):
-        marks[at] = not np.int32(sums[at] >> 32) * mine < floor
-    if walk.mirrored:
-        theirs, factors, floors = (
+        marks[at] = not np.int32(sums[at] >> 32) * scale < floor
+    if tile.mirrored:
+        mirror_scale, factors, floors = (
             unit * totals.as_neighbor[query >> shift],
             totals.as_query[first:],
             best.floors[first:],
         )
         for at in range(len(sums)):
-            marks[at] += np.float32(not np.int32(sums[at] >> 32) * theirs * factors[at] < floors[at])
+            marks[at] += np.float32(not np.int32(sums[at] >> 32) * mirror_scale * factors[at] < floors[at])
     marks[len(sums) : MASK_BITS] = 0
     return mask_at_least(marks, 0, np.float32(1))
 
 
-def score_whole_products(best: Best, rule: Rule, walk: Walk, users: Packed, totals: Totals) -> None:
-    size, lanes = len(walk.labels), (np.zeros(_LONGEST_HEAD, np.uint16), np.zeros(_LONGEST_HEAD, np.uint8))
+def score_whole_products(best: Best, rule: Rule, tile: SparseTile, users: UserRows, totals: Totals) -> None:
+    size, lanes = len(tile.labels), (np.zeros(_LONGEST_HEAD, np.uint16), np.zeros(_LONGEST_HEAD, np.uint8))
     steps = new_steps(4 * MOST_SCATTERED)  # a word of a head holds four
-    _score(best, rule, walk, users, totals, (new_met(size), steps, lanes, np.zeros(size, np.int64)))
+    _score(best, rule, tile, users, totals, (new_shortlist(size), steps, lanes, np.zeros(size, np.int64)))
 
 
 @lean_kernel
 def _score(
     best: Best,
     rule: Rule,
-    walk: Walk,
-    users: Packed,
+    tile: SparseTile,
+    users: UserRows,
     totals: Totals,
-    scratch: tuple[Met, Steps, tuple[np.ndarray, np.ndarray], np.ndarray],
+    scratch: tuple[Shortlist, Steps, tuple[np.ndarray, np.ndarray], np.ndarray],
 ) -> None:
-    met, steps, lanes, sums = scratch  # a sum is product << 32 | support
-    for query in walk.turns:
-        if is_scattered(walk, query, users.starts, 2):
-            rank_steps(best, rule, walk, totals, query, met, steps, _lay_out(walk, query, users, steps))
+    shortlist, steps, lanes, sums = scratch  # a sum is product << 32 | support
+    for query in tile.query_rows:
+        if is_scattered(tile, query, users.starts, 2):
+            rank_steps(best, rule, tile, totals, query, shortlist, steps, _lay_out(tile, query, users, steps))
             continue
-        _add_up(walk, query, users, lanes, sums)
-        for first, end in rounds(best, np.int64(span(walk, query)[2])):
+        _add_up(tile, query, users, lanes, sums)
+        for first, end in rounds(best, np.int64(span(tile, query)[2])):
             count = np.int64(0)
             for run in range(first, end, MASK_BITS):
-                own = sums[run : min(run + MASK_BITS, end)]
-                chosen = _promising(best, walk, totals, query, run, own, users.unit, steps.bounds)
+                run_sums = sums[run : min(run + MASK_BITS, end)]
+                chosen = _promising(best, tile, totals, query, run, run_sums, users.unit, steps.bounds)
                 while chosen:
                     at, chosen = lowest_bit(chosen), chosen & (chosen - 1)
-                    product = (own[at] >> 32) * users.unit
+                    product = (run_sums[at] >> 32) * users.unit
                     count = admit(
-                        rule, walk, query, met, count, run + np.int64(at), np.uint32(own[at]), product
+                        rule,
+                        tile,
+                        query,
+                        shortlist,
+                        count,
+                        run + np.int64(at),
+                        np.uint32(run_sums[at]),
+                        product,
                     )
-                own[:] = 0
-            rank(best, rule, walk, totals, query, met, count)
+                run_sums[:] = 0
+            rank(best, rule, tile, totals, query, shortlist, count)

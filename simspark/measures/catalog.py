@@ -1,26 +1,27 @@
 """The table of measures. The engine, the option checks and `simspark measures` all read it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, auto
 from typing import Any, Literal
 
 from simspark.measures import formulas
 
 
-class Sums(IntEnum):
+class Sums(Enum):
     """What a kernel adds up over a pair's entries before the formula is applied."""
 
-    PRODUCTS = 0
-    CENTERED = 1  # products about the means of the entries compared
-    RANKED = 2  # the same, of their ranks
-    SIGNS = 3  # products of the signs of differences
-    SQUARES = 4
-    WHITENED = 5  # squares of the difference times a whitening matrix
-    ABSOLUTE = 6
-    LARGEST = 7
-    POWERS = 8
-    FEATURES = 9  # the weighted mean of each feature's distance to the power p
+    PRODUCTS = auto()
+    CENTERED = auto()  # products about the means of the entries compared
+    RANKED = auto()  # the same, of their ranks
+    SIGNS = auto()  # products of the signs of differences
+    SQUARES = auto()
+    WHITENED = auto()  # squares of the difference times a whitening matrix
+    ABSOLUTE = auto()
+    LARGEST = auto()
+    POWERS = auto()
+    FEATURES = auto()  # the weighted mean of each feature's distance to the power p
 
 
 # From arrays of xx and n, and p: factors such that no score exceeds xy * as_query * as_neighbor.
@@ -31,8 +32,9 @@ Ceiling = Callable[[Any, Any, float], tuple[Any, Any]]
 class Measure:
     name: str
     definition: str
-    formula: Callable[..., float]
+    formula: Callable[[formulas.Pair], float]
     sums: Sums = Sums.PRODUCTS
+    is_distance: bool = False  # lower is closer
     missing: tuple[str, ...] = ()  # what long input allows, the default first; none if it has no long form
     vectors: bool = False
     sets: bool = False  # looks only at which entries are there
@@ -40,12 +42,11 @@ class Measure:
     shared_among_items: bool = False  # a user's part in a product is 1 / their number of items
     parameter: str | None = None  # the option that gives the formula its p, or its p and q
     p: float = 1.0
-    ceiling: Ceiling | None = None  # lets kernels skip hopeless pairs; never needed for a right answer
+    ignores_length: bool = False  # multiplying a vector by a positive number changes no score
+    # The last three let kernels skip hopeless pairs. None is needed for a right answer.
+    highest: float = math.inf  # of all scores
+    ceiling: Ceiling | None = None
     offset: Callable[[Any, Any], Any] | None = None  # from xx and n: each side's addition to the ceiling
-
-    @property
-    def is_distance(self) -> bool:
-        return self.sums >= Sums.SQUARES
 
     @property
     def is_correlation(self) -> bool:
@@ -65,11 +66,14 @@ def _angle(xx: Any, n: Any, p: float) -> tuple[Any, Any]:
 
 _ZERO, _SKIP = ("zero",), ("skip",)
 _CLICKS: dict[str, Any] = {"missing": _ZERO, "sets": True}
-_COSINE: dict[str, Any] = {"formula": formulas.cosine, "ceiling": _angle}
-_CORRELATION: dict[str, Any] = {"missing": _SKIP + _ZERO, "vectors": True, "ceiling": _angle}
-_KENDALL: dict[str, Any] = {"sums": Sums.SIGNS, "missing": _SKIP, "vectors": True}
+_ANGLE: dict[str, Any] = {"ignores_length": True, "highest": 1.0, "ceiling": _angle}
+_COSINE: dict[str, Any] = {"formula": formulas.cosine, **_ANGLE}
+_CORRELATION: dict[str, Any] = {"missing": _SKIP + _ZERO, "vectors": True, **_ANGLE}
+_KENDALL: dict[str, Any] = {"sums": Sums.SIGNS, "missing": _SKIP, "vectors": True, "highest": 1.0}
+_DISTANCE: dict[str, Any] = {"is_distance": True, "vectors": True}
 _STRAIGHT_LINE: dict[str, Any] = {  # these two bound the negated square of the distance
-    "vectors": True,
+    **_DISTANCE,
+    "p": 2,
     "ceiling": lambda xx, n, p: (2**0.5, 2**0.5),
     "offset": lambda xx, n: -xx,
 }
@@ -158,15 +162,15 @@ _ALL = (
         offset=lambda xx, n: 0.5 - xx / n,
     ),
     Measure("euclidean", "straight-line distance", formulas.root, Sums.SQUARES, **_STRAIGHT_LINE),
-    Measure("manhattan", "sum of the absolute differences", formulas.plain, Sums.ABSOLUTE, vectors=True),
-    Measure("chebyshev", "the largest absolute difference", formulas.plain, Sums.LARGEST, vectors=True),
+    Measure("manhattan", "sum of the absolute differences", formulas.plain, Sums.ABSOLUTE, **_DISTANCE),
+    Measure("chebyshev", "the largest absolute difference", formulas.plain, Sums.LARGEST, **_DISTANCE),
     Measure(
         "minkowski",
         "p-th root of the sum of differences to the power --p",
         formulas.minkowski,
         Sums.POWERS,
-        vectors=True,
         parameter="p",
+        **_DISTANCE,
     ),
     Measure(
         "mahalanobis",
@@ -175,8 +179,17 @@ _ALL = (
         Sums.WHITENED,
         **_STRAIGHT_LINE,
     ),
-    Measure("gower", "weighted mean of the features' distances", formulas.plain, Sums.FEATURES),
-    Measure("rmse", "root of the weighted mean of their squares", formulas.root, Sums.FEATURES, p=2),
+    Measure(
+        "gower", "weighted mean of the features' distances", formulas.plain, Sums.FEATURES, is_distance=True
+    ),
+    Measure(
+        "rmse",
+        "root of the weighted mean of their squares",
+        formulas.root,
+        Sums.FEATURES,
+        is_distance=True,
+        p=2,
+    ),
 )
 MEASURES = {measure.name: measure for measure in _ALL}
 

@@ -1,85 +1,92 @@
-"""Each measure's last step, from a pair's sums to its score. NaN means undefined.
-
-All formulas take the same arguments, so that one compiled kernel can call any of them:
-
-    n       how many entries were compared
-    xy      the sum of products
-    xx, yy  the sums of squares of the item and of the neighbour
-    x, y    their plain sums
-    p, q    the measure's own parameters
-
-On 0/1 data xy counts the shared entries, and xx and yy each side's own. Kendall's family sums the signs of
-differences: xy is concordant minus discordant, xx and yy count the untied on each side, and x those untied
-on both. For distances xy is the total or the largest of the differences; `minkowski` gets their powers in
-units of the largest, x, so that none overflows.
-"""
+"""Each measure's last step, from a pair's sums to its score. NaN means undefined."""
 
 import math
+from typing import NamedTuple
 
 _NOISE = 1e-15  # what rounding leaves of a true 0
 
 
-def cosine(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    if xx <= 0 or yy <= 0:
+class Pair(NamedTuple):
+    """The sums of an item x and a neighbour y.
+
+    On 0/1 data xy counts the shared entries, and xx and yy each side's own. Kendall's family sums the signs
+    of differences: xy is concordant minus discordant, xx and yy count the untied on each side, and x those
+    untied on both. For distances xy is the total or the largest of the differences; their powers are in
+    units of x, so that none overflows.
+    """
+
+    n: float  # how many entries were compared
+    xy: float  # the sum of products
+    xx: float  # the sums of squares
+    yy: float
+    x: float  # the plain sums
+    y: float
+    p: float  # the measure's own parameters
+    q: float
+
+
+def cosine(pair: Pair) -> float:
+    if pair.xx <= 0 or pair.yy <= 0:
         return math.nan
-    score = xy / (math.sqrt(xx) * math.sqrt(yy))
+    score = pair.xy / (math.sqrt(pair.xx) * math.sqrt(pair.yy))
     return score if abs(score) > _NOISE else 0.0
 
 
-def correlation(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    x_spread, y_spread = n * xx - x * x, n * yy - y * y
+def correlation(pair: Pair) -> float:
+    x_spread, y_spread = pair.n * pair.xx - pair.x * pair.x, pair.n * pair.yy - pair.y * pair.y
     if x_spread <= 0 or y_spread <= 0:
         return math.nan
-    score = (n * xy - x * y) / (math.sqrt(x_spread) * math.sqrt(y_spread))
+    score = (pair.n * pair.xy - pair.x * pair.y) / (math.sqrt(x_spread) * math.sqrt(y_spread))
     return score if abs(score) > _NOISE else 0.0
 
 
-def kendall_a(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / (n * (n - 1) / 2) if n > 1 else math.nan
+def kendall_a(pair: Pair) -> float:
+    return pair.xy / (pair.n * (pair.n - 1) / 2) if pair.n > 1 else math.nan
 
 
-def gamma(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / x if x > 0 else math.nan
+def gamma(pair: Pair) -> float:
+    return pair.xy / pair.x if pair.x > 0 else math.nan
 
 
-def dot(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy if p == 1 else xy * (math.sqrt(xx) * math.sqrt(yy)) ** (p - 1)
+def dot(pair: Pair) -> float:
+    return pair.xy if pair.p == 1 else pair.xy * (math.sqrt(pair.xx) * math.sqrt(pair.yy)) ** (pair.p - 1)
 
 
-def asymmetric(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / (xx**p * yy ** (1 - p)) if xx > 0 and yy > 0 else math.nan
+def asymmetric(pair: Pair) -> float:
+    return pair.xy / (pair.xx**pair.p * pair.yy ** (1 - pair.p)) if pair.xx > 0 and pair.yy > 0 else math.nan
 
 
-def jaccard(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / (xx + yy - xy) if xx + yy > 0 else math.nan
+def jaccard(pair: Pair) -> float:
+    return pair.xy / (pair.xx + pair.yy - pair.xy) if pair.xx + pair.yy > 0 else math.nan
 
 
-def dice(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return 2 * xy / (xx + yy)
+def dice(pair: Pair) -> float:
+    return 2 * pair.xy / (pair.xx + pair.yy)
 
 
-def tversky(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / (xy + p * (xx - xy) + q * (yy - xy))
+def tversky(pair: Pair) -> float:
+    return pair.xy / (pair.xy + pair.p * (pair.xx - pair.xy) + pair.q * (pair.yy - pair.xy))
 
 
-def matching(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return (n - xx - yy + 2 * xy) / n
+def matching(pair: Pair) -> float:
+    return (pair.n - pair.xx - pair.yy + 2 * pair.xy) / pair.n
 
 
-def plain(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy
+def plain(pair: Pair) -> float:
+    return pair.xy
 
 
-def confidence(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / xx
+def confidence(pair: Pair) -> float:
+    return pair.xy / pair.xx
 
 
-def lift(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy * n / (xx * yy)
+def lift(pair: Pair) -> float:
+    return pair.xy * pair.n / (pair.xx * pair.yy)
 
 
-def llr(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
+def llr(pair: Pair) -> float:
     # Every cell misses its expectation by the same amount, so G is a sum of four terms that never cancel.
+    n, xy, xx, yy = pair.n, pair.xy, pair.xx, pair.yy
     excess = n * xy - xx * yy
     if excess == 0:
         return 0.0
@@ -98,13 +105,13 @@ def llr(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float,
     return math.copysign(2 * total / n, excess)
 
 
-def rp3beta(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return xy / (xx * yy**p)
+def rp3beta(pair: Pair) -> float:
+    return pair.xy / (pair.xx * pair.yy**pair.p)
 
 
-def root(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return math.sqrt(xy)
+def root(pair: Pair) -> float:
+    return pair.x * math.sqrt(pair.xy)
 
 
-def minkowski(n: float, xy: float, xx: float, yy: float, x: float, y: float, p: float, q: float) -> float:
-    return x * xy ** (1 / p)
+def minkowski(pair: Pair) -> float:
+    return pair.x * pair.xy ** (1 / pair.p)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from simspark.errors import InputError
 from simspark.hashing import scramble
-from simspark.kernels import layout
+from simspark.kernels import csr
 from simspark.kernels.pairs import Sparse
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
@@ -18,7 +18,7 @@ from simspark.scoring.tile import Block
 
 _DAY = 86_400
 _MOST_HALVINGS = 400  # the square of a value that faded further would soon underflow
-_MERGING = {"mean": layout.MEAN, "sum": layout.SUM, "max": layout.MAX, "last": layout.LAST}
+_MERGING = {"mean": csr.MEAN, "sum": csr.SUM, "max": csr.MAX, "last": csr.LAST}
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Events:
         cls, items: pa.Table, users: pa.Table, values: np.ndarray | None, times: np.ndarray | None
     ) -> "Events":
         (item, items), (user, users) = keys.encode(items), keys.encode(users)
-        counts = layout.count_values(user, users.num_rows)
-        order = layout.counting_order(user, layout.starts_of(counts))
+        counts = csr.count_values(user, users.num_rows)
+        order = csr.counting_order(user, csr.starts_of(counts))
         values = ones(len(item)) if values is None else compact(values)[order]
         times = None if times is None else times[order]
         return cls(items, users, _narrow(counts), _narrow(item)[order], values, times)
@@ -91,11 +91,11 @@ class Events:
     def faded(self, newest: Mapping[object, float], half_life: float) -> np.ndarray:
         codes, names = keys.groups(self.users)
         ages = np.repeat(np.array([newest[name] for name in names])[codes], self.counts) - self.times
-        return expand(self.values) * layout.halvings(np.minimum(ages / (half_life * _DAY), _MOST_HALVINGS))
+        return expand(self.values) * csr.halvings(np.minimum(ages / (half_life * _DAY), _MOST_HALVINGS))
 
 
 @dataclass(frozen=True)
-class Merged:
+class UserBucket:
     """All the ratings of some users."""
 
     block: Block
@@ -103,19 +103,17 @@ class Merged:
     counts: Counter[str]
     times: np.ndarray | None = None  # for each rating, its first event's
 
-    def without(self, entries: np.ndarray) -> "Merged":
+    def without(self, entries: np.ndarray) -> "UserBucket":
         """Drop these ratings, and the items that have no other. Every user must keep one."""
         ratings = self.block.rows
         kept = np.ones(len(ratings.matrix.columns), bool)
         kept[entries] = False
         counts = ratings.counts - np.bincount(self.item_of(entries), minlength=len(self.block))
         columns, values = ratings.matrix.columns[kept], compact(ratings.matrix.values[kept])
-        user_items = layout.count_values(columns, len(ratings.users)).astype(np.uint32)
-        rest = Ratings(
-            Sparse(layout.starts_of(counts[counts > 0]), columns, values), ratings.users, user_items
-        )
+        user_items = csr.count_values(columns, len(ratings.users)).astype(np.uint32)
+        rest = Ratings(Sparse(csr.starts_of(counts[counts > 0]), columns, values), ratings.users, user_items)
         times = None if self.times is None else self.times[kept]
-        return Merged(Block(self.block.items.filter(counts > 0), rest), self.users, self.counts, times)
+        return UserBucket(Block(self.block.items.filter(counts > 0), rest), self.users, self.counts, times)
 
     def item_of(self, entries: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.block.rows.matrix.starts, entries, "right") - 1
@@ -125,39 +123,31 @@ class Merged:
         ratings = self.block.rows
         entries = np.flatnonzero((ratings.user_items > quotas)[ratings.matrix.columns])
         item, user = self.item_of(entries), ratings.matrix.columns[entries]
-        lots = keys.id_hashes(self.block.items, seed + 1)[item] + keys.id_hashes(self.users, seed + 2)[user]
+        draws = keys.id_hashes(self.block.items, seed + 1)[item] + keys.id_hashes(self.users, seed + 2)[user]
         times = [self.times[entries]] if by_time and self.times is not None else []
-        order = np.lexsort((scramble(lots), *times, user))
+        order = np.lexsort((scramble(draws), *times, user))
         places = np.arange(len(order)) - np.searchsorted(user[order], user[order])
         return entries[order[places >= quotas[user[order]]]]
 
 
 def merge_events(
     batches: Sequence[Events], rules: EventRules, newest: Mapping[object, float], bucket: int = 0
-) -> Merged:
+) -> UserBucket:
     """Fade old events, merge repeats and sample heavy users down. The batches hold whole users."""
     users, user_places = keys.unify([batch.users for batch in batches], keys.hash_order)
     items, item_places = keys.unify([batch.items for batch in batches], keys.id_order)
-    starts = np.zeros(users.num_rows, np.int64)
-    for batch, places in zip(batches, user_places, strict=True):
-        starts[places] += batch.counts
-    starts = layout.starts_of(starts)
 
-    def by_item(parts: Sequence[np.ndarray]) -> Sparse:
-        by_user = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], parts[0].dtype))
-        ends = starts[:-1].copy()
-        for batch, rows, columns, part in zip(batches, user_places, item_places, parts, strict=True):
-            own = Sparse(layout.starts_of(batch.counts), columns[batch.item], np.require(part, None, "W"))
-            layout.copy_rows(own, np.arange(len(rows)), 0, ends[rows], by_user)
-            ends[rows] += batch.counts
-        return layout.transpose(by_user, items.num_rows)
+    def by_item(values: Sequence[np.ndarray]) -> Sparse:
+        pairs = zip(batches, values, strict=True)
+        parts = [Sparse(csr.starts_of(batch.counts), batch.item, each) for batch, each in pairs]
+        return csr.transpose(csr.join(parts, user_places, item_places), items.num_rows)
 
     half_life = rules.half_life
     matrix = by_item(alike([each.faded(newest, half_life) if half_life else each.values for each in batches]))
     timed = rules.keeps_times or rules.repeats == "last"
     times = by_item([batch.times for batch in batches if batch.times is not None]).values if timed else None
     counts: Counter[str] = Counter()
-    item, user = layout.first_repeat(matrix)
+    item, user = csr.first_repeat(matrix)
     if item >= 0:
         if rules.repeats == "error":
             raise InputError(
@@ -165,13 +155,14 @@ def merge_events(
                 f"{users[keys.ID][user].as_py()!r} occur together more than once. "
                 "Remove the repeats, or merge them with --repeats mean, sum, max or last."
             )
+        events = len(matrix.values)
         matrix, times = _without_repeats(matrix, times, _MERGING[rules.repeats])
-        counts["repeats_merged"] = int(starts[-1]) - len(matrix.values)
+        counts["repeats_merged"] = events - len(matrix.values)
 
-    user_items = layout.count_values(matrix.columns, users.num_rows).astype(np.uint32)
+    user_items = csr.count_values(matrix.columns, users.num_rows).astype(np.uint32)
     numbers = np.arange(users.num_rows) + (bucket << 32)
     ratings = Ratings(matrix._replace(values=compact(matrix.values)), numbers, user_items)
-    merged = Merged(Block(items, ratings), users, counts, times if rules.keeps_times else None)
+    merged = UserBucket(Block(items, ratings), users, counts, times if rules.keeps_times else None)
     if rules.max_per_user and (heavy := np.count_nonzero(user_items > rules.max_per_user)):
         dropped = merged.beyond(np.full(users.num_rows, rules.max_per_user), rules.seed)
         counts.update(users_sampled=int(heavy), ratings_sampled_out=len(dropped))
@@ -181,7 +172,7 @@ def merge_events(
 
 def _without_repeats(matrix: Sparse, times: np.ndarray | None, how: int) -> tuple[Sparse, np.ndarray | None]:
     expanded = matrix._replace(values=expand(matrix.values))
-    merged = layout.merge_repeats(expanded, np.empty(0) if times is None else times, how)
+    merged = csr.merge_repeats(expanded, np.empty(0) if times is None else times, how)
     if times is None:
         return merged, None
-    return merged, -layout.merge_repeats(matrix._replace(values=-times), times, layout.MAX).values
+    return merged, -csr.merge_repeats(matrix._replace(values=-times), times, csr.MAX).values

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from simspark.features.encoders import Encoder, Geo, Set
 from simspark.features.encoding import EncodedRows, Encoding
 from simspark.features.places import EARTH_RADIUS_KM, on_sphere
 from simspark.kernels import gower
 from simspark.kernels.best import Found, finish
-from simspark.kernels.machine import formula_address
 from simspark.kernels.pairs import Rule
 from simspark.measures.catalog import MEASURES
-from simspark.scoring.tile import RowScorer, Tile
+from simspark.scoring import keys
+from simspark.scoring.tile import RowScorer, Tile, rule_of
 
 _KINDS = {"flag": gower.FLAG, "set": gower.SET, "color": gower.EUCLIDEAN, "vector": gower.ANGLE}
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
@@ -27,15 +28,15 @@ class FeatureScorer(RowScorer):
     def __init__(self, measure: str, encoding: Encoding) -> None:
         self.measure, self.encoding = measure, encoding
         encoders = encoding.encoders
-        self.detail_count = len(encoders)
-        self.width = sum(_USUAL_MEMBERS if isinstance(own, Set) else own.width for own in encoders)
-        kinds = np.array([_kind(own) for own in encoders])
-        weights = np.array([own.feature.weight for own in encoders])
-        widths = np.array([own.width for own in encoders])
-        self._how = gower.Comparison(
+        self.detail_bytes = 32 * len(encoders)
+        self.width = sum(_USUAL_MEMBERS if isinstance(each, Set) else each.width for each in encoders)
+        kinds = np.array([_kind(each) for each in encoders])
+        weights = np.array([each.feature.weight for each in encoders])
+        widths = np.array([each.width for each in encoders])
+        self._features = gower.Features(
             kinds,
             weights / weights.sum(),
-            np.array([_reach(own) for own in encoders]),
+            np.array([_reach(each) for each in encoders]),
             np.cumsum([0, *widths]),
             np.cumsum([0, *widths + (kinds == gower.ARC)]),
             MEASURES[measure].p == 2,
@@ -46,53 +47,63 @@ class FeatureScorer(RowScorer):
         rows = self.encoding.encode(table)
         return rows, ~np.isnan(rows.numbers).all(axis=1)
 
+    def join_rows(self, parts: Sequence[EncodedRows], places: Sequence[np.ndarray]) -> EncodedRows:
+        members = sparse.vstack([part.members for part in parts], "csr")
+        return EncodedRows(np.concatenate([part.numbers for part in parts]), members).take(
+            keys.source_rows(places)
+        )
+
     def score(self, tile: Tile) -> Found:
         best, screen = tile.new_best(), self._screen(tile.queries, tile.candidates)
         sides = (_plain(tile.queries), _plain(tile.candidates))
-        scratch = (np.empty((4, gower.RUN), np.float32), np.empty(self.detail_count))
-        own = tile.own.astype(np.int64)
-        gower.nearest(best, self._comparison(), screen, *sides, own, tile.mirrored, tile.strips(), *scratch)
+        scratch = (np.empty((4, gower.RUN), np.float32), np.empty(len(self._features.kinds)))
+        rows = tile.self_rows.astype(np.int64)
+        gower.nearest(best, self._with_rule(), screen, *sides, rows, tile.mirrored, tile.strips(), *scratch)
         return finish(best)
 
-    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
         """The distance on each feature."""
         left, right = queries.astype(np.int64), candidates.astype(np.int64)
-        return gower.feature_distances(
-            self._comparison(), _plain(tile.queries), left, _plain(tile.candidates), right
+        distances = gower.feature_distances(
+            self._with_rule(), _plain(tile.queries), left, _plain(tile.candidates), right
         )
+        return pa.FixedSizeListArray.from_arrays(distances.ravel(), distances.shape[1])
 
-    def columns(self, entries: np.ndarray, details: np.ndarray | None) -> Sequence[pa.Array]:
+    def columns(self, entries: np.ndarray, details: pa.Array | None) -> Sequence[pa.Array]:
         """`reasons`: the features by what they add to the score; missing ones last, with a null distance."""
         assert details is not None
-        added = self._how.weights * details ** MEASURES[self.measure].p
+        parts = details.flatten().to_numpy().reshape(-1, len(self._features.kinds))
+        added = self._features.weights * parts ** MEASURES[self.measure].p
         order = np.argsort(-added, axis=1, kind="stable")
         names = pa.array(self.encoding.features, pa.string()).take(order.ravel())
-        distances = pa.array(np.take_along_axis(details, order, axis=1).ravel(), from_pandas=True)
-        offsets = np.arange(0, order.size + 1, self.detail_count, dtype=np.int32)
+        distances = pa.array(np.take_along_axis(parts, order, axis=1).ravel(), from_pandas=True)
+        offsets = np.arange(0, order.size + 1, order.shape[1], dtype=np.int32)
         return [
             pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays([names, distances], fields=_REASON))
         ]
 
-    def _comparison(self) -> gower.Comparison:
-        return self._how._replace(rule=Rule(formula_address(MEASURES[self.measure].formula), 0.0, 0.0))
+    def _with_rule(self) -> gower.Features:
+        return self._features._replace(rule=rule_of(MEASURES[self.measure]))
 
     def _screen(self, queries: EncodedRows, candidates: EncodedRows) -> gower.Screen:
-        how = self._how
+        features = self._features
         points = [
             self._points(side) for side in ([queries] if queries is candidates else [queries, candidates])
         ]
-        largest = np.max([np.fmax.reduce(np.abs(own), axis=0, initial=1.0) for own in points], axis=0)
+        largest = np.max([np.fmax.reduce(np.abs(each), axis=0, initial=1.0) for each in points], axis=0)
         # Float32 holds codes and sizes exactly, and scaled numbers are at most 1. Points can lie far out.
-        rough = np.where(how.kinds > gower.SET, np.add.reduceat(largest, how.screen_starts[:-1]), 1.0)
-        error = _FLOAT32_STEP * (8 * how.weights @ rough + 2 * len(how.kinds) + 8)
-        plain = np.flatnonzero(how.kinds == gower.DIFFERENCE)
+        rough = np.where(
+            features.kinds > gower.SET, np.add.reduceat(largest, features.screen_starts[:-1]), 1.0
+        )
+        error = _FLOAT32_STEP * (8 * features.weights @ rough + 2 * len(features.kinds) + 8)
+        plain = np.flatnonzero(features.kinds == gower.DIFFERENCE)
         padding = (0, -len(plain) % 4)
         holders = candidates.members.tocsc()
         return gower.Screen(
             points[0],
             np.ascontiguousarray(points[-1].T),
-            np.pad(how.screen_starts[plain], padding).reshape(-1, 4),
-            np.pad(how.weights[plain], padding).reshape(-1, 4).astype(np.float32),
+            np.pad(features.screen_starts[plain], padding).reshape(-1, 4),
+            np.pad(features.weights[plain], padding).reshape(-1, 4).astype(np.float32),
             holders.indptr.astype(np.int64),
             holders.indices.astype(np.int32),
             np.float32(error),
@@ -100,26 +111,28 @@ class FeatureScorer(RowScorer):
 
     def _points(self, rows: EncodedRows) -> np.ndarray:
         """The rows in float32, placed so that a plain distance between them is at most the feature's."""
-        how = self._how
-        points = np.empty((len(rows.numbers), how.screen_starts[-1]), np.float32)
+        features = self._features
+        points = np.empty((len(rows.numbers), features.screen_starts[-1]), np.float32)
         for at, (encoder, span) in enumerate(
             zip(self.encoding.encoders, self.encoding.number_spans, strict=True)
         ):
             numbers = rows.numbers[:, span]
             if isinstance(encoder, Geo) and encoder.corners:
-                place = on_sphere if how.kinds[at] == gower.ARC else np.asarray
+                place = on_sphere if features.kinds[at] == gower.ARC else np.asarray
                 numbers = place(numbers) - place(np.array(encoder.corners[:1]))
             elif isinstance(encoder, Geo):
                 numbers = numbers[:, :1]  # missing in every row
-            reach = 2 if how.kinds[at] == gower.ANGLE else how.reaches[at]
-            points[:, how.screen_starts[at] : how.screen_starts[at + 1]] = numbers / reach
+            reach = 2 if features.kinds[at] == gower.ANGLE else features.reaches[at]
+            points[:, features.screen_starts[at] : features.screen_starts[at + 1]] = numbers / reach
         return points
 
 
-def _plain(rows: EncodedRows) -> gower.Rows:
+def _plain(rows: EncodedRows) -> gower.FeatureRows:
     # One memory layout and one set of types, so that the kernel is compiled once.
     numbers = np.require(rows.numbers, np.float64, ["C", "W"])
-    return gower.Rows(numbers, rows.members.indptr.astype(np.int64), rows.members.indices.astype(np.int32))
+    return gower.FeatureRows(
+        numbers, rows.members.indptr.astype(np.int64), rows.members.indices.astype(np.int32)
+    )
 
 
 def _kind(encoder: Encoder) -> int:

@@ -1,5 +1,6 @@
 """Numbering the user's ids. A key is a row of an Arrow table: an id, with its group and roles if any."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from simspark.hashing import hash_rows
 
 # Columns of a key table. Only ID is always there.
 GROUP, ID, IS_QUERY, IS_CANDIDATE = "group", "id", "is_query", "is_candidate"
-EXCUSE = "excuse"  # why the item may end up without a list
+UNLISTED = "unlisted"  # the reason to give if the item ends up without a list
 
 Order = Callable[[pa.Table], np.ndarray]
 
@@ -27,6 +28,11 @@ def encode(table: pa.Table) -> tuple[np.ndarray, pa.Table]:
     examples = np.empty(int(codes.max()) + 1 if len(codes) else 0, np.int64)
     examples[codes] = np.arange(len(codes))
     return codes, table.take(examples)
+
+
+def normalized(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells fit to be keys: Arrow would tell -0.0 from 0.0."""
+    return pc.add(cells, pa.scalar(0, cells.type)) if pa.types.is_floating(cells.type) else cells
 
 
 def identity(keys: pa.Table) -> pa.Table:
@@ -72,6 +78,20 @@ def unify(tables: Sequence[pa.Table], order: Order) -> tuple[pa.Table, list[np.n
     return distinct.take(ordered), np.split(places[codes], ends[:-1])
 
 
+def unify_rows(tables: Sequence[pa.Table]) -> tuple[pa.Table, list[np.ndarray]]:
+    """`unify` in `id_order`, for keys whose other columns are only carried along."""
+    _, places = unify([identity(table) for table in tables], id_order)
+    return pa.concat_tables(tables).take(source_rows(places)), places
+
+
+def source_rows(places: Sequence[np.ndarray]) -> np.ndarray:
+    """For each place, a row that went there, of the tables laid end to end."""
+    joined = np.concatenate(places)
+    rows = np.empty(int(joined.max()) + 1, np.int64)
+    rows[joined] = np.arange(len(joined))
+    return rows
+
+
 def locate(wanted: pa.Table, among: pa.Table) -> np.ndarray:
     """The row of each wanted key among distinct keys, or -1."""
     codes, distinct = encode(pa.concat_tables([among, wanted]))
@@ -86,6 +106,11 @@ def groups(keys: pa.Table) -> tuple[np.ndarray, list[object]]:
         return np.zeros(keys.num_rows, np.uint32), [None]
     codes, distinct = encode(keys.select([GROUP]))
     return codes, distinct[GROUP].to_pylist()
+
+
+def group_sizes(keys: pa.Table) -> Counter[object]:
+    codes, names = groups(keys)
+    return Counter(dict(zip(names, np.bincount(codes, minlength=len(names)).tolist(), strict=True)))
 
 
 def split(labels: np.ndarray) -> list[tuple[int, np.ndarray]]:

@@ -1,12 +1,13 @@
 """Neighbour lists on their way from tiles to the output table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from simspark.kernels.best import Found, merge_found
+from simspark.kernels.csr import starts_of
 from simspark.scoring import keys
 
 
@@ -15,7 +16,7 @@ class Lists:
     queries: pa.Table
     found: Found
     neighbors: pa.Table  # the ids that the entries' neighbour numbers stand for
-    details: np.ndarray | None = None
+    details: pa.Array | None = None
 
     @property
     def sizes(self) -> np.ndarray:
@@ -45,15 +46,19 @@ class Lists:
         cutoffs[full] = self.found.entries["merit"][self.found.starts[1:][full] - 1]
         return cutoffs
 
-    def parts(self, queries: int) -> Iterator["Lists"]:
-        """Runs of so many queries, each with only the ids that it mentions."""
+    def take(self, rows: np.ndarray) -> "Lists":
+        """The lists of these queries, with only the ids that they mention."""
+        firsts = self.found.starts[rows]
+        sizes = self.found.starts[rows + 1] - firsts
+        starts = starts_of(sizes)
+        chosen = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+        details = None if self.details is None else self.details.take(chosen)
+        found = Found(starts, self.found.entries.take(chosen))
+        return Lists(self.queries.take(rows), found, self.neighbors, details).trimmed()
+
+    def runs(self, queries: int) -> Iterator["Lists"]:
         for first in range(0, self.queries.num_rows, queries):
-            stop = min(first + queries, self.queries.num_rows)
-            starts = self.found.starts[first : stop + 1]
-            span = slice(starts[0], starts[-1])
-            details = None if self.details is None else self.details[span]
-            found = Found(starts - starts[0], self.found.entries[span])
-            yield Lists(self.queries.take(np.arange(first, stop)), found, self.neighbors, details).trimmed()
+            yield self.take(np.arange(first, min(first + queries, self.queries.num_rows)))
 
     def trimmed(self) -> "Lists":
         """Drop the ids that no entry mentions. The entries are renumbered in place."""
@@ -64,11 +69,13 @@ class Lists:
         return replace(self, neighbors=self.neighbors.filter(used))
 
 
-def merge(first: Lists, second: Lists, k: int) -> Lists:
-    """The best k of two lists for each of the same queries. Both are used up."""
-    neighbors, places = keys.unify([first.neighbors, second.neighbors], keys.id_order)
-    for lists, numbers in zip((first, second), places, strict=True):
-        lists.found.entries["neighbor"] = numbers[lists.found.entries["neighbor"]]
-    found, chosen = merge_found(first.found, second.found, k)
-    details = None if first.details is None else np.concatenate([first.details, second.details])[chosen]
-    return Lists(first.queries, found, neighbors, details).trimmed()
+def merge(parts: Sequence[Lists], k: int) -> Lists:
+    """The best k of several lists for each of the same queries. The parts are used up."""
+    neighbors, places = keys.unify([part.neighbors for part in parts], keys.id_order)
+    for part, numbers in zip(parts, places, strict=True):
+        part.found.entries["neighbor"] = numbers[part.found.entries["neighbor"]]
+    found, details = parts[0].found, parts[0].details
+    for part in parts[1:]:
+        found, chosen = merge_found(found, part.found, k)
+        details = None if details is None else pa.concat_arrays([details, part.details]).take(chosen)
+    return Lists(parts[0].queries, found, neighbors, details).trimmed()

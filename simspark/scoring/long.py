@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError
-from simspark.kernels import corated, layout, products, ranking
+from simspark.kernels import corated, csr, products, ranking
 from simspark.kernels.best import Best, Found, finish, new_best
-from simspark.kernels.machine import formula_address
-from simspark.kernels.pairs import MOST_CANDIDATES, Rule, Sparse, Walk
+from simspark.kernels.pairs import MOST_CANDIDATES, Rule, Sparse, SparseTile
 from simspark.kernels.tables import MOST_LEVELS, levelled, score_tables
-from simspark.kernels.whole_products import pack, score_whole_products
+from simspark.kernels.whole_products import score_whole_products, user_rows
 from simspark.measures.catalog import MEASURES, Sums
-from simspark.scoring.ratings import Ratings, alike, expand
-from simspark.scoring.tile import Scorer, Tile
+from simspark.options.search import SearchOptions
+from simspark.scoring.ratings import HALVES, Ratings, alike, expand
+from simspark.scoring.tile import Scorer, Tile, rule_of, unscored
 
 _MOST_WHOLE_HALVES = 32  # larger products would fill the 16-bit lanes after a few users
 _CORATED = {Sums.CENTERED: corated.CENTERED, Sums.RANKED: corated.RANKED, Sums.SIGNS: corated.SIGNS}
@@ -24,9 +23,9 @@ _CORATED = {Sums.CENTERED: corated.CENTERED, Sums.RANKED: corated.RANKED, Sums.S
 
 def distinct_halves(values: np.ndarray) -> frozenset[int] | None:
     """The distinct values, if they are compact."""
-    if values.dtype != np.int8:
+    if values.dtype != HALVES:
         return None
-    present = np.flatnonzero(layout.count_values(values.view(np.uint8), 256))
+    present = np.flatnonzero(csr.count_values(values.view(np.uint8), 256))
     return frozenset(present.astype(np.uint8).view(np.int8).tolist())
 
 
@@ -43,17 +42,17 @@ class LongScorer(Scorer):
     fields = (pa.field("raw_score", pa.float64()), pa.field("support", pa.int64()))
 
     @classmethod
-    def of(cls, options: NeighborsOptions, halves: frozenset[int] | None) -> "LongScorer":
+    def of(cls, options: SearchOptions, halves: frozenset[int] | None) -> "LongScorer":
         measure, skips = options.chosen, options.skips_missing
-        tabled = skips and measure.sums in _CORATED and options.weighting not in ("tfidf", "bm25")
+        tabled = skips and measure.sums in _CORATED and not options.weighs_by_corpus
         levels = tuple(sorted(halves)) if tabled and halves and len(halves) <= MOST_LEVELS else None
         parameters = options.parameters(measure)
         return cls(measure.name, parameters, skips, options.shrinks_by, options.min_support, levels)
 
     def score(self, tile: Tile) -> Found:
-        return self.prepare(tile).score(tile)
+        return self.lay_out(tile).score(tile)
 
-    def prepare(self, tile: Tile) -> "Prepared":
+    def lay_out(self, tile: Tile) -> "LaidOutTile":
         measure = MEASURES[self.measure]
         if len(tile.candidates.counts) >= MOST_CANDIDATES:
             raise InputError(
@@ -64,21 +63,22 @@ class LongScorer(Scorer):
         order = np.argsort(-sizes, kind="stable").astype(np.int32)
         numbers = np.full(len(order) + 1, -1, np.int32)  # so that -1 stays -1
         numbers[order] = np.arange(len(order))
-        ordered = layout.take_rows(tile.candidates.matrix, order.astype(np.int64))
-        users = layout.transpose(ordered, len(tile.candidates.users))
+        ordered = csr.take_rows(tile.candidates.matrix, order.astype(np.int64))
+        users = csr.transpose(ordered, len(tile.candidates.users))
         # A mirrored tile keeps its lists in the candidates' order.
-        mine = ordered if tile.mirrored else _over_users_of(tile.queries, tile.candidates)
-        rows = order if tile.mirrored else np.arange(len(tile.own))
+        queries = ordered if tile.mirrored else _over_users_of(tile.queries, tile.candidates)
+        rows = order if tile.mirrored else np.arange(len(tile.self_rows))
         del ordered
-        xs, ys = alike([mine.values, users.values])
+        xs, ys = alike([queries.values, users.values])
 
         function: Callable[..., None]
         extra: tuple[object, ...]
         if totals is not None:
-            own_totals = totals if tile.queries is tile.candidates else self._totals(tile.queries)
-            bounded = self._with_ceilings(own_totals[rows], totals[order], order)
+            query_totals = totals if tile.queries is tile.candidates else self._totals(tile.queries)
+            bounded = self._with_ceilings(query_totals[rows], totals[order], order)
             if top := _top_if_whole(xs, ys, tile.candidates):
-                function, extra = score_whole_products, (pack(users, top, 0.25), bounded)
+                xs, users = xs["halves"], users._replace(values=ys["halves"])
+                function, extra = score_whole_products, (user_rows(users, top, 0.25), bounded)
             else:
                 xs = expand(xs)
                 function, extra = products.score_products, (users._replace(values=expand(ys)), bounded)
@@ -96,18 +96,20 @@ class LongScorer(Scorer):
                 function, extra = corated.score_corated_products, (users,)
             else:
                 function, extra = corated.score_gathered, (users, _CORATED[measure.sums])
-        walk = Walk(mine._replace(values=xs), rows, numbers[tile.own[rows]], order, tile.mirrored)
-        rule = Rule(formula_address(measure.formula), *self.parameters, self.shrinkage, self.min_support)
-        return Prepared(function, rule, walk, extra, rows, numbers[:-1] if tile.mirrored else None)
+        self_rows = numbers[tile.self_rows[rows]]
+        laid_out = SparseTile(queries._replace(values=xs), rows, self_rows, order, tile.mirrored)
+        rule = rule_of(measure, *self.parameters, self.shrinkage, self.min_support)
+        return LaidOutTile(function, rule, laid_out, extra, rows, numbers[:-1] if tile.mirrored else None)
 
     def _totals(self, ratings: Ratings) -> np.ndarray:
         matrix, measure = ratings.matrix, MEASURES[self.measure]
         if measure.sets:
             sums = squares = ratings.counts * 1.0
+        elif matrix.values.dtype == HALVES:
+            sums, squares = csr.row_totals(matrix.starts, matrix.values["halves"])
+            sums, squares = sums / 2, squares / 4
         else:
-            unit = 0.5 if matrix.values.dtype == np.int8 else 1.0
-            sums, squares = layout.row_totals(matrix.starts, matrix.values)
-            sums, squares = sums * unit, squares * unit * unit
+            sums, squares = csr.row_totals(matrix.starts, matrix.values)
         assert ratings.population is not None
         # Only a correlation reads the plain sums, and without them many candidates are of one kind.
         return np.column_stack([ratings.population, squares, sums if measure.is_correlation else 0 * squares])
@@ -134,38 +136,49 @@ class LongScorer(Scorer):
         tags = np.column_stack([labels, np.cumsum(is_new) - 1]).astype(np.uint32)
         return ranking.Totals(queries, candidates[is_new], tags, factors(queries, 0), as_neighbor, coarseness)
 
-    def supports(self, tile: Tile) -> np.ndarray:
-        """How many users query i shares with candidate i."""
-        mine, its = (
-            np.repeat(np.arange(len(side.starts) - 1), np.diff(side.starts)) << 32 | side.columns
-            for side in (_over_users_of(tile.queries, tile.candidates), tile.candidates.matrix)
-        )
-        return np.bincount(np.intersect1d(mine, its, assume_unique=True) >> 32, minlength=len(tile.own))
+    def join_rows(self, parts: Sequence[Ratings], places: Sequence[np.ndarray]) -> Ratings:
+        return Ratings.join(parts, places)
 
-    def columns(self, entries: np.ndarray, details: np.ndarray | None) -> Sequence[pa.Array]:
+    def score_pairs(
+        self, queries: Ratings, left: np.ndarray, candidates: Ratings, right: np.ndarray
+    ) -> np.ndarray:
+        """Scores all queries against all candidates, so that an item in many pairs is copied once."""
+        (rows, left), (columns, right) = (np.unique(side, return_inverse=True) for side in (left, right))
+        nobody, cutoffs = np.full(len(rows), -1, np.int32), np.full(len(rows), -np.inf)
+        sides = queries.take(rows), candidates.take(columns)
+        found = self.score(Tile(*sides, nobody, np.empty(0), len(columns), -np.inf, cutoffs))
+        square = unscored(len(rows) * len(columns)).reshape(len(rows), -1)
+        square[np.repeat(np.arange(len(rows)), np.diff(found.starts)), found.entries["neighbor"]] = (
+            found.entries
+        )
+        entries = square[left, right]
+        entries["support"] = csr.shared_columns(_over_users_of(*sides), left, sides[1].matrix, right)
+        return entries
+
+    def columns(self, entries: np.ndarray, details: pa.Array | None) -> Sequence[pa.Array]:
         raw_scores = pa.array(np.ascontiguousarray(entries["raw"]), from_pandas=True)
         return raw_scores, pa.array(entries["support"].astype(np.int64))
 
 
 @dataclass(frozen=True)
-class Prepared:
+class LaidOutTile:
     """A tile laid out for its kernel. Threads that share a tile can share this."""
 
     kernel: Callable[..., None]
     rule: Rule
-    walk: Walk
+    tile: SparseTile
     arguments: tuple[object, ...]
     query_of_list: np.ndarray
     list_of_query: np.ndarray | None
 
     def score(self, tile: Tile) -> Found:
-        turns = np.arange(len(tile.own))
+        turns = np.arange(len(tile.self_rows))
         best = new_best(tile.cutoffs[self.query_of_list], tile.k, tile.least)
-        self.fill(best, turns[tile.is_mine(turns)])
+        self.fill(best, turns[tile.in_share(turns)])
         return finish(best, self.list_of_query)
 
     def fill(self, best: Best, turns: np.ndarray) -> None:
-        self.kernel(best, self.rule, self.walk._replace(turns=turns), *self.arguments)
+        self.kernel(best, self.rule, self.tile._replace(query_rows=turns), *self.arguments)
 
 
 def _over_users_of(queries: Ratings, candidates: Ratings) -> Sparse:
@@ -174,12 +187,15 @@ def _over_users_of(queries: Ratings, candidates: Ratings) -> Sparse:
         return queries.matrix
     places = np.searchsorted(candidates.users, queries.users)
     present = np.append(candidates.users, -1)[places] == queries.users
-    return layout.renumber_columns(queries.matrix, np.where(present, places, layout.ABSENT).astype(np.uint32))
+    return csr.renumber_columns(queries.matrix, np.where(present, places, csr.ABSENT).astype(np.uint32))
 
 
 def _top_if_whole(xs: np.ndarray, ys: np.ndarray, candidates: Ratings) -> int:
     """The largest of the halves, or 0 if the whole-number kernel cannot hold them."""
-    if ys.dtype != np.int8 or min(xs.min(initial=1), ys.min(initial=1)) < 1:
+    if ys.dtype != HALVES:
+        return 0
+    xs, ys = xs["halves"], ys["halves"]
+    if min(xs.min(initial=1), ys.min(initial=1)) < 1:
         return 0
     top = int(max(xs.max(initial=1), ys.max(initial=1)))
     fits = int(candidates.counts.max()) * top * top < 2**31 and len(ys) < 2**30

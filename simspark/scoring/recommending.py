@@ -1,85 +1,84 @@
 """Recommendations as tiles: a block of users against a block of the items that neighbour lists mention."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from simspark.kernels import layout
+from simspark.kernels import csr
 from simspark.kernels.best import Found, finish
 from simspark.kernels.pairs import Sparse
 from simspark.kernels.recommending import REASONS, strongest_links, sum_links
 from simspark.scoring import keys
-from simspark.scoring.events import Merged
-from simspark.scoring.ratings import Ratings, expand
+from simspark.scoring.events import UserBucket
+from simspark.scoring.ratings import drop_unused_columns
 from simspark.scoring.tile import Block, Scorer, Tile
 
 
 @dataclass(frozen=True)
-class History:
-    """One row for each user, one column for each of `items`."""
+class Edges:
+    """For each of `ids` some of `items`: those that a user has, or those whose lists hold a neighbour."""
 
     matrix: Sparse
+    ids: pa.Table
     items: pa.Table
 
-    def take(self, rows: np.ndarray) -> "History":
-        own = Ratings(self.matrix, np.arange(self.items.num_rows)).take(rows)
-        return History(own.matrix, self.items.take(own.users))
+    def take(self, rows: np.ndarray) -> "Edges":
+        matrix, used = drop_unused_columns(csr.take_rows(self.matrix, rows), self.items.num_rows)
+        return Edges(matrix, self.ids.take(rows), self.items.take(used))
+
+    @cached_property
+    def by_item(self) -> Sparse:
+        return csr.transpose(self.matrix, self.items.num_rows)
 
 
-@dataclass(frozen=True)
-class Links:
-    """Neighbour lists, cut down to some neighbours: one row for each of `sources`."""
-
-    matrix: Sparse
-    sources: pa.Table
-    neighbors: pa.Table
-    ranks: np.ndarray | None
-
-    def within(self, k: int) -> "Links":
-        assert self.ranks is not None
-        kept = self.ranks <= k
-        starts, columns, values = self.matrix
-        return replace(
-            self, matrix=Sparse(layout.starts_of(kept)[starts], columns[kept], values[kept]), ranks=None
-        )
-
-
-def user_block(merged: Merged) -> Block:
-    matrix = merged.block.rows.matrix
+def user_block(bucket: UserBucket) -> Block:
+    matrix = bucket.block.rows.matrix
     present = matrix._replace(values=np.zeros(len(matrix.columns), np.int8))
-    return Block(merged.users, History(layout.transpose(present, merged.users.num_rows), merged.block.items))
+    by_user = csr.transpose(present, bucket.users.num_rows)
+    return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
 
 
-def link_block(merged: Merged) -> Block:
-    """From a neighbour table read as long input: id over neighbor, with score as value and rank as time."""
-    neighbors, [numbers] = keys.unify([merged.users], keys.id_order)
-    starts, columns, values = merged.block.rows.matrix
-    matrix = Sparse(starts, numbers[columns], expand(values))
-    return Block(neighbors, Links(matrix, merged.block.items, neighbors, merged.times))
+def link_block(pieces: list[Block]) -> Block:
+    """From neighbours with their rows of id and score. A pair that several groups list gets its mean."""
+    links = pa.concat_tables(piece.rows for piece in pieces)
+    items, [columns] = keys.unify([links.select([keys.ID])], keys.id_order)
+    neighbors, [rows] = keys.unify([pa.concat_tables(piece.items for piece in pieces)], keys.id_order)
+    starts = csr.starts_of(csr.count_values(columns, items.num_rows))
+    order = csr.counting_order(columns, starts)
+    matrix = csr.transpose(Sparse(starts, rows[order], links["score"].to_numpy()[order]), neighbors.num_rows)
+    if csr.first_repeat(matrix)[0] >= 0:
+        matrix = csr.merge_repeats(matrix, np.empty(0), csr.MEAN)
+    return Block(neighbors, Edges(matrix, neighbors, items))
 
 
 @dataclass(frozen=True)
 class Recommender(Scorer):
-    detail_count: int = 2 * REASONS
+    detail_bytes: int = 64 * REASONS  # or 0, for lists without reasons
 
     def score(self, tile: Tile) -> Found:
-        history, links, best = tile.queries, tile.candidates, tile.new_best()
-        lists, own = (keys.locate(history.items, among) for among in (links.sources, links.neighbors))
-        sum_links(best, history.matrix, lists, own, links.matrix, links.neighbors.num_rows)
+        users, links, best = tile.queries, tile.candidates, tile.new_best()
+        lists, seen_as = (keys.locate(users.items, among) for among in (links.items, links.ids))
+        sum_links(best, users.matrix, lists, seen_as, links.by_item, links.ids.num_rows)
         return finish(best)
 
-    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        history, links = tile.queries, tile.candidates
-        lists = keys.locate(history.items, links.sources)
-        return strongest_links(
-            queries, candidates, history.matrix, lists, links.matrix, links.neighbors.num_rows
-        )
+    def join_rows(self, parts: Sequence[Edges], places: Sequence[np.ndarray]) -> Edges:
+        items, columns = keys.unify([part.items for part in parts], keys.id_order)
+        ids = pa.concat_tables(part.ids for part in parts).take(keys.source_rows(places))
+        return Edges(csr.join([part.matrix for part in parts], places, columns), ids, items)
 
+    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
+        """The column `reasons`."""
+        users, links = tile.queries, tile.candidates
+        lists = keys.locate(users.items, links.items)
+        found = strongest_links(queries, candidates, users.matrix, lists, links.by_item, links.ids.num_rows)
+        items, scores = found[:, :REASONS], found[:, REASONS:]
+        present = items >= 0
+        ids = users.items[keys.ID].combine_chunks().take(items[present].astype(np.int64))
+        cells = pa.StructArray.from_arrays([ids, pa.array(scores[present])], [keys.ID, "score"])
+        return pa.ListArray.from_arrays(csr.starts_of(present.sum(axis=1)).astype(np.int32), cells)
 
-def reasons(details: np.ndarray, history: History) -> pa.ListArray:
-    items, scores = details[:, :REASONS], details[:, REASONS:]
-    present = items >= 0
-    ids = history.items[keys.ID].combine_chunks().take(items[present].astype(np.int64))
-    cells = pa.StructArray.from_arrays([ids, pa.array(scores[present])], [keys.ID, "score"])
-    return pa.ListArray.from_arrays(layout.starts_of(present.sum(axis=1)).astype(np.int32), cells)
+    def columns(self, entries: np.ndarray, details: pa.Array | None) -> Sequence[pa.Array]:
+        return [details]

@@ -1,5 +1,6 @@
 """Scoring tiles of columns and vectors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,14 @@ import pyarrow.compute as pc
 
 from simspark.cells import to_matrix, to_numbers
 from simspark.errors import InputError
-from simspark.kernels import layout, vectors
+from simspark.kernels import csr, vectors
 from simspark.kernels.best import Best, Found, finish
-from simspark.kernels.machine import formula_address
-from simspark.kernels.pairs import Rule, Sparse
+from simspark.kernels.pairs import Sparse
 from simspark.measures.catalog import MEASURES, Measure, Sums
 from simspark.scales import Scale
-from simspark.scoring.tile import RowScorer, Tile
-from simspark.scoring.weighting import for_correlation
+from simspark.scoring import keys
+from simspark.scoring.tile import RowScorer, Tile, rule_of
+from simspark.scoring.weighting import for_correlation, is_extreme, refuse_extremes
 
 _KINDS = {
     **dict.fromkeys((Sums.PRODUCTS, Sums.CENTERED, Sums.RANKED), vectors.PRODUCTS),
@@ -49,7 +50,7 @@ class Vectors:
     def take(self, rows: np.ndarray) -> "Vectors":
         if self.is_dense:
             return Vectors.dense(self.array[rows])
-        return replace(self, matrix=layout.take_rows(self.matrix, rows))
+        return replace(self, matrix=csr.take_rows(self.matrix, rows))
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class VectorSource:
         is_mllib = pa.types.is_struct(cells.type)
         lists = pc.struct_field(cells, "values") if is_mllib else cells
         counts = pc.list_value_length(lists).fill_null(0).to_numpy()
-        starts = layout.starts_of(counts)
+        starts = csr.starts_of(counts)
         columns = np.arange(starts[-1], dtype=np.uint32) - np.repeat(starts[:-1].astype(np.uint32), counts)
         if is_mllib:
             indices = pc.struct_field(cells, "indices")
@@ -98,6 +99,7 @@ class VectorScorer(RowScorer):
     whitening: np.ndarray | None = None  # (length, rank)
 
     def encode(self, table: pa.Table) -> tuple[Vectors, np.ndarray]:
+        table = table.rename_columns(self.source.names)  # --against may spell them in another case
         if self.source.is_dense:
             matrix = self.source.to_matrix(table)
             rows = Vectors.dense(self.scale.apply(matrix) if self.scale else matrix)
@@ -108,7 +110,7 @@ class VectorScorer(RowScorer):
                 sparse = sparse._replace(values=self.scale.apply(sparse.values[:, None])[:, 0])
             rows = Vectors(sparse, self.source.length, False)
         starts, _, values = rows.matrix
-        return self.readied(rows), present & ~np.isnan(layout.row_totals(starts, values)[1])
+        return self.readied(rows), present & ~np.isnan(csr.row_totals(starts, values)[1])
 
     def readied(self, rows: Vectors) -> Vectors:
         measure, (starts, _, values) = MEASURES[self.measure], rows.matrix
@@ -117,61 +119,87 @@ class VectorScorer(RowScorer):
                 f"--measure {measure.name} compares entries of 0 and 1, but the input holds {others[0]:g}. "
                 "Turn the values into 0 and 1 first, or use --measure cosine."
             )
+        if measure.sums in (Sums.PRODUCTS, Sums.CENTERED):
+            values = self._in_range(starts, values)
         values = for_correlation(measure.sums, starts, values, np.full(len(starts) - 1, rows.length))
         return replace(rows, matrix=rows.matrix._replace(values=values))
 
+    def _in_range(self, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The values, such that each row's sum of squares neither overflows nor vanishes."""
+        peaks = csr.row_peaks(starts, values)
+        if not MEASURES[self.measure].ignores_length:
+            refuse_extremes(peaks, " or ".join(map(repr, self.source.names)) or "A vector", self.measure)
+        if not (extreme := is_extreme(peaks)).any():
+            return values
+        return np.ldexp(values, np.repeat(-np.frexp(peaks)[1] * extreme, np.diff(starts)))  # which is exact
+
+    @property
+    def step_seconds(self) -> float:  # type: ignore[override]
+        is_screened = self.source.is_dense and MEASURES[self.measure].ceiling
+        return 5e-11 + 1e-9 / self.width if is_screened else 1e-9
+
+    def join_rows(self, parts: Sequence[Vectors], places: Sequence[np.ndarray]) -> Vectors:
+        if self.source.is_dense:
+            return Vectors.dense(np.concatenate([part.array for part in parts])[keys.source_rows(places)])
+        unchanged = [np.empty(0, np.uint32)] * len(parts)
+        return replace(parts[0], matrix=csr.join([part.matrix for part in parts], places, unchanged))
+
     def score(self, tile: Tile) -> Found:
         measure, best, strips = MEASURES[self.measure], tile.new_best(), tile.strips()
-        mine, its = tile.queries.matrix, tile.candidates.matrix
+        left, right = tile.queries.matrix, tile.candidates.matrix
         if not tile.queries.is_dense:
-            used, columns = np.unique(np.concatenate([mine.columns, its.columns]), return_inverse=True)
-            my_columns, its_columns = np.split(columns.astype(np.uint32), [len(mine.columns)])
-            mine, its = mine._replace(columns=my_columns), its._replace(columns=its_columns)
-        pair = vectors.Comparison(
-            Rule(formula_address(measure.formula), *self.parameters),
+            used, columns = np.unique(np.concatenate([left.columns, right.columns]), return_inverse=True)
+            left_columns, right_columns = np.split(columns.astype(np.uint32), [len(left.columns)])
+            left, right = left._replace(columns=left_columns), right._replace(columns=right_columns)
+        laid_out = vectors.VectorTile(
+            rule_of(measure, *self.parameters),
             _KINDS[measure.sums],
             tile.queries.length,
             np.empty((0, 0)) if self.whitening is None else np.array(self.whitening.T, order="C"),
-            _side(mine),
-            _side(its),
-            tile.own,
+            _side(left),
+            _side(right),
+            tile.self_rows,
             tile.mirrored,
         )
         if not tile.queries.is_dense:
-            vectors.score_sparse(best, pair, strips, layout.transpose(its, len(used)))
+            vectors.score_sparse(best, laid_out, strips, csr.transpose(right, len(used)))
         elif measure.sums == Sums.SIGNS:
-            vectors.score_dense_signs(best, pair, strips)
+            vectors.score_dense_signs(best, laid_out, strips)
         else:
             pairs = (strips[:, 1] - strips[:, 0]) * (strips[:, 3] - strips[:, 2])
             screened = (pairs >= _FEWEST_PAIRS_TO_SCREEN) & (measure.ceiling is not None)
+            if screened.any() and any(
+                is_extreme(csr.row_peaks(side.starts, side.values)).any() for side in (left, right)
+            ):
+                screened[:] = False  # one such row would spoil the bounds of all
             if screened.any():
-                self._screen(best, pair, tile, strips[screened])
+                self._screen(best, laid_out, tile, strips[screened])
             if not screened.all():
-                vectors.score_dense(best, pair, strips[~screened])
+                vectors.score_dense(best, laid_out, strips[~screened])
         return finish(best)
 
-    def _screen(self, best: Best, pair: vectors.Comparison, tile: Tile, strips: np.ndarray) -> None:
+    def _screen(self, best: Best, laid_out: vectors.VectorTile, tile: Tile, strips: np.ndarray) -> None:
         """Let BLAS bound every score in float32, and compute exactly only those that might be listed."""
         measure = MEASURES[self.measure]
         center = tile.candidates.array.mean(axis=0) if measure.is_distance else None
         sides = [tile.queries] if tile.queries is tile.candidates else [tile.queries, tile.candidates]
         lifted = [self._lifted(measure, side.array, center) for side in sides]
         unit = max(float(np.max(reach, initial=0)) for _, _, reach in lifted) or 1.0
-        mine, its = _factor(*lifted[0], unit, 0), _factor(*lifted[-1], unit, 1)
+        left, right = _factor(*lifted[0], unit, 0), _factor(*lifted[-1], unit, 1)
         del lifted
         space = np.empty(int((strips[:, 1] - strips[:, 0]).max()) * _SCREENED_CANDIDATES, np.float32)
         bars = np.empty(_SCREENED_CANDIDATES, np.float32)
         for top, bottom, first, stop in strips.tolist():
-            for left in range(first, stop, _SCREENED_CANDIDATES):
-                right = min(left + _SCREENED_CANDIDATES, stop)
-                bounds = space[: (bottom - top) * (right - left)].reshape(bottom - top, -1)
-                np.matmul(mine[top:bottom], its[left:right].T, out=bounds)
-                vectors.score_screened(best, pair, bounds, top, left, unit, bars)
+            for start in range(first, stop, _SCREENED_CANDIDATES):
+                end = min(start + _SCREENED_CANDIDATES, stop)
+                bounds = space[: (bottom - top) * (end - start)].reshape(bottom - top, -1)
+                np.matmul(left[top:bottom], right[start:end].T, out=bounds)
+                vectors.score_screened(best, laid_out, bounds, top, start, unit, bars)
 
     def _lifted(
         self, measure: Measure, rows: np.ndarray, center: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Points and offsets such that point . point + offset + offset bounds a pair, and their sizes."""
+        """Points and offsets such that point . point + offset + offset bounds a laid_out, and their sizes."""
         assert measure.ceiling
         if center is not None:
             rows = rows - center if self.whitening is None else (rows - center) @ self.whitening
@@ -193,5 +221,5 @@ def _factor(points: np.ndarray, offsets: np.ndarray, reach: np.ndarray, unit: fl
 
 
 def _side(rows: Sparse) -> vectors.Side:
-    sums, squares = layout.row_totals(rows.starts, rows.values)
+    sums, squares = csr.row_totals(rows.starts, rows.values)
     return vectors.Side(rows, squares, sums)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from pyspark import TaskContext
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 # Connect does not tell how many cores it has.
@@ -24,7 +25,7 @@ def task_slots(spark: SparkSession) -> int:
     """How many tasks can run at once."""
     if is_classic(spark):
         return spark.sparkContext.defaultParallelism
-    return int(spark.conf.get("spark.default.parallelism", None) or _CONNECT_SLOTS)
+    return int(_setting(spark, "spark.default.parallelism") or _CONNECT_SLOTS)
 
 
 def task_numbers(spark: SparkSession, tasks: int) -> DataFrame:
@@ -55,12 +56,12 @@ def machine_memory() -> int:
 
 def task_memory(spark: SparkSession) -> int:
     """The bytes that one Python worker may use, by the executor's settings."""
-    if (spark.conf.get("spark.master", None) or "").startswith("local"):
+    if _setting(spark, "spark.master").startswith("local"):
         return max(_LEAST_MEMORY, min(4 << 30, machine_memory() // (3 * task_slots(spark))))
     heap = _size(spark, "spark.executor.memory", "m") or 1 << 30
-    factor = float(spark.conf.get("spark.executor.memoryOverheadFactor", None) or 0.1)
+    factor = float(_setting(spark, "spark.executor.memoryOverheadFactor") or 0.1)
     overhead = _size(spark, "spark.executor.memoryOverhead", "m") or int(heap * factor)
-    cores, cpus = (int(spark.conf.get(key, None) or 1) for key in ("spark.executor.cores", "spark.task.cpus"))
+    cores, cpus = (int(_setting(spark, key) or 1) for key in ("spark.executor.cores", "spark.task.cpus"))
     return max(
         _LEAST_MEMORY, (_size(spark, "spark.executor.pyspark.memory", "m") or overhead) * cpus // cores
     )
@@ -75,6 +76,13 @@ def driver_limit(spark: SparkSession) -> int:
     return min(heap // 4, results // 2, 512 << 20)
 
 
+def _setting(spark: SparkSession, key: str) -> str:
+    """Empty where it is not set, or where the server will not tell."""
+    with suppress(PySparkException):
+        return spark.conf.get(key, None) or ""
+    return ""
+
+
 def _size(spark: SparkSession, key: str, unit: str) -> int | None:
-    written = re.fullmatch(r"(\d+)([bkmgtp]?)b?", (spark.conf.get(key, None) or "").strip().lower())
+    written = re.fullmatch(r"(\d+)([bkmgtp]?)b?", _setting(spark, key).strip().lower())
     return int(written[1]) << 10 * "bkmgtp".index(written[2] or unit) if written else None

@@ -5,9 +5,11 @@ any Spark version's defaults. Parcels live only inside one application: nothing 
 """
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -15,17 +17,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark import StorageLevel
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.spark.cluster import task_number, task_numbers, task_slots
+from simspark.spark.cluster import is_classic, task_number, task_numbers, task_slots
+from simspark.spark.private import over_shuffle_files
 from simspark.spark.scan import Scan, Tables
 
 NOTE = -1  # the key of a small parcel for the driver
 
 _ROW_BYTES, _BATCH_ROWS = 4096, 2048
 _KEYS_PER_TASK = 8
+_TASK_SHIFT = 40  # a row's serial number starts with that of the task that cut it
 _SCHEMA = T.StructType(
     [T.StructField(name, T.LongType()) for name in ("key", "order", "serial", "size")]
     + [T.StructField("data", T.BinaryType())]
@@ -34,140 +39,198 @@ _SCHEMA = T.StructType(
 
 class Parcel(NamedTuple):
     value: Any
-    key: int = 0  # after `regroup`, the partition that holds it
-    order: int = 0  # and its place there
+    key: int = 0  # a shuffle brings parcels of one key together
+    order: int = 0  # and in this order
 
 
 Step = Callable[[Iterator[Parcel]], Iterable[Parcel]]
+Task = Callable[[int], Iterable[Parcel]]
 
 
 @dataclass(frozen=True)
 class Held:
-    """Parcels on the driver, where each step runs at once."""
+    """Parcels on the driver, where each step runs at once. The methods mean what those of Packed do."""
 
     parcels: list[Parcel]
 
+    @classmethod
+    def of_tasks(cls, tasks: int, work: Task) -> "Held":
+        return cls([parcel for task in range(tasks) for parcel in work(task)])
+
     def map(self, step: Step) -> "Held":
-        return Held(list(step(parcel for parcel in self.parcels if parcel.key != NOTE)))
+        return Held(list(step(iter(self.parcels))))
 
-    def regroup(self, partitions: int) -> "Held":
-        return self
+    def copies(self, offsets: Sequence[int], keys: int) -> "Held":
+        return Held([each._replace(key=(each.key + by) % keys) for each in self.parcels for by in offsets])
 
-    def notes(self) -> list[Any]:
-        return [parcel.value for parcel in self.parcels if parcel.key == NOTE]
+    def union(self, other: Any) -> "Held":
+        return Held(self.parcels + other.parcels)
+
+    def shuffle(self, tasks: int, step: Step) -> "Held":
+        return Held(sorted(self.parcels, key=lambda parcel: parcel[1:])).map(partial(_each_key, step))
 
     def gather(self) -> "Held":
         return self
 
     def values(self) -> list[Any]:
-        return [parcel.value for parcel in self.parcels if parcel.key != NOTE]
+        return [parcel.value for parcel in self.parcels]
 
-    def release(self) -> None:
-        self.parcels.clear()
+    def compute(self, cleanup: ExitStack | None = None) -> tuple["Held", list[Any]]:
+        notes = [parcel.value for parcel in self.parcels if parcel.key == NOTE]
+        return Held([parcel for parcel in self.parcels if parcel.key != NOTE]), notes
+
+    finish = compute
 
 
 @dataclass(frozen=True)
 class Packed:
-    """Parcels on the executors, where each step runs once in every partition."""
+    """Parcels on the executors. All the steps between two shuffles run in one call of Python.
 
-    df: DataFrame
+    Only `gather`, `compute` and `finish` start a job.
+    """
+
+    start: Callable[[Sequence[Step]], DataFrame]  # the parcels' rows after some steps
+    tasks: int = 0  # where known
+    steps: tuple[Step, ...] = ()
+    lease: object = None  # on Connect, finished parcels stay cached for as long as this lives
 
     @classmethod
     def scanned(cls, scan: Scan, pack: Callable[[Tables], Iterable[Parcel]]) -> "Packed":
-        return cls(scan.map(lambda tables: _cut(pack(tables)), _SCHEMA))
+        return cls(lambda steps: scan.map(lambda tables: _cut(_through(steps, pack(tables))), _SCHEMA))
 
     @classmethod
-    def of_tasks(cls, spark: SparkSession, tasks: int, work: Callable[[int], Iterable[Parcel]]) -> "Packed":
+    def of_tasks(cls, spark: SparkSession, tasks: int, work: Task) -> "Packed":
         """Run the function once for each task number. Spark broadcasts what it captures."""
 
-        def run(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            parcels = (parcel for frame in frames for task in frame["id"].tolist() for parcel in work(task))
-            return map(pa.RecordBatch.to_pandas, _cut(parcels))
+        def made(frames: Iterable[pd.DataFrame]) -> Iterator[Parcel]:
+            return (parcel for frame in frames for task in frame["id"].tolist() for parcel in work(task))
 
-        return cls(task_numbers(spark, tasks).mapInPandas(run, _SCHEMA))
+        return cls(partial(_in_pandas, task_numbers(spark, tasks), made), tasks)
+
+    @classmethod
+    def _of_rows(cls, rows: DataFrame, tasks: int = 0) -> "Packed":
+        return cls(lambda steps: _in_pandas(rows, _joined, steps) if steps else rows, tasks)
 
     def map(self, step: Step) -> "Packed":
-        def run(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            return map(pa.RecordBatch.to_pandas, _cut(step(_joined(frames))))
+        return replace(self, steps=(*self.steps, step))
 
-        return Packed(self._payload().mapInPandas(run, _SCHEMA))
+    def copies(self, offsets: Sequence[int], keys: int) -> "Packed":
+        """Every parcel under its key plus each offset, modulo `keys`. The JVM makes the copies."""
+        moved = F.expr(f"explode(transform({_array(offsets)}, by -> (key + by) % {keys}))")
+        return Packed._of_rows(self._rows().withColumn("key", moved))
 
-    def ordered(self, order: int) -> "Packed":
-        return Packed(self._payload().withColumn("order", F.lit(order).cast("long")))
+    def union(self, other: Any) -> "Packed":
+        return Packed._of_rows(self._rows().unionByName(other._rows()))
 
-    def copies(self, keys: int) -> "Packed":
-        """Every parcel under each of so many keys."""
-        return Packed(self._payload().withColumn("key", F.expr(f"explode(sequence(0L, {keys - 1}L))")))
-
-    def union(self, other: "Packed") -> "Packed":
-        return Packed(self._payload().unionByName(other._payload()))
-
-    def regroup(self, partitions: int) -> "Packed":
-        """One shuffle: partition i gets the parcels with key i, by their order."""
-        route = F.expr(f"array({','.join(map(str, routes(partitions)))})[cast(key as int)]")
-        shuffled = self._payload().repartition(partitions, route)
-        return Packed(shuffled.sortWithinPartitions("order", "serial"))
+    def shuffle(self, tasks: int, step: Step) -> "Packed":
+        """Run the step once for each key's parcels. Key i goes to task i modulo `tasks`."""
+        rows = self._rows()
+        return Packed._shuffled(_partitioned(rows, tasks, F.col("key") % tasks), tasks, step)
 
     def by_key(self, keys: int, work: Callable[[int, Iterator[Any]], Iterable[Parcel]]) -> "Packed":
         """One shuffle, for about so many keys of any size. `work` gets each with a stream of its values."""
 
         def step(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for key, own in groupby(parcels, lambda parcel: parcel.key):
-                yield from work(key, (parcel.value for parcel in own))
+            for key, same in groupby(parcels, lambda parcel: parcel.key):
+                yield from work(key, (parcel.value for parcel in same))
 
-        tasks = max(min(keys, task_slots(self.df.sparkSession)), keys // _KEYS_PER_TASK)
-        return Packed(self._payload().repartition(tasks, "key").sortWithinPartitions("key", "serial")).map(
-            step
-        )
+        rows = self._rows()
+        tasks = max(min(keys, task_slots(rows.sparkSession)), keys // _KEYS_PER_TASK)
+        return Packed._shuffled(rows.repartition(tasks, "key"), tasks, step)
 
-    def notes(self) -> list[Any]:
-        """Compute the parcels, keep them on the executors' disks, and fetch the notes among them."""
-        self.df.persist(StorageLevel.DISK_ONLY)
-        return Packed(self.df.where(F.col("key") == NOTE)).gather().notes()
+    @classmethod
+    def _shuffled(cls, rows: DataFrame, tasks: int, step: Step) -> "Packed":
+        ordered = rows.sortWithinPartitions("key", "order", "serial")
+        return cls._of_rows(ordered, tasks).map(partial(_each_key, step))
 
     def gather(self) -> Held:
-        if hasattr(self.df, "toArrow"):
-            return Held(list(_joined(self.df.toArrow().to_batches())))
-        return Held(list(_joined([pd.DataFrame(self.df.collect(), columns=_SCHEMA.names)])))
+        return _gathered(self._rows())
+
+    def compute(self, cleanup: ExitStack) -> tuple["Packed", list[Any]]:
+        """The parcels, which stay on the executors' disks until `cleanup`, and the notes among them."""
+        rows = self._rows()
+        with suppress(PySparkException):  # a server that keeps nothing computes them again for each use
+            rows.persist(StorageLevel.DISK_ONLY)
+            cleanup.callback(rows.unpersist)
+        notes = _gathered(rows.where(F.col("key") == NOTE)).values()
+        return Packed._of_rows(rows.where(F.col("key") != NOTE), self.tasks), notes
+
+    def finish(self) -> tuple["Packed", list[Any]]:
+        """`compute`, for parcels that outlive the call: they wait in shuffle files, which need no cleanup."""
+        rows = self._rows()
+        if not is_classic(rows):
+            with ExitStack() as cleanup:
+                parcels, notes = Packed._of_rows(rows).compute(cleanup)
+                lease: set[int] = set()
+                weakref.finalize(lease, _close_quietly, cleanup.pop_all()).atexit = False
+            return replace(parcels, lease=lease), notes
+        place = F.when(F.col("key") == NOTE, self.tasks).otherwise(F.shiftright("serial", _TASK_SHIFT))
+        rows, noted = over_shuffle_files(_partitioned(rows, self.tasks + 1, place), self.tasks)
+        notes = Held(
+            list(_joined([pd.DataFrame(noted, columns=_SCHEMA.names).sort_values("serial")]))
+        ).values()
+        rows = rows.where(F.col("key") != NOTE).sortWithinPartitions("serial")
+        return Packed._of_rows(rows, self.tasks), notes
 
     def unpack(self, to_rows: Callable[[Any], pa.RecordBatch], schema: T.StructType) -> DataFrame:
-        return self._payload().mapInArrow(
-            lambda batches: (to_rows(p.value) for p in _joined(batches)), schema
-        )
+        def run(batches: Iterable[pa.RecordBatch], lease: object = self.lease) -> Iterator[pa.RecordBatch]:
+            return (to_rows(parcel.value) for parcel in _joined(batches))
 
-    def release(self) -> None:
-        self.df.unpersist()
+        return self._rows().mapInArrow(lambda batches: run(batches), schema)
 
-    def _payload(self) -> DataFrame:
-        return self.df.where(F.col("key") != NOTE)
+    def _rows(self) -> DataFrame:
+        return self.start(self.steps)
 
 
 Parts = Held | Packed
 
 
-def gather_scan(scan: Scan, pack: Callable[[Tables], Iterable[Parcel]]) -> Held:
-    tables = scan.on_driver()
-    return Packed.scanned(scan, pack).gather() if tables is None else Held(list(pack(tables)))
+def _through(steps: Sequence[Step], parcels: Iterable[Parcel]) -> Iterable[Parcel]:
+    for step in steps:
+        parcels = step(iter(parcels))
+    return parcels
 
 
-@cache
-def routes(partitions: int) -> list[int]:
-    """For each partition an integer that Spark hashes to it. Keys hashed as they are would collide."""
+def _each_key(step: Step, parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+    for _, same in groupby(parcels, lambda parcel: parcel.key):
+        yield from step(same)
 
-    def rotated(bits: np.ndarray, by: int) -> np.ndarray:
-        return bits << np.uint32(by) | bits >> np.uint32(32 - by)
 
-    # Murmur3 of one 32-bit word, with Spark's seed.
-    bits = np.arange(40 * partitions, dtype=np.uint32) * np.uint32(0xCC9E2D51)
-    bits = rotated(rotated(bits, 15) * np.uint32(0x1B873593) ^ np.uint32(42), 13)
-    bits = (bits * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(4)
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        bits = (bits ^ bits >> np.uint32(shift)) * np.uint32(factor)
-    return np.unique(bits.view(np.int32) % partitions, return_index=True)[1].tolist()
+def _in_pandas(df: DataFrame, read: Callable[[Any], Iterator[Parcel]], steps: Sequence[Step]) -> DataFrame:
+    return df.mapInPandas(
+        lambda frames: map(pa.RecordBatch.to_pandas, _cut(_through(steps, read(frames)))), _SCHEMA
+    )
+
+
+def _gathered(rows: DataFrame) -> Held:
+    if hasattr(rows, "toArrow"):
+        return Held(list(_joined(rows.toArrow().to_batches())))
+    return Held(list(_joined([pd.DataFrame(rows.collect(), columns=_SCHEMA.names)])))
+
+
+def _close_quietly(cleanup: ExitStack) -> None:
+    with suppress(Exception):  # the session may have ended
+        cleanup.close()
+
+
+_ROUTES: dict[int, list[int]] = {}
+
+
+def _partitioned(rows: DataFrame, partitions: int, partition: Column) -> DataFrame:
+    """Each row in that partition. Spark partitions by a hash, so we ask it what lands where."""
+    if partitions not in _ROUTES:
+        tried = f"transform(sequence(0, {40 * partitions}), each -> pmod(hash(each), {partitions}))"
+        landed = rows.sparkSession.sql(f"select {tried} from values (0)").collect()[0][0]  # needs no job
+        _ROUTES[partitions] = np.unique(landed, return_index=True)[1].tolist()
+    return rows.repartition(partitions, F.expr(_array(_ROUTES[partitions]))[partition.cast("int")])
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return f"array({','.join(map(str, numbers))})"
 
 
 def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
-    serial = task_number() << 40
+    serial = task_number() << _TASK_SHIFT
     for parcel in parcels:
         data, labels = pa.py_buffer(pickle.dumps(parcel.value, protocol=5)), (parcel.key, parcel.order)
         del parcel

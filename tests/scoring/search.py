@@ -1,80 +1,75 @@
-"""What the Spark tasks do, run in this process on a pandas frame or a matrix."""
+"""The engine's own pipeline without Spark: the driver holds the parcels, and runs the tasks in turn."""
 
-from collections import Counter
-from dataclasses import replace
-from functools import partial, reduce
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.moments.whitening import whitening_matrix
-from simspark.scoring.events import EventRules, Events, merge_events
-from simspark.scoring.lists import merge
-from simspark.scoring.long import LongScorer, distinct_halves
-from simspark.scoring.search import Search
-from simspark.scoring.tile import Block
-from simspark.scoring.vectors import Vectors, VectorScorer, VectorSource
-from simspark.scoring.weighting import Corpus, weigh_by_item, weigh_by_user
+from simspark.engine import vectors
+from simspark.engine.histories import EventColumns, read_histories
+from simspark.engine.keyed import KeyColumns
+from simspark.engine.long import prepare_long
+from simspark.engine.plans import Broadcast, Grid, MirroredBroadcast, Triangles
+from simspark.engine.wide import prepare_wide, scan_wide
+from simspark.engine.workload import Cluster
+from simspark.scoring.events import EventRules
+from simspark.spark.packed import Held
 
-WAYS = ("whole", "mirrored", "tiles")
-
-
-def search_long(rows, k, way="mirrored", **settings):
-    options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", **settings})
-    ids = (pa.table({"id": pa.array(rows[name])}) for name in ("item", "user"))
-    times = rows["time"].to_numpy(float) if "time" in rows else None
-    events = Events.of(*ids, rows["value"].to_numpy(float), times)
-    merged = merge_events([events], EventRules.of(options), events.newest() if options.half_life else {})
-    block = replace(merged.block, rows=weigh_by_user(merged.block.rows, options))
-    scorer = LongScorer.of(options, distinct_halves(block.rows.matrix.values))
-    users, corpus = Counter({None: merged.users.num_rows}), Corpus.of(block, options)
-    block = replace(block, rows=weigh_by_item(block, options, users, corpus))
-    least = -np.inf if options.min_score is None else options.min_score
-    return _table(_lists(Search(scorer, k, least), block, way), scorer, 1)
+CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, Held.of_tasks)
+PLANS = {
+    "broadcast": lambda *given: Broadcast(*given, shares=2),
+    "mirrored": lambda *given: MirroredBroadcast(*given, shares=3),
+    "grid": lambda *given: Grid(*given, rows=5, columns=2, candidate_blocks=5, together=2),
+    "triangles": lambda *given: Triangles(*given, order=2),
+}
 
 
-def search_vectors(matrix, k, way="mirrored", sparse=False, **settings):
-    options = NeighborsOptions.parse({"id": "id", "vector": "vector", **settings})
-    measure, length = options.chosen, matrix.shape[1]
-    whitening = whitening_matrix(np.cov(matrix.T)) if measure.name == "mahalanobis" else None
-    source = VectorSource(("vector",), length, True, not sparse)
-    scorer = VectorScorer(measure.name, options.parameters(measure), source, length, None, whitening)
+def scan_of(table, columns=None):
+    """What a Scan gives, in two tables."""
+    tables = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
+    return SimpleNamespace(
+        rows=None, columns=columns, on_driver=lambda: tables, summarize=lambda task: [task(iter(tables))]
+    )
+
+
+def search_long(rows, k, plan="mirrored", **settings):
+    options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": k, **settings})
+    columns = EventColumns(KeyColumns({"id": "item"}), "user", "value", options.time)
+    histories = read_histories(scan_of(pa.Table.from_pandas(rows)), columns, EventRules.of(options), CLUSTER)
+    with patch("simspark.engine.matrix.choose_plan", PLANS[plan]):
+        return _table(prepare_long(histories, options, CLUSTER), options)
+
+
+def search_vectors(matrix, k, plan="mirrored", sparse=False, **settings):
+    options = NeighborsOptions.parse({"id": "id", "vector": "v", "k": k, **settings})
+    cells = list(matrix)
     if sparse:
-        cells = [{"indices": np.flatnonzero(row), "values": row[row != 0]} for row in matrix]
-        rows, _ = scorer.encode(pa.table({"vector": cells}))
-    else:
-        rows = scorer.readied(Vectors.dense(matrix))
-    block = Block(pa.table({"id": np.arange(len(matrix))}), rows)
-    return _table(_lists(Search(scorer, k), block, way), scorer, -1 if measure.is_distance else 1)
+        cells = [
+            {"size": len(row), "indices": np.flatnonzero(row), "values": row[row != 0]} for row in matrix
+        ]
+    scan = scan_of(pa.table({"id": np.arange(len(matrix)), "v": cells}), ["v"])
+    table = scan_wide(scan, KeyColumns({"id": "id"}), ["v"], None, True, CLUSTER)
+    with patch.object(vectors, "_ALWAYS_DENSE", 0):
+        return search_wide(table, vectors.fit(scan, table.lengths, options), options, plan)
 
 
-def _lists(search, block, way):
-    if way == "whole":
-        return list(search.across(block, [block]))
-    if way == "mirrored":
-        return [reduce(partial(merge, k=search.k), (search.within(block, task, 3) for task in range(3)))]
-    parts = [block.take(np.arange(first, len(block), 3)) for first in range(min(3, len(block)))]
-    return [lists for queries in parts for lists in search.across(queries, parts)]
+def search_wide(table, scorer, options, plan):
+    with patch("simspark.engine.matrix.choose_plan", PLANS[plan]):
+        return _table(prepare_wide([table], scorer, options, CLUSTER), options)
 
 
-def _table(found, scorer, sign):
-    frames = [
-        pd.DataFrame(
-            {
-                "id": lists.queries["id"].to_numpy()[lists.query_rows],
-                "neighbor": lists.neighbor_ids.to_numpy(zero_copy_only=False),
-                "rank": lists.ranks,
-                "score": sign * lists.found.entries["merit"],
-                **{
-                    field.name: cells.to_numpy()
-                    for field, cells in zip(
-                        scorer.fields, scorer.columns(lists.found.entries, None), strict=True
-                    )
-                },
-            }
-        )
-        for lists in found
-    ]
-    return pd.concat(frames).sort_values(["id", "rank"], ignore_index=True)
+def _table(prepared, options):
+    frames, scorer = [], prepared.scorer
+    for lists in prepared.planned.search(prepared.search_for(options))[0].values():
+        columns = {
+            "id": lists.queries["id"].take(lists.query_rows),
+            "neighbor": lists.neighbor_ids,
+            "rank": lists.ranks,
+            "score": lists.found.entries["merit"] * (-1 if options.chosen.is_distance else 1),
+        }
+        names = [field.name for field in scorer.fields]
+        columns.update(zip(names, scorer.columns(lists.found.entries, lists.details), strict=True))
+        frames.append(pa.table(columns))
+    return pa.concat_tables(frames).to_pandas().sort_values(["id", "rank"], ignore_index=True)

@@ -8,6 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simspark.commands.neighbors.options import NeighborsOptions
+from simspark.engine.keyed import KeyColumns
+from simspark.engine.wide import scan_wide
 from simspark.scoring.features import FeatureScorer
 from simspark.scoring.tile import Tile
 from tests.features.tables import (
@@ -19,6 +22,7 @@ from tests.features.tables import (
     plain_scores,
     towns,
 )
+from tests.scoring.search import CLUSTER, PLANS, scan_of, search_wide
 
 
 def search(table, specs, k, measure="gower", **tile_settings):
@@ -72,6 +76,18 @@ def test_any_mix_matches_brute_force(names, k, squared, mirrored):
     assert_same_lists(found, plain_lists(plain_scores(distances, names, 1 + squared), k))
 
 
+@pytest.mark.parametrize(("measure", "power"), [("gower", 1), ("rmse", 2)])
+def test_both_measures_equal_brute_force_and_have_the_same_bits_under_every_plan(measure, power):
+    table, distances = sample()
+    scorer = FeatureScorer(measure, fitted(table, MIXED, towns()))
+    read = scan_wide(scan_of(table), KeyColumns({"id": "id"}), scorer.encoding.columns, None, False, CLUSTER)
+    options = NeighborsOptions.parse({"id": "id", "measure": measure, "k": 4})
+    first, *others = (search_wide(read, scorer, options, plan) for plan in PLANS)
+    found = list(first[["id", "neighbor", "score"]].itertuples(index=False, name=None))
+    assert_same_lists(found, plain_lists(plain_scores(distances, list(MIXED), power), 4))
+    assert all(pa.table(other) == pa.table(first) for other in others)
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("names", [list(MIXED), ["brand"], ["tags", "sale"]])
 def test_the_screen_loses_nothing_over_many_runs_of_candidates(names, mirrored):
@@ -82,7 +98,7 @@ def test_the_screen_loses_nothing_over_many_runs_of_candidates(names, mirrored):
     found = [pair for pair in search(table, specs, 5, mirrored=mirrored) if pair[0] in chosen]
     scores = np.full((1300, 1300), np.nan)
     for query in chosen:
-        parts = scorer.details(tile, np.full(1300, query), np.arange(1300))
+        parts = np.array(scorer.details(tile, np.full(1300, query), np.arange(1300)).to_pylist())
         scores[query] = plain_scores(dict(zip(names, parts.T[:, None], strict=True)), names)[0]
     assert_same_lists(found, plain_lists(scores, 5))
 

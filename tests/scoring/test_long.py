@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from simspark import InputError
 from simspark.measures.catalog import MEASURES
 from tests.brute_force import assert_top_k, long_scores, random_ratings
-from tests.scoring.search import WAYS, search_long
+from tests.scoring.search import PLANS, search_long
 
 FORMS = [(measure.name, missing) for measure in MEASURES.values() for missing in measure.missing]
 
@@ -90,7 +90,7 @@ def test_correlations_survive_a_large_offset_and_know_zero_from_undefined(missin
 @pytest.mark.parametrize(("measure", "missing"), FORMS)
 def test_every_measure_equals_brute_force_and_has_the_same_bits_under_every_plan(measure, missing, values):
     rows = random_ratings(1, items=14, values=values)
-    tables = [search_long(rows, 4, way, measure=measure, missing=missing) for way in WAYS]
+    tables = [search_long(rows, 4, plan, measure=measure, missing=missing) for plan in PLANS]
     assert_top_k(tables[0], long_scores(rows, measure, missing), 4)
     for other in tables[1:]:
         pd.testing.assert_frame_equal(other, tables[0], check_exact=True)
@@ -107,26 +107,26 @@ def test_long_rows_with_ties_are_ranked_exactly(measure, values):
     st.integers(0, 10_000),
     st.sampled_from(FORMS),
     st.sampled_from(["stars", "signed", "continuous"]),
-    st.sampled_from(WAYS),
+    st.sampled_from(list(PLANS)),
     st.integers(1, 12),
     st.sampled_from([0, 3, None]),
     st.integers(1, 4),
 )
-def test_any_settings_equal_brute_force(seed, form, values, way, k, shrinkage, min_support):
+def test_any_settings_equal_brute_force(seed, form, values, plan, k, shrinkage, min_support):
     rows = random_ratings(seed, items=10, users=25, values=values)
     settings = {"measure": form[0], "missing": form[1], "shrinkage": shrinkage, "min_support": min_support}
-    assert_top_k(search_long(rows, k, way, **settings), long_scores(rows, **settings), k)
+    assert_top_k(search_long(rows, k, plan, **settings), long_scores(rows, **settings), k)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("plan", PLANS)
 @pytest.mark.parametrize(("items", "users", "density"), [(300, 900, 0.3), (3000, 1500, 0.002)])
-def test_dense_heads_and_sparse_tails_give_the_matrix_product(way, items, users, density):
+def test_dense_heads_and_sparse_tails_give_the_matrix_product(plan, items, users, density):
     rows = random_ratings(3, items, users, density=density)
     matrix = sp.csr_array((rows["value"], (rows["item"], rows["user"])))
     product, shared = (matrix @ matrix.T).tocoo(), (matrix.sign() @ matrix.sign().T).toarray()
     scores = pd.DataFrame({"id": product.row, "neighbor": product.col, "score": product.data})
     scores = scores.assign(support=shared[product.row, product.col].astype(int)).query("id != neighbor")
-    assert_top_k(search_long(rows, 7, way, measure="dot"), scores, 7)
+    assert_top_k(search_long(rows, 7, plan, measure="dot"), scores, 7)
 
 
 @pytest.mark.parametrize("measure", ["cosine", "pearson"])
@@ -205,10 +205,10 @@ def test_scores_equal_similaripy(ours, name, theirs):
     np.testing.assert_allclose(table["score"], expected[table["id"], table["neighbor"]], rtol=1e-5)
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_a_negative_product_may_be_a_high_correlation(way):
+@pytest.mark.parametrize("plan", PLANS)
+def test_a_negative_product_may_be_a_high_correlation(plan):
     rows = frame(A="9 9 1 . 9", B="-1 -1 -9 -9 .")
-    table = search_long(rows, 1, way, measure="pearson", missing="zero", min_score=0.5)
+    table = search_long(rows, 1, plan, measure="pearson", missing="zero", min_score=0.5)
     assert_top_k(table, long_scores(rows, "pearson", "zero"), 1)
 
 
@@ -232,10 +232,10 @@ def test_heavy_users_are_sampled_by_the_seed_and_not_by_row_order():
     assert first == again != other
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("plan", PLANS)
 @pytest.mark.parametrize("values", ["stars", "signed", "minute"])
 @pytest.mark.parametrize("k", [1, 12])
-def test_queries_that_meet_few_of_many_items_equal_the_matrix_product(way, values, k):
+def test_queries_that_meet_few_of_many_items_equal_the_matrix_product(plan, values, k):
     rng = np.random.default_rng(8)
     cells = np.array([6000 * rng.random(20_000) ** 2, 1000 * rng.random(20_000)], int)
     rows = pd.DataFrame(cells.T, columns=["item", "user"]).drop_duplicates()
@@ -248,4 +248,21 @@ def test_queries_that_meet_few_of_many_items_equal_the_matrix_product(way, value
     for measure, score in {"dot": dot, "cosine": dot / (norms[shared.row] * norms[shared.col])}.items():
         pairs = pd.DataFrame({"id": shared.row, "neighbor": shared.col, "score": score})
         pairs = pairs.assign(support=shared.data.astype(int)).query("id != neighbor")
-        assert_top_k(search_long(rows, k, way, measure=measure), pairs, k)
+        assert_top_k(search_long(rows, k, plan, measure=measure), pairs, k)
+
+
+@pytest.mark.parametrize("size", [1.7e308, 1e200, 1e-200])
+def test_values_whose_squares_do_not_exist_are_refused_by_column_unless_only_ranked(size):
+    rows = random_ratings(9, items=8)
+    extreme = rows.assign(
+        value=np.where(rows["item"] == rows["item"].max(), rows["value"] / 5 * size, rows["value"])
+    )
+    for measure in ("cosine", "pearson", "dot"):
+        with pytest.raises(InputError, match="Column 'value' holds a value of size"):
+            search_long(extreme, 3, measure=measure)
+    assert_top_k(search_long(extreme, 3, measure="kendall"), long_scores(rows, "kendall"), 3)
+
+
+def test_zero_and_minus_zero_are_one_user():
+    rows = pd.DataFrame({"item": ["A", "B"], "user": [0.0, -0.0], "value": 1.0})
+    assert a_to_b(rows)["support"] == 1

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from simspark import InputError
 from simspark.measures.catalog import MEASURES
 from tests.brute_force import DISTANCES, assert_top_k, vector_scores
-from tests.scoring.search import WAYS, search_vectors
+from tests.scoring.search import PLANS, search_vectors
 
 NAMES = [measure.name for measure in MEASURES.values() if measure.vectors]
 
@@ -25,7 +25,7 @@ def random_vectors(seed, measure, rows=16, length=9):
 def test_every_measure_equals_brute_force_and_has_the_same_bits_under_every_plan(measure, sparse):
     matrix, sparse = random_vectors(0, measure), sparse and measure != "mahalanobis"
     parameters = {"minkowski": {"p": 3}, "dot": {"norm_exponent": 0.5}}.get(measure, {})
-    tables = [search_vectors(matrix, 5, way, sparse, measure=measure, **parameters) for way in WAYS]
+    tables = [search_vectors(matrix, 5, plan, sparse, measure=measure, **parameters) for plan in PLANS]
     assert_top_k(tables[0], vector_scores(matrix, measure, **parameters), 5, measure in DISTANCES)
     for other in tables[1:]:
         pd.testing.assert_frame_equal(other, tables[0], check_exact=True)
@@ -35,7 +35,7 @@ def test_every_measure_equals_brute_force_and_has_the_same_bits_under_every_plan
 def test_kendall_of_long_vectors(sparse):
     matrix = random_vectors(1, "kendall", rows=8, length=400)
     assert_top_k(
-        search_vectors(matrix, 4, "whole", sparse, measure="kendall"), vector_scores(matrix, "kendall"), 4
+        search_vectors(matrix, 4, "broadcast", sparse, measure="kendall"), vector_scores(matrix, "kendall"), 4
     )
 
 
@@ -47,10 +47,10 @@ def all_scores(scores):
 @given(
     st.integers(0, 10_000),
     st.sampled_from(["cosine", "dot", "pearson", "euclidean", "mahalanobis", "jaccard", "matching"]),
-    st.sampled_from(["whole", "mirrored"]),
+    st.sampled_from(["broadcast", "mirrored"]),
     st.sampled_from([1e-30, 1.0, 1e30]),
 )
-def test_the_float32_screen_loses_no_neighbor(seed, measure, way, size):
+def test_the_float32_screen_loses_no_neighbor(seed, measure, plan, size):
     rng = np.random.default_rng(seed)
     matrix = rng.normal(size=(320, 12)) * rng.lognormal(0, 1, (320, 1)) * size
     if MEASURES[measure].sets:
@@ -66,16 +66,18 @@ def test_the_float32_screen_loses_no_neighbor(seed, measure, way, size):
     }[measure]()
     floor = np.sort(scores * (1 if measure in DISTANCES else -1), axis=1)[:, 5:6]
     scores[scores * (1 if measure in DISTANCES else -1) > floor] = np.nan  # keeps the reference quick
-    assert_top_k(search_vectors(matrix, 3, way, measure=measure), all_scores(scores), 3, measure in DISTANCES)
+    assert_top_k(
+        search_vectors(matrix, 3, plan, measure=measure), all_scores(scores), 3, measure in DISTANCES
+    )
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_near_duplicates_far_from_the_origin_are_told_apart(way):
+@pytest.mark.parametrize("plan", PLANS)
+def test_near_duplicates_far_from_the_origin_are_told_apart(plan):
     rng = np.random.default_rng(0)
     matrix = 1e8 + np.repeat(rng.normal(0, 1e3, (60, 20)), 12, axis=0) + rng.normal(0, 1e-5, (720, 20))
     distances = cdist(matrix, matrix)
     distances[distances > 1] = np.nan
-    assert_top_k(search_vectors(matrix, 4, way, measure="euclidean"), all_scores(distances), 4, True)
+    assert_top_k(search_vectors(matrix, 4, plan, measure="euclidean"), all_scores(distances), 4, True)
 
 
 def test_worked_distances_at_a_large_offset():
@@ -91,3 +93,26 @@ def test_a_high_power_does_not_overflow():
 def test_jaccard_takes_only_zeros_and_ones():
     with pytest.raises(InputError, match="entries of 0 and 1, but the input holds 2"):
         search_vectors(np.array([[0, 1.0], [2, 1]]), 1, measure="jaccard")
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("measure", ["cosine", "pearson", "euclidean", "manhattan"])
+def test_extreme_values_spoil_no_list(measure, sparse):
+    matrix, is_distance = np.random.default_rng(0).normal(size=(200, 4)), measure in DISTANCES
+    metric = {"pearson": "correlation", "manhattan": "cityblock"}.get(measure, measure)
+
+    def expected(rows, unit=1.0):
+        return all_scores(cdist(rows, rows, metric) * unit if is_distance else 1 - cdist(rows, rows, metric))
+
+    for unit in (1e200, 1e-200):
+        found = search_vectors(matrix * unit, 3, "broadcast", sparse, measure=measure)
+        assert_top_k(found, expected(matrix, unit), 3, is_distance)
+    spoiled, tamed = matrix.copy(), matrix.copy()
+    spoiled[0, 0], tamed[0, 0] = 1.7e308, 1e100
+    found = search_vectors(spoiled, 3, "broadcast", sparse, measure=measure)
+    assert_top_k(found.query("id > 0"), expected(tamed).query("id > 0"), 3, is_distance)
+
+
+def test_a_dot_product_that_would_overflow_is_refused_by_column():
+    with pytest.raises(InputError, match=r"'v' holds a value of size 1e\+200"):
+        search_vectors(np.array([[1e200, 1], [1, 1]]), 1, measure="dot")

@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 from pyspark import TaskContext
 
-from simspark.spark.packed import NOTE, Packed, Parcel
+from simspark.spark.packed import Packed, Parcel
 
 
 @pytest.mark.parametrize("partitions", [2, 7])
-def test_regrouping_puts_each_key_in_its_own_partition_whole_and_in_order(spark, partitions):
+def test_a_shuffle_puts_each_key_in_its_own_partition_whole_and_in_order(spark, partitions):
     def send(task):
         for key in range(partitions):
             yield Parcel(np.full(3000 * key + 1, task), key, order=-task)
 
     def arrive(parcels):
         arrived = [(key, len(value), set(value.tolist())) for value, key, _ in parcels]
-        yield Parcel((TaskContext.get().partitionId(), arrived), NOTE)
+        yield Parcel((TaskContext.get().partitionId(), arrived))
 
-    notes = Packed.of_tasks(spark, 2, send).regroup(partitions).map(arrive).gather().notes()
+    notes = Packed.of_tasks(spark, 2, send).shuffle(partitions, arrive).gather().values()
     assert dict(notes) == {
         key: [(key, 3000 * key + 1, {task}) for task in (1, 0)] for key in range(partitions)
     }

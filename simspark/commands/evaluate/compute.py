@@ -6,12 +6,11 @@ found once for all list lengths.
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -22,18 +21,16 @@ from simspark.commands.evaluate.report import BASELINE, printed
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.product import Product, Result, Review, Staged, as_dataframe
 from simspark.engine.keyed import Keyed
-from simspark.engine.links import cross, read_links
-from simspark.engine.long import long_blocks, read_long
-from simspark.engine.plan import Budget
-from simspark.engine.searching import log_losses, score_blocks
+from simspark.engine.links import Links
+from simspark.engine.long import prepare_long, read_long
+from simspark.engine.searching import find_neighbors, log_losses
+from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.scoring import metrics
 from simspark.scoring.keys import ID
-from simspark.scoring.lists import Lists
 from simspark.scoring.long import LongScorer
 from simspark.scoring.recommending import Recommender
 from simspark.scoring.search import Search
-from simspark.scoring.tile import Block
 from simspark.spark.columns import filtered
 from simspark.spark.failures import input_errors_unwrapped
 from simspark.spark.packed import Held, Parcel
@@ -52,25 +49,21 @@ _NOTHING = pd.DataFrame({"over": [], "id": [], "rank": []})
 
 def compute(df: DataFrame, options: EvaluateOptions) -> Result:
     df, settings = filtered(df, options.where), options.settings()
-    budget = Budget.of(df.sparkSession, options.memory, options.block_items)
-    with ExitStack() as cleanup:
-        # Planned for the hungriest setting, and with the times even where only the split needs them.
-        hungriest = max(settings, key=lambda setting: (setting.skips_missing, setting.weighting != "none"))
-        reading = hungriest.model_copy(update={"time": options.time})
-        keyed, histories = read_long(df, reading, budget, keeps_times=options.time is not None)
-        cleanup.callback(histories.release)
+    with Cluster.of(df.sparkSession, options.memory, options.block_items) as cluster:
+        # With the times even where only the split needs them.
+        reading = settings[0].model_copy(update={"time": options.time})
+        keyed, histories = read_long(df, reading, cluster, keeps_times=options.time is not None)
         log_losses(histories.counts)
-        split = hold_out(histories, options)
-        cleanup.callback(split.training.release)
+        split = hold_out(histories, options, cluster)
         popular, items = popular_items(
-            split.training, options.at + int(split.seen["over"].value_counts().max())
+            split.training, options.at + int(split.seen["over"].value_counts().max()), cluster
         )
         log.info("Trying %d settings on %s test users.", len(settings), f"{len(split.users):,}")
 
         def judged(recommended: pd.DataFrame) -> dict[str, float]:
             return metrics.summary(recommended, split.held_out, options.at, items)
 
-        tried = [(setting, judged(lists)) for setting, lists in _try_all(keyed, split, options, budget)]
+        tried = [(setting, judged(lists)) for setting, lists in _try_all(keyed, split, options, cluster)]
     tried.sort(key=lambda each: -each[1]["ndcg"])
     rows = [_described(setting) | figures for setting, figures in tried]
     baseline = judged(metrics.most_popular(split.seen, popular, options.at))
@@ -99,7 +92,7 @@ def _described(setting: NeighborsOptions) -> dict[str, Any]:
 
 
 def _try_all(
-    keyed: Keyed, split: Split, options: EvaluateOptions, budget: Budget
+    keyed: Keyed, split: Split, options: EvaluateOptions, cluster: Cluster
 ) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
     alike: dict[object, dict[float, list[NeighborsOptions]]] = defaultdict(lambda: defaultdict(list))
     for setting in sorted(options.settings(), key=lambda setting: -setting.k):
@@ -108,45 +101,34 @@ def _try_all(
         first = next(iter(by_shrinkage.values()))[0]
         log.info("Trying %s, with weighting %s.", first.measure, first.weighting)
         with ExitStack() as cleanup:
+            scope = replace(cluster, cleanup=cleanup)
             try:
                 with input_errors_unwrapped():
-                    blocks = long_blocks(split.training, first, budget, cleanup)
+                    prepared = prepare_long(split.training, first, scope)
             except InputError as error:
                 if options.measure or options.weighting:
                     raise
                 log.info("Skipped: %s", error)
                 continue
-            assert isinstance(blocks.scorer, LongScorer)
+            assert isinstance(prepared.scorer, LongScorer)
             for shrinkage, settings in by_shrinkage.items():
-                own = replace(blocks, scorer=replace(blocks.scorer, shrinkage=shrinkage))
-                found = score_blocks(keyed, keyed, own, settings[0])
-                cleanup.callback(found.release)
-                lengths = [setting.k for setting in settings]
-                lists = (
-                    _recommend(found.table, keyed, split.users, lengths, options.at, budget)
-                    if found.counts["pairs"]
-                    else {}
-                )
-                yield from ((setting, lists.get(setting.k, _NOTHING)) for setting in settings)
+                shrunk = replace(prepared, scorer=replace(prepared.scorer, shrinkage=shrinkage))
+                table, counts = find_neighbors(keyed, keyed, shrunk, settings[0])
+                links = Links.read(table, keyed.type_of(ID), scope, ranked=True) if counts["pairs"] else None
+                for setting in settings:
+                    yield (
+                        setting,
+                        _recommend(links.within(setting.k), split, options.at, scope) if links else _NOTHING,
+                    )
 
 
-def _recommend(
-    neighbors: DataFrame, keyed: Keyed, users: Block, lengths: list[int], at: int, budget: Budget
-) -> dict[int, pd.DataFrame]:
-    """The test users' recommendations under each list length."""
-    search, tasks = Search(Recommender(detail_count=0), at, one_table=False), min(budget.slots, len(users))
-
-    def work(mine: Block, link_blocks: Iterable[Block]) -> Iterator[Parcel]:
-        best: dict[int, Lists] = {}
-        for links in link_blocks:
-            for k in lengths:
-                best[k] = search.improve(best.get(k), mine, replace(links, rows=links.rows.within(k)))
-        for k, lists in best.items():
-            over = lists.queries[ID].take(lists.query_rows)
-            yield Parcel(pa.table({"over": over, ID: lists.neighbor_ids, "rank": lists.ranks}), k)
-
-    shares = Held([Parcel(users.take(np.arange(task, len(users), tasks)), task) for task in range(tasks)])
-    with ExitStack() as cleanup:
-        links = read_links(neighbors, keyed.type_of(ID), budget, cleanup, ranked=True)
-        parcels = cross(neighbors.sparkSession, shares, links, tasks, work).gather().parcels
-    return {k: pa.concat_tables(each.value for each in parcels if each.key == k).to_pandas() for k in lengths}
+def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
+    """The test users' recommendations."""
+    search = Search(Recommender(detail_bytes=0), at, one_table=False)
+    planned = links.planned(Held([Parcel(split.users)]), len(split.users), len(split.seen), search, cluster)
+    return pa.concat_tables(
+        pa.table(
+            {"over": lists.queries[ID].take(lists.query_rows), ID: lists.neighbor_ids, "rank": lists.ranks}
+        )
+        for lists in planned.lists(search).gather().values()
+    ).to_pandas()

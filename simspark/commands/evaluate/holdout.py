@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from simspark.commands.evaluate.options import EvaluateOptions
 from simspark.engine.histories import Histories
+from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.scoring import keys
-from simspark.scoring.events import EventRules, Events, Merged, merge_events
+from simspark.scoring.events import EventRules, Events, UserBucket, merge_events
 from simspark.scoring.recommending import user_block
 from simspark.scoring.tile import Block
-from simspark.spark.packed import NOTE, Parcel
+from simspark.spark.packed import Parcel
 
 _SAMPLE_SEED = 3  # apart from those that choose among a user's items
 
@@ -29,17 +30,17 @@ class Split:
     users: Block
 
 
-def hold_out(histories: Histories, options: EvaluateOptions) -> Split:
+def hold_out(histories: Histories, options: EvaluateOptions, cluster: Cluster) -> Split:
     seed, share, most, by_time = options.seed, options.holdout, options.test_users, options.time is not None
 
-    def lots(merged: Merged) -> tuple[np.ndarray, np.ndarray]:
+    def draws(merged: UserBucket) -> tuple[np.ndarray, np.ndarray]:
         return keys.id_hashes(merged.users, seed + _SAMPLE_SEED), merged.block.rows.user_items >= 2
 
     def lowest(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for hashes, testable in (lots(parcel.value) for parcel in parcels):
-            yield Parcel(np.sort(hashes[testable])[:most], NOTE)
+        for hashes, testable in (draws(parcel.value) for parcel in parcels):
+            yield Parcel(np.sort(hashes[testable])[:most])
 
-    drawn = np.sort(np.concatenate(histories.parts.map(lowest).gather().notes()))[:most]
+    drawn = np.sort(np.concatenate(histories.parts.map(lowest).gather().values()))[:most]
     if len(drawn) < 2:
         raise InputError(
             f"Only {len(drawn)} values of {options.over!r} have two items or more, so there is too little "
@@ -47,8 +48,8 @@ def hold_out(histories: Histories, options: EvaluateOptions) -> Split:
         )
     last = drawn[-1]
 
-    def split(merged: Merged) -> tuple[Merged, pa.Table]:
-        ratings, (hashes, testable) = merged.block.rows, lots(merged)
+    def split(merged: UserBucket) -> tuple[UserBucket, pa.Table]:
+        ratings, (hashes, testable) = merged.block.rows, draws(merged)
         tested, counts = testable & (hashes <= last), ratings.user_items.astype(np.int64)
         taken = np.clip(np.rint(counts * share), 1, np.maximum(counts - 1, 1)).astype(np.int64)
         hidden = merged.beyond(counts - tested * taken, seed, by_time)
@@ -60,7 +61,7 @@ def hold_out(histories: Histories, options: EvaluateOptions) -> Split:
         }
         return merged.without(hidden), pa.table(rows)
 
-    training, tables = histories.changed(split)
+    training, tables = histories.changed(split, cluster)
     rows = pa.concat_tables(tables)
     _, [numbers] = keys.unify([pa.table({keys.ID: rows["over"]})], keys.id_order)
     rows = rows.set_column(0, "over", pa.array(numbers))
@@ -71,9 +72,9 @@ def hold_out(histories: Histories, options: EvaluateOptions) -> Split:
     return Split(training, seen.to_pandas(), held_out.to_pandas(), users)
 
 
-def popular_items(histories: Histories, count: int) -> tuple[pd.Series, int]:
+def popular_items(histories: Histories, count: int, cluster: Cluster) -> tuple[pd.Series, int]:
     """So many of the items with the most users, and how many items there are."""
-    buckets = histories.buckets
+    buckets = cluster.tasks_for(64 * histories.census.items, 256 * histories.census.items)
 
     def counted(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
         for block in (parcel.value.block for parcel in parcels):
@@ -87,11 +88,10 @@ def popular_items(histories: Histories, count: int) -> tuple[pd.Series, int]:
         return table.sort_by(order).take(np.arange(min(count, table.num_rows)))
 
     def summed(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        if tables := [parcel.value for parcel in parcels]:
-            totals = pa.concat_tables(tables).group_by(keys.ID).aggregate([("users", "sum")])
-            yield Parcel((best(totals), totals.num_rows), NOTE)
+        totals = (
+            pa.concat_tables(each.value for each in parcels).group_by(keys.ID).aggregate([("users", "sum")])
+        )
+        yield Parcel((best(totals), totals.num_rows))
 
-    tops, items = zip(
-        *histories.parts.map(counted).regroup(buckets).map(summed).gather().notes(), strict=True
-    )
+    tops, items = zip(*histories.parts.map(counted).shuffle(buckets, summed).gather().values(), strict=True)
     return best(pa.concat_tables(tops))[keys.ID].to_pandas(), sum(items)

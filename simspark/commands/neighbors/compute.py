@@ -1,8 +1,7 @@
-"""Exact top-k neighbour tables. docs/architecture.md follows a job from here."""
+"""Exact top-k neighbour tables. docs/engine.md follows a job from here."""
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
 from functools import partial
 
 from pyspark.sql import DataFrame
@@ -11,10 +10,10 @@ from simspark.commands.neighbors.inspection import title_table
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.neighbors.review import headline, review
 from simspark.commands.product import Product, Result, as_dataframe
-from simspark.engine.long import long_blocks, read_long
-from simspark.engine.plan import Budget
-from simspark.engine.rows import row_blocks
-from simspark.engine.searching import EXCUSES, log_losses, score_blocks
+from simspark.engine.long import prepare_long, read_long
+from simspark.engine.searching import UNLISTED_REASONS, find_neighbors, log_losses
+from simspark.engine.wide import read_wide
+from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.options.base import flag
 from simspark.spark.columns import filtered
@@ -27,32 +26,30 @@ _FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
 def compute(df: DataFrame, options: NeighborsOptions) -> Result:
     titles = title_table(options.items, options.id, options.title) if options.title else None
     df = filtered(df, options.where)
-    budget = Budget.of(df.sparkSession, options.memory, options.block_items)
-    with ExitStack() as cleanup:
+    with Cluster.of(df.sparkSession, options.memory, options.block_items) as cluster:
         if options.shape == "long":
-            mine, histories = read_long(df, options, budget)
-            cleanup.callback(histories.release)
-            its, blocks = mine, long_blocks(histories, options, budget, cleanup)
+            queries, histories = read_long(df, options, cluster)
+            candidates, prepared = queries, prepare_long(histories, options, cluster)
         else:
-            mine, its, blocks = row_blocks(df, options, budget, cleanup)
-        log_losses(blocks.counts)
-        log.info("%s", blocks.plan.describe())
-        found = score_blocks(mine, its, blocks, options)
-    if options.pairs is None and not found.counts["pairs"]:
-        found.release()
-        raise InputError(_why_empty(found.counts, options))
-    details = {"measure": found.measure.name, "plan": found.plan.to_json(), **found.details}
-    rows = {"": found.counts["pairs"]} if options.pairs is None else {}
-    reviewed = partial(review, options, found.counts, found.plan.describe(), titles)
-    return as_dataframe(
-        Product({"": found.table}, dict(found.counts), headline(found.counts), rows, details, reviewed)
-    )
+            queries, candidates, prepared = read_wide(df, options, cluster)
+        plan = prepared.planned.plan
+        log_losses(prepared.counts)
+        log.info("%s", plan.describe())
+        table, counts = find_neighbors(queries, candidates, prepared, options)
+    if options.pairs is None and not counts["pairs"]:
+        raise InputError(_why_empty(counts, options))
+    details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details}
+    rows = {"": counts["pairs"]} if options.pairs is None else {}
+    reviewed = partial(review, options, counts, plan.describe(), titles)
+    return as_dataframe(Product({"": table}, counts, headline(counts), rows, details, reviewed))
 
 
 def _why_empty(counts: Mapping[str, int], options: NeighborsOptions) -> str:
     if not counts["queries"]:
         return "No pair was found: no id in --queries is in the input. Check that they are written alike."
-    reasons = "; ".join(f"{counts[name]:,} {excuse}" for name, excuse in EXCUSES.items() if name in counts)
+    reasons = "; ".join(
+        f"{counts[name]:,} {reason}" for name, reason in UNLISTED_REASONS.items() if name in counts
+    )
     filters = [flag(name) for name in _FILTERS if options.given(name)]
     fix = f"Loosen {' or '.join(filters)}." if filters else "Check the columns, or try another --measure."
     return f"No pair was found. Of {counts['queries']:,} items, {reasons}. {fix}"

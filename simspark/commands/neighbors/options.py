@@ -1,26 +1,14 @@
 """The options of `neighbors`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from pydantic import Field
 
-from simspark.measures.catalog import MEASURES, Measure, Sums
+from simspark.measures.catalog import Measure, Sums
 from simspark.names import folded
-from simspark.options.base import (
-    EarlierOutput,
-    Gate,
-    Names,
-    Options,
-    Share,
-    SideTable,
-    Wanted,
-    flag,
-    named,
-)
-from simspark.options.events import EventOptions
-from simspark.options.features import FeatureOptions
-from simspark.options.measures import Amount, Count, MeasureName, PairOptions, Weighting
+from simspark.options.base import Gate, Options, Share, Wanted, flag, named
+from simspark.options.search import SHAPE_OPTIONS, SearchOptions
 
 _LONG_ONLY = ("value", "missing", "min_support", "shrinkage", "weighting", "half_life", "max_per_user")
 _SHAPES_OF = {
@@ -28,71 +16,10 @@ _SHAPES_OF = {
     **dict.fromkeys(("scale", "model", "against"), ("columns", "vector")),
     **dict.fromkeys(("postal_codes", "geonames"), ("features",)),
 }
-_SHAPE_OPTIONS = {"long": "over", "columns": "columns", "vector": "vector", "features": "features"}
 
 
-class NeighborsOptions(FeatureOptions, PairOptions, EventOptions):
-    columns: Names | None = Field(None, description="Compare rows by these columns of numbers: a,b,c.")
-    vector: str | None = Field(None, description="Compare rows by this array or MLlib vector column.")
-    measure: MeasureName | None = Field(
-        None, description="See `simspark measures`. By default cosine, and gower for features."
-    )
-    k: Count = Field(20, description="How many neighbours each item gets at most.")
-    shrinkage: Amount | None = Field(
-        None,
-        description="Long input: score = raw_score * support / (support + shrinkage). "
-        "By default 100 under --missing skip, else 0.",
-    )
-    weighting: Weighting = Field("none", description="Long input: change the values first.")
-    p: float = Field(2.0, gt=0, description="For minkowski: the power.")
-    scale: Literal["none", "minmax", "zscore", "log", "quantile"] = Field(
-        "none", description="Columns and vectors: scale each column first."
-    )
-    model: Annotated[Any, EarlierOutput()] = Field(
-        None, description="For mahalanobis: use the covariance of this output of `outliers`."
-    )
-    queries: Annotated[Any, SideTable()] = Field(None, description="A table of ids: only these get lists.")
-    candidates: Annotated[Any, SideTable()] = Field(
-        None, description="A table of ids: only these may be listed."
-    )
-    group: str | None = Field(
-        None, description="Find neighbours only within each value of this column, of the input or of --items."
-    )
-    against: Annotated[Any, SideTable()] = Field(
-        None, description="Columns and vectors: take the neighbours from this second table."
-    )
-    pairs: Annotated[Any, SideTable()] = Field(
-        None, description="A table with the columns id and neighbor: score just these pairs."
-    )
-    items: Annotated[Any, SideTable()] = Field(
-        None, description="A table with one row for each id, for --title or --group."
-    )
+class NeighborsOptions(SearchOptions):
     title: str | None = Field(None, description="The column of --items that the report and `show` print.")
-
-    @property
-    def shape(self) -> str:
-        return next((shape for shape, option in _SHAPE_OPTIONS.items() if getattr(self, option)), "features")
-
-    @property
-    def chosen(self) -> Measure:
-        return MEASURES[self.measure or ("gower" if self.shape == "features" else "cosine")]
-
-    @property
-    def skips_missing(self) -> bool:
-        return self.shape == "long" and (self.missing or self.chosen.missing[0]) == "skip"
-
-    @property
-    def shrinks_by(self) -> float:
-        return (100.0 if self.skips_missing else 0.0) if self.shrinkage is None else self.shrinkage
-
-    def without_tables(self) -> "NeighborsOptions":
-        """A copy that can travel to the executors."""
-        plain = {
-            name: getattr(self, name)
-            for name, field in NeighborsOptions.model_fields.items()
-            if field.annotation is not Any
-        }
-        return NeighborsOptions.model_construct(**plain)
 
     def wanted(self, table: str = "input") -> Wanted:
         if table == "items":
@@ -107,6 +34,7 @@ class NeighborsOptions(FeatureOptions, PairOptions, EventOptions):
             text=events.text + features.text + (() if self.given("items") else named(self.group)),
             numbers=events.numbers + features.numbers + tuple(self.columns or ()),
             times=events.times,
+            ids=events.ids,
             inferred=features.inferred + named(self.vector),
             infer_others=features.infer_others,
         )
@@ -114,16 +42,16 @@ class NeighborsOptions(FeatureOptions, PairOptions, EventOptions):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         measure, shape = self.chosen, self.shape
-        if len(given := [flag(option) for option in _SHAPE_OPTIONS.values() if getattr(self, option)]) > 1:
+        if len(given := [flag(option) for option in SHAPE_OPTIONS.values() if getattr(self, option)]) > 1:
             yield f"{' and '.join(given)} describe different input shapes. Give one of them."
             return
         if shape not in measure.shapes:
-            ways = " or ".join(flag(_SHAPE_OPTIONS[each]) for each in measure.shapes)
+            ways = " or ".join(flag(SHAPE_OPTIONS[each]) for each in measure.shapes)
             yield f"--measure {measure.name} works on {' or '.join(measure.shapes)} input. Use {ways}."
             return
         for option, shapes in _SHAPES_OF.items():
             if self.given(option) and shape not in shapes:
-                ways = " or ".join(flag(_SHAPE_OPTIONS[each]) for each in shapes)
+                ways = " or ".join(flag(SHAPE_OPTIONS[each]) for each in shapes)
                 yield f"{flag(option)} applies only with {ways}, not to {shape} input. Drop it."
         yield from self.stray_parameters(measure)
         yield from self._long_mistakes(measure) if shape == "long" else self._row_mistakes(measure)
@@ -150,7 +78,7 @@ class NeighborsOptions(FeatureOptions, PairOptions, EventOptions):
             for option in ("weighting", "half_life"):
                 if getattr(self, option) not in (None, "none"):
                     yield f"{name} ignores values, so {flag(option)} does not apply. Use cosine, or drop it."
-        if measure.centered_by == "user" and self.weighting in ("tfidf", "bm25"):
+        if measure.centered_by == "user" and self.weighs_by_corpus:
             yield f"{name} is for ratings and --weighting {self.weighting} for counts. Use one of them."
         if self.half_life and self.weighting == "binary":
             yield "--weighting binary would undo --half-life. Drop it, and --value too, to count rows as 1."

@@ -1,15 +1,18 @@
 import datetime
 import logging
+import uuid
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from chispa import assert_df_equality
+from pyspark.errors import PySparkException
 
 import simspark
 from simspark import InputError
 from tests.brute_force import assert_top_k, long_scores, random_ratings, vector_score
+from tests.scoring.search import PLANS
 
 LONG = {"id": "item", "over": "user", "value": "value"}
 
@@ -44,7 +47,8 @@ def test_the_table_has_the_same_bits_for_any_plan_partitioning_and_row_order(spa
 
 
 def test_a_small_budget_leads_to_tiles_and_a_large_one_to_mirrored_tasks(spark, monkeypatch):
-    monkeypatch.setattr("simspark.engine.plan._WORK_PER_SHUFFLE", 0)
+    monkeypatch.setattr("simspark.engine.plans._STAGE_SECONDS", 0)
+    monkeypatch.setattr("simspark.engine.planner._SECONDS_WORTH_A_TASK", 1e-3)
     rows = random_ratings(1, items=400, users=2500, density=0.3)
     df = spark.createDataFrame(rows)
     roomy, tight = run(df, k=3), run(df, k=3, memory="24m")
@@ -137,6 +141,49 @@ def test_bad_input_says_why(spark, options, message):
     )
     with pytest.raises(InputError, match=message):
         simspark.neighbors(df, **LONG | options)
+
+
+def stages_run_by(spark, action):
+    """The action's result, and how many stages ran tasks for it."""
+    context, group = spark.sparkContext, str(uuid.uuid4())
+    context.setJobGroup(group, "")
+    try:
+        result = action()
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker = context.statusTracker()
+    stages = {stage for job in tracker.getJobIdsForGroup(group) for stage in tracker.getJobInfo(job).stageIds}
+    return result, sum(tracker.getStageInfo(stage).numCompletedTasks > 0 for stage in stages)
+
+
+@pytest.mark.parametrize(("block_items", "stages"), [(None, 2), (8, 11)])
+def test_a_job_runs_few_stages_and_leaves_lists_that_need_no_cache(spark, tmp_path, block_items, stages):
+    def cached():
+        manager = spark._jsparkSession.sharedState().cacheManager()
+        return set(spark.sparkContext._jsc.getPersistentRDDs()), manager.isEmpty()
+
+    spark.catalog.clearCache()
+    rows, before = random_ratings(3), cached()
+    rows.to_parquet(tmp_path / "ratings")
+    df = spark.read.parquet(str(tmp_path / "ratings"))
+    found, ran = stages_run_by(spark, lambda: run(df, k=3, block_items=block_items))
+    assert ran <= stages and cached() == before
+    (tmp_path / "ratings").unlink()
+    table, ran = stages_run_by(spark, found.where("rank > 0").toPandas)
+    assert ran == 1
+    assert_top_k(table, long_scores(rows), 3)
+
+
+def test_triangles_on_spark_equal_brute_force_where_nothing_may_be_cached(spark, monkeypatch):
+    def refuse(*_):
+        raise PySparkException("[NOT_SUPPORTED_WITH_SERVERLESS]")
+
+    rows = random_ratings(4)
+    df = spark.createDataFrame(rows)
+    monkeypatch.setattr(type(df), "persist", refuse)
+    monkeypatch.setattr("simspark.engine.matrix.choose_plan", PLANS["triangles"])
+    assert_top_k(run(df, k=4, block_items=9).toPandas(), long_scores(rows), 4)
 
 
 def test_the_log_points_at_a_robot(spark, caplog):

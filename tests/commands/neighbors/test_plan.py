@@ -1,43 +1,67 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from simspark import InputError
-from simspark.engine.plan import BUCKETS, Budget, plan_broadcast, plan_tiles
-
-BUDGET = Budget(memory=2 << 30, slots=4, driver=512 << 20, block_items=None)
-
-
-@given(st.integers(0, 100), st.floats(1e8, 2e11))
-def test_blocks_fit_the_budget_and_share_the_work(seed, total):
-    rng = np.random.default_rng(seed)
-    memory = rng.lognormal(0, 0.5, BUCKETS)
-    memory, work = memory / memory.sum() * total, memory * rng.lognormal(0, 1, BUCKETS)
-    plan, assigned = plan_tiles(BUDGET, 10**6, work, memory)
-    assert plan.blocks % BUDGET.slots == 0
-    assert np.bincount(assigned, memory).max() <= BUDGET.usable
-    assert np.bincount(assigned, work).max() < 1.6 * work.sum() / plan.blocks
+from simspark.engine.matrix import deal
+from simspark.engine.planner import choose_plan
+from simspark.engine.plans import Grid, Triangles, difference_set
+from simspark.engine.workload import BUCKETS, Size, Workload
+from tests.scoring.search import CLUSTER
 
 
-def test_a_huge_item_gets_a_block_with_little_else():
-    work = np.ones(BUCKETS)
-    work[7] = BUCKETS
-    _, assigned = plan_tiles(BUDGET, 10**6, work, work * 1000)
-    assert (assigned == assigned[7]).sum() == 1
+def ratings(count, items, work, **more):
+    size = Size(items, 5 * count, 20 * count)
+    return Workload(size, size, 50, work, 1e-9, **{"symmetric": True} | more)
 
 
-def test_pairs_are_mirrored_only_where_merging_is_cheap_and_the_lists_fit():
-    def plan(items, work):
-        return plan_broadcast(BUDGET, items, 1e9, work, 110, 50, can_mirror=True)
+@pytest.mark.parametrize("order", [2, 3, 7, 23])
+def test_any_two_blocks_meet_in_exactly_one_triangle(order):
+    count = order**2 + order + 1
+    tasks = [sorted((task - by) % count for by in difference_set(order)) for task in range(count)]
+    assert Counter(pair for task in tasks for pair in combinations(task, 2)) == Counter(
+        combinations(range(count), 2)
+    )
 
-    assert plan(27_000, 7e9).mirrored
-    assert not plan(3_700, 3e8).mirrored
-    assert not plan(50_000, 3e8).mirrored
-    assert not plan(2_000_000, 1e13).mirrored
-    assert plan(2_000_000, 1e13).tasks * (BUDGET.usable - 1e9) >= 2_000_000 * 50 * 110
+
+@given(st.floats(1e8, 1e10), st.integers(10**4, 10**7), st.integers(1, 2000), st.booleans())
+def test_what_a_task_holds_fits_its_memory(count, items, slots, symmetric):
+    workload, cluster = ratings(count, items, 300 * count, symmetric=symmetric), replace(CLUSTER, slots=slots)
+    plan, side = choose_plan(workload, cluster), workload.queries.held
+    if isinstance(plan, Grid):
+        held = (side + workload.list_bytes) / plan.rows + side * plan.together / plan.candidate_blocks
+    else:
+        assert isinstance(plan, Triangles) and symmetric
+        held = (2 * side + workload.list_bytes) * len(difference_set(plan.order)) / plan.tasks
+    assert held <= cluster.usable
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_sixteen_times_the_cores_take_far_less_time_for_about_four_times_the_traffic(symmetric):
+    workload = ratings(1e8, 50_000, 1e11, symmetric=symmetric)
+    few, many = (choose_plan(workload, replace(CLUSTER, slots=slots)) for slots in (32, 512))
+    assert many.traffic < 4.5 * few.traffic and many.seconds < few.seconds / 3
+
+
+def test_pairs_are_mirrored_where_work_dwarfs_the_lists_but_never_between_two_sets():
+    assert choose_plan(ratings(1e6, 1000, 1e11), CLUSTER).mirrored
+    assert not choose_plan(ratings(1e6, 100_000, 1e8), CLUSTER).mirrored
+    assert not choose_plan(ratings(1e6, 1000, 1e11, symmetric=False), CLUSTER).mirrored
+
+
+def test_blocks_share_the_load_and_a_huge_item_gets_one_to_itself():
+    loads = np.random.default_rng(0).lognormal(size=BUCKETS)
+    assert np.ptp(np.bincount(deal(loads, 57), loads)) < loads.mean()
+    loads[7] = loads.sum()
+    block_of = deal(loads, 4)
+    assert (block_of == block_of[7]).sum() == 1
 
 
 def test_too_many_blocks_are_refused():
     with pytest.raises(InputError, match="Raise --block-items"):
-        plan_tiles(Budget(1 << 30, 2, 1 << 28, 1), 10**6, np.ones(BUCKETS), np.ones(BUCKETS))
+        choose_plan(ratings(1e7, 10**6, 1e9), replace(CLUSTER, block_items=1))

@@ -101,6 +101,11 @@ def test_an_item_takes_part_in_each_of_its_groups(spark):
     assert rows[0].score == pytest.approx(abs(scaled[0] - scaled[1]).sum())
 
 
+def test_zero_and_minus_zero_are_one_group(spark):
+    table = simspark.neighbors(table_of(spark, MATRIX[:2], shop=[0.0, -0.0]), **COLUMNS, group="shop")
+    assert sorted(row[:3] for row in table.collect()) == [(0, 0, 1), (0, 1, 0)]
+
+
 def test_a_fraction_is_no_whole_id(spark):
     queries = spark.createDataFrame([(7.5,), (8.0,)], ["id"])
     table = simspark.neighbors(table_of(spark, MATRIX), **COLUMNS, queries=queries, k=1)

@@ -1,5 +1,7 @@
 """Building, turning and summing compressed rows. Every sum runs in the order of the entries."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
@@ -66,20 +68,42 @@ def _turn(matrix: Sparse, ends: np.ndarray, into: Sparse) -> None:
 def take_rows(matrix: Sparse, rows: np.ndarray) -> Sparse:
     starts = starts_of(np.diff(matrix.starts)[rows])
     taken = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], matrix.values.dtype))
-    copy_rows(matrix, rows, 0, starts[:-1], taken)
+    _copy_rows(matrix, rows, starts[:-1], np.empty(0, np.uint32), taken)
     return taken
 
 
+def join(parts: Sequence[Sparse], rows: Sequence[np.ndarray], columns: Sequence[np.ndarray]) -> Sparse:
+    """One matrix from parts, given the new numbers of each one's rows and columns.
+
+    A row that several parts have gets their entries one after another.
+    """
+    counts = np.zeros(max(int(numbers.max()) + 1 for numbers in rows if len(numbers)), np.int64)
+    for part, numbers in zip(parts, rows, strict=True):
+        counts[numbers] += np.diff(part.starts)
+    starts = starts_of(counts)
+    joined = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], parts[0].values.dtype))
+    ends = starts[:-1].copy()
+    for part, numbers, new_columns in zip(parts, rows, columns, strict=True):
+        _copy_rows(part, np.arange(len(numbers)), ends[numbers], new_columns, joined)
+        ends[numbers] += np.diff(part.starts)
+    return joined
+
+
 @lean_kernel
-def copy_rows(matrix: Sparse, rows: np.ndarray, shift: int, places: np.ndarray, into: Sparse) -> None:
-    """Copy each of the rows to its place, adding `shift` to its columns."""
+def _copy_rows(
+    matrix: Sparse, rows: np.ndarray, places: np.ndarray, numbers: np.ndarray, into: Sparse
+) -> None:
+    """Copy each of the rows to its place. `numbers` renumbers the columns, unless it is empty."""
     for turn, row in enumerate(rows):
         _prefetch_entry(into, places[min(turn + 8, len(rows) - 1)])
         columns = matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]
         values = matrix.values[matrix.starts[row] :]
         new_columns, new_values = into.columns[places[turn] :], into.values[places[turn] :]
         for at in range(len(columns)):
-            new_columns[at], new_values[at] = columns[at] + shift, values[at]
+            new_columns[at], new_values[at] = (
+                numbers[columns[at]] if len(numbers) else columns[at],
+                values[at],
+            )
 
 
 @kernel
@@ -182,25 +206,37 @@ def to_halves(values: np.ndarray, halves: np.ndarray) -> bool:
 
 
 @kernel
-def met_entries(matrix: Sparse, column_counts: np.ndarray) -> np.ndarray:
-    """For each row, how many entries its columns hold in all."""
-    met = np.zeros(len(matrix.starts) - 1, np.int64)
-    for row in range(len(met)):
+def row_steps(matrix: Sparse, column_counts: np.ndarray) -> np.ndarray:
+    """For each row, how many entries its columns hold in all: the steps of its sparse product."""
+    steps = np.zeros(len(matrix.starts) - 1, np.int64)
+    for row in range(len(steps)):
         for column in matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]:
-            met[row] += column_counts[column]
-    return met
+            steps[row] += column_counts[column]
+    return steps
 
 
 @kernel
-def has_company(matrix: Sparse, column_counts: np.ndarray) -> np.ndarray:
-    """For each row, whether one of its columns holds another entry."""
-    found = np.zeros(len(matrix.starts) - 1, np.bool_)
-    for row in range(len(found)):
-        for column in matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]:
-            if column_counts[column] > 1:
-                found[row] = True
-                break
-    return found
+def shared_columns(first: Sparse, left: np.ndarray, second: Sparse, right: np.ndarray) -> np.ndarray:
+    """How many columns row left[i] of the first shares with row right[i], at the cost of the shorter."""
+    counts = np.zeros(len(left), np.int32)
+    for pair in range(len(left)):
+        short = first.columns[first.starts[left[pair]] : first.starts[left[pair] + 1]]
+        long = second.columns[second.starts[right[pair]] : second.starts[right[pair] + 1]]
+        if len(long) < len(short):
+            short, long = long, short
+        for column in short:
+            counts[pair] += long[np.searchsorted(long[:-1], column)] == column
+    return counts
+
+
+@kernel
+def row_peaks(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each row."""
+    peaks = np.zeros(len(starts) - 1)
+    for row in range(len(peaks)):
+        for value in values[starts[row] : starts[row + 1]]:
+            peaks[row] = max(peaks[row], abs(value))
+    return peaks
 
 
 # NumPy's own versions of these two can differ in the last bit between the body and the tail of an array.

@@ -1,0 +1,80 @@
+"""What to compare and how: the options that the engine reads."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from simspark.measures.catalog import MEASURES, Measure
+from simspark.options.base import EarlierOutput, Names, SideTable
+from simspark.options.events import EventOptions
+from simspark.options.features import FeatureOptions
+from simspark.options.measures import Amount, Count, MeasureName, PairOptions, Weighting
+
+SHAPE_OPTIONS = {"long": "over", "columns": "columns", "vector": "vector", "features": "features"}
+
+
+class SearchOptions(FeatureOptions, PairOptions, EventOptions):
+    columns: Names | None = Field(None, description="Compare rows by these columns of numbers: a,b,c.")
+    vector: str | None = Field(None, description="Compare rows by this array or MLlib vector column.")
+    measure: MeasureName | None = Field(
+        None, description="See `simspark measures`. By default cosine, and gower for features."
+    )
+    k: Count = Field(20, description="How many neighbours each item gets at most.")
+    shrinkage: Amount | None = Field(
+        None,
+        description="Long input: score = raw_score * support / (support + shrinkage). "
+        "By default 100 under --missing skip, else 0.",
+    )
+    weighting: Weighting = Field("none", description="Long input: change the values first.")
+    p: float = Field(2.0, gt=0, description="For minkowski: the power.")
+    scale: Literal["none", "minmax", "zscore", "log", "quantile"] = Field(
+        "none", description="Columns and vectors: scale each column first."
+    )
+    model: Annotated[Any, EarlierOutput()] = Field(
+        None, description="For mahalanobis: use the covariance of this output of `outliers`."
+    )
+    queries: Annotated[Any, SideTable()] = Field(None, description="A table of ids: only these get lists.")
+    candidates: Annotated[Any, SideTable()] = Field(
+        None, description="A table of ids: only these may be listed."
+    )
+    group: str | None = Field(
+        None, description="Find neighbours only within each value of this column, of the input or of --items."
+    )
+    against: Annotated[Any, SideTable()] = Field(
+        None, description="Columns and vectors: take the neighbours from this second table."
+    )
+    pairs: Annotated[Any, SideTable()] = Field(
+        None, description="A table with the columns id and neighbor: score just these pairs."
+    )
+    items: Annotated[Any, SideTable()] = Field(
+        None, description="A table with one row for each id, for --title or --group."
+    )
+
+    @property
+    def shape(self) -> str:
+        return next((shape for shape, option in SHAPE_OPTIONS.items() if getattr(self, option)), "features")
+
+    @property
+    def chosen(self) -> Measure:
+        return MEASURES[self.measure or ("gower" if self.shape == "features" else "cosine")]
+
+    @property
+    def skips_missing(self) -> bool:
+        return self.shape == "long" and (self.missing or self.chosen.missing[0]) == "skip"
+
+    @property
+    def shrinks_by(self) -> float:
+        return (100.0 if self.skips_missing else 0.0) if self.shrinkage is None else self.shrinkage
+
+    @property
+    def weighs_by_corpus(self) -> bool:
+        return self.weighting in ("tfidf", "bm25")
+
+    def without_tables(self) -> "SearchOptions":
+        """A copy that can travel to the executors."""
+        plain = {
+            name: getattr(self, name)
+            for name, field in SearchOptions.model_fields.items()
+            if field.annotation is not Any
+        }
+        return SearchOptions.model_construct(**plain)
