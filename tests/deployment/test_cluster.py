@@ -18,6 +18,12 @@ pytestmark = pytest.mark.slow
 WITHOUT = tour.JOBS.keys() - {"stats", "outliers", "tiles"}
 
 
+def first_tasks_after_the_plan(log):
+    """The stage and the executor of each stage's first task."""
+    since = log.read_text().partition("Plan: 200 items in 4 blocks")[2]
+    return re.findall(r"Starting task 0\.0 in stage (\d+)\.0 .*?executor (\d+)", since)
+
+
 def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_path):
     archive = tmp_path / "environment.tar.gz"
     succeed([ROOT / "scripts" / "pack-environment", archive], tmp_path / "pack.log", env=environment)
@@ -41,18 +47,19 @@ def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_pa
         with started(
             [*submit, ROOT / "jobs" / "nightly.py", file], log, env=environment, cwd=tmp_path
         ) as driver:
-            # Once tiles are being scored, an executor holds shuffle files that the job still needs.
-            wait_until(lambda: list(tmp_path.glob(".tiles.staging-*/new")), driver, log)
-            done = log.read_text().count("Finished task")
-            wait_until(lambda: log.read_text().count("Finished task") > done, driver, log)
+            # The first stage after the plan sends the blocks out, and the second one scores them.
+            stage, number = wait_until(lambda: first_tasks_after_the_plan(log)[1:], driver, log)[0]
             children = psutil.Process(cluster.pid).children(recursive=True)
-            executor = next(child for child in children if "--executor-id" in child.cmdline())
+            executor = next(
+                each for each in children if f"--executor-id {number} " in " ".join(each.cmdline())
+            )
             workers = [child.cmdline()[0] for child in executor.children()]
             kill_tree(executor.pid)
             assert not (tmp_path / "tiles").exists()
             assert driver.wait(PATIENCE) == 0, log.read_text()[-6000:]
 
     assert "./environment/bin/python" in workers and "Lost executor" in log.read_text()
+    assert re.search(rf"Lost task \S+ in stage {stage}\.0 .*ExecutorLostFailure", log.read_text())
     tour.assert_same_tables(tmp_path, reference, WITHOUT)
     shutil.rmtree(tmp_path / "cluster", ignore_errors=True)  # three unpacked environments
 
