@@ -127,7 +127,7 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
     def fits(rows: int, size: float) -> bool:
         return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
-    rows = None if columns.time else scan.rows
+    rows = None if columns.time else scan.most_rows
     is_small = rows is not None and fits(rows, rows * _SENT_BYTES) and _holds_only_numbers(scan)
     events, notes = read_pieces(scan, partial(_events, columns, rules), cluster, is_small)
     counts: Counter[str] = Counter()

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from simspark.cells import to_numbers
 from simspark.engine.keyed import as_type, is_present, leave_out, refuse_empty
-from simspark.engine.matrix import Planned, Source, read_pieces
+from simspark.engine.matrix import Pieces, Planned, read_pieces
 from simspark.engine.table import IS_DISTANCE
 from simspark.engine.workload import Cluster, Size, Workload
 from simspark.errors import InputError
@@ -75,9 +75,9 @@ class Links:
         )
         scorer, work = search.scorer, float(ratings * _USUAL_LIST)
         workload = Workload(queries, candidates, search.k, work, _STEP_SECONDS, scorer.detail_bytes)
-        histories = Source(users, lambda pieces: (scorer.join(pieces), None))
+        histories = Pieces(users, lambda pieces: (scorer.join(pieces), None))
         return Planned.of(
-            histories, Source(self.pieces, lambda pieces: (link_block(pieces), None)), workload, cluster
+            histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)), workload, cluster
         )
 
 

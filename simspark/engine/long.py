@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from simspark.engine.histories import Census, EventColumns, Histories, advise_on_heavy_users, read_histories
 from simspark.engine.keyed import Keyed, keyed_input, with_roles
-from simspark.engine.matrix import Planned, Source
+from simspark.engine.matrix import Pieces, Planned
 from simspark.engine.searching import CONSTANT, NO_SHARED_USER, TOO_FEW_USERS, Prepared, workload_of
 from simspark.engine.workload import Cluster, Size
 from simspark.kernels import csr
@@ -62,7 +62,7 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
         note = len(block), distinct_halves(block.rows.matrix.values), corpus
         return block if options.weighs_by_corpus else by_item(block, corpus), note
 
-    source = Source(histories.parts.map(by_user), assemble)
+    source = Pieces(histories.parts.map(by_user), assemble)
     planned = Planned.of(source, source, replace(workload, task_bytes=users.total() * _USER_BYTES), cluster)
     sizes, halves, corpora = zip(*planned.queries.notes, strict=True)
     if options.weighs_by_corpus:  # which is known only now

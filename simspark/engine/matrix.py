@@ -37,10 +37,10 @@ def read_pieces(
 
 
 @dataclass(frozen=True)
-class Source:
+class Pieces:
     """A table on its way to blocks. A piece is a Block with some of the data of some items, in any order."""
 
-    pieces: Parts
+    parts: Parts
     assemble: Callable[[list[Block]], tuple[Block, Any]]  # a block from all its pieces, and a note on it
 
 
@@ -52,7 +52,7 @@ class BlockMatrix:
     notes: list[Any] = field(default_factory=list)
 
     @classmethod
-    def build(cls, source: Source, size: Size, count: int, cluster: Cluster) -> "BlockMatrix":
+    def build(cls, source: Pieces, size: Size, count: int, cluster: Cluster) -> "BlockMatrix":
         """So many blocks, for one shuffle; or if `count` is 0, one block on the driver."""
         assemble, block_of = source.assemble, deal(size.loads, count or 1)
 
@@ -68,7 +68,7 @@ class BlockMatrix:
             yield from (Parcel(block, number, number), Parcel(note, NOTE))
 
         tasks = min(count or 1, cluster.tasks_for(size.sent, size.held))
-        pieces = source.pieces if count else source.pieces.gather()
+        pieces = source.parts if count else source.parts.gather()
         return cls(*pieces.map(split).shuffle(tasks, join).compute(cluster.cleanup))
 
     def changed(self, change: Callable[[Block], Block], cluster: Cluster) -> "BlockMatrix":
@@ -85,7 +85,7 @@ class Planned:
     candidates: BlockMatrix
 
     @classmethod
-    def of(cls, queries: Source, candidates: Source, workload: Workload, cluster: Cluster) -> "Planned":
+    def of(cls, queries: Pieces, candidates: Pieces, workload: Workload, cluster: Cluster) -> "Planned":
         plan = choose_plan(workload, cluster)
         matrix = BlockMatrix.build(queries, workload.queries, plan.blocks[0], cluster)
         if candidates is queries:

@@ -21,7 +21,7 @@ from simspark.engine.keyed import (
     refuse_empty,
     with_roles,
 )
-from simspark.engine.matrix import Planned, Source, read_pieces
+from simspark.engine.matrix import Pieces, Planned, read_pieces
 from simspark.engine.searching import Prepared, workload_of
 from simspark.engine.workload import Cluster, Size
 from simspark.errors import InputError
@@ -152,7 +152,7 @@ def prepare_wide(
         rows = table.groups.total()
         size = max(table.size, 8 * scorer.width * rows) + 64 * rows
         sizes.append(Size(rows, size, size * _COPIES))
-        sources.append(Source(table.pieces, partial(_encoded, scorer, options.id, by_group)))
+        sources.append(Pieces(table.pieces, partial(_encoded, scorer, options.id, by_group)))
     pairs = sum(rows * tables[-1].groups[name] for name, rows in tables[0].groups.items())
     workload = workload_of(options, sizes[0], sizes[-1], float(pairs * scorer.width), scorer.step_seconds)
     planned = Planned.of(

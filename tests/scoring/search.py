@@ -30,7 +30,7 @@ def scan_of(table, columns=None):
     """What a Scan gives, in two tables."""
     tables = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
     return SimpleNamespace(
-        rows=None, columns=columns, on_driver=lambda: tables, summarize=lambda task: [task(iter(tables))]
+        most_rows=None, columns=columns, on_driver=lambda: tables, summarize=lambda task: [task(iter(tables))]
     )
 
 
