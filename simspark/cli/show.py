@@ -1,16 +1,15 @@
-"""`simspark show`: part of any output on the terminal, without Spark."""
+"""`simspark show`: part of any output on the terminal."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 import click
 
 from simspark.cli.terminal import print_table
 from simspark.errors import InputError
-from simspark.lake.locations import LocalLocation
 from simspark.lake.lookup import Row, Titles, first_rows, largest_rows, rows_where
-from simspark.lake.outputs import MANIFEST, open_output
+from simspark.lake.outputs import MANIFEST, StoredOutput, open_output
+from simspark.lake.stores import ARROW_SCHEMES
 from simspark.names import folded
 
 View = tuple[str, list[Row]]  # a heading, and the rows under it
@@ -20,37 +19,49 @@ _LISTED = 3  # other titles that match
 
 
 def show_output(path: str, id: str | None, most: int) -> None:
-    stored = open_output(None, path)
-    folder = LocalLocation(stored.path)
+    stored = open_output(_spark_for(path), path)
     if not stored.exists:
-        inner = [child.name for child in folder.children() if (child / MANIFEST).exists()]
+        inner = [child.name for child in stored.location.children() if (child / MANIFEST).exists()]
         hint = f"Did you mean {path.rstrip('/')}/{inner[-1]}?" if inner else "Name a job's OUTPUT folder."
         raise InputError(f"{path} is not a simspark output: it has no {MANIFEST}. {hint}")
+    if damage := stored.damage():
+        raise InputError(f"{damage} Run the job that writes {path} again.")
     manifest = stored.manifest
     if any("catalog" in table for table in manifest["tables"].values()):
         raise InputError(f"The rows of {path} are in {manifest['output']}, which takes Spark to read.")
     views = {"neighbors": _neighbors, "outliers": _outliers, "stats": _stats}
-    title, rows = views.get(manifest["kind"], _plain)(folder, manifest, id, most)
+    title, rows = views.get(manifest["kind"], _plain)(stored, id, most)
     rows = rows[:most]
     header = list(rows[0]) if rows else []
     print_table(header, [[row[name] for name in header] for row in rows], title)
 
 
-def _neighbors(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, most: int) -> View:
-    titles = Titles(folder)
+def _spark_for(path: str) -> Any:
+    """Only HDFS and the stores that Arrow lacks take Spark, and the seconds that it needs to start."""
+    if "://" not in path or path.partition("://")[0] in ("file", *ARROW_SCHEMES):
+        return None
+    from simspark.spark.session import current_session
+
+    return current_session()
+
+
+def _neighbors(stored: StoredOutput, id: str | None, most: int) -> View:
+    titles = Titles(stored)
     if id is None:
-        rows = sorted(first_rows(folder, most), key=lambda row: (row["id"], row.get("rank", 0)))
+        rows = sorted(first_rows(stored.files(), most), key=lambda row: (row["id"], row.get("rank", 0)))
         return "", _titled(rows, ["id", "neighbor"], titles)
-    rows = rows_where(folder, "id", id)
+    rows = rows_where(stored.files(), "id", id)
     if not rows and not titles.of([id]) and (matches := titles.containing(id)):
         id, *others = matches
-        rows = rows_where(folder, "id", id)
+        rows = rows_where(stored.files(), "id", id)
         if others:
             listed = "; ".join(f"{matches[other]!r} ({other})" for other in others[:_LISTED])
             click.echo(f"Other matches ({len(others)}): {listed}", err=True)
     name = f"{title} ({id})" if (title := titles.of([id]).get(id)) else id
     if not rows:
-        raise InputError(f"{name!r} has no neighbours in {folder}. `simspark show OUTPUT` lists some ids.")
+        raise InputError(
+            f"{name!r} has no neighbours in {stored.path}. `simspark show OUTPUT` lists some ids."
+        )
     rows.sort(key=lambda row: (str(row.get("group")), row.get("rank", 0)))
     first = ["rank"] if "rank" in rows[0] else []
     rows = [{key: row[key] for key in (*first, *row) if key != "id"} for row in rows[:most]]
@@ -71,52 +82,59 @@ def _titled(rows: list[Row], columns: list[str], titles: Titles) -> list[Row]:
     return titled
 
 
-def _outliers(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, most: int) -> View:
-    present = next(iter(first_rows(folder, 1)), {})
+def _outliers(stored: StoredOutput, id: str | None, most: int) -> View:
+    present = next(iter(first_rows(stored.files(), 1)), {})
     if not present:
         return "No row is flagged.", []
     own = {folded(name): name for name in present}
-    named = [folded(manifest["options"].get(option, "")) for option in ("id", "group")]
+    named = [folded(stored.manifest["options"].get(option, "")) for option in ("id", "group")]
     key, group = (own.get(f"input_{name}", own.get(name)) for name in named)
     if id is None:
-        title, rows = "The oddest rows", largest_rows(folder, "distance", most)
+        title, rows = "The oddest rows", largest_rows(stored.files(), "distance", most)
     elif key is None:
-        raise InputError(f"{folder} was written without --id, so no row is named {id!r}. Leave ID out.")
+        raise InputError(f"{stored.path} was written without --id, so no row is named {id!r}. Leave ID out.")
     else:
-        title, rows = "", _required(rows_where(folder, key, id), key, id, folder)
+        title, rows = "", _required(rows_where(stored.files(), key, id), key, id, stored)
     columns = [key or next(iter(present)), group, "distance", "p_value", "is_outlier", "reasons"]
     return title, [{column: row[column] for column in columns if column} for row in rows]
 
 
-def _stats(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, most: int) -> View:
+def _stats(stored: StoredOutput, id: str | None, most: int) -> View:
     if id is None:
-        rows = first_rows(folder / "columns", most + 1)
+        rows = first_rows(stored.files("columns"), most + 1)
         title = f"The first {most} columns (--rows shows more)" if len(rows) > most else ""
         return title, [{name: row[name] for name in _SUMMARY} for row in rows]
-    columns = first_rows(folder / "columns", sys.maxsize)
+    columns = first_rows(stored.files("columns"), sys.maxsize)
     alike = [row for row in columns if folded(row["column"]) == folded(id)]
-    summary = _required(alike, "column", id, folder)[0]
+    summary = _required(alike, "column", id, stored)[0]
     id = summary["column"]
     print_table(["statistic", id], [[name, cell] for name, cell in summary.items()][1:])
-    pairs = rows_where(folder / "covariance", "column_a", id) if "covariance" in manifest["tables"] else []
+    pairs = (
+        rows_where(stored.files("covariance"), "column_a", id)
+        if "covariance" in stored.manifest["tables"]
+        else []
+    )
     pairs = sorted(
         (row for row in pairs if row["column_b"] != id), key=lambda row: -abs(row["correlation"] or 0)
     )
     return "Strongest correlations" if pairs else "", pairs
 
 
-def _plain(folder: LocalLocation, manifest: Mapping[str, Any], id: str | None, most: int) -> View:
+def _plain(stored: StoredOutput, id: str | None, most: int) -> View:
     """The first column names the rows: an item, a user or a measure."""
-    rows = first_rows(folder, most)
+    rows = first_rows(stored.files(), most)
     if id is not None and rows:
         key = next(iter(rows[0]))
         rows = sorted(
-            _required(rows_where(folder, key, id), key, id, folder), key=lambda row: row.get("rank", 0)
+            _required(rows_where(stored.files(), key, id), key, id, stored),
+            key=lambda row: row.get("rank", 0),
         )
     return "", rows
 
 
-def _required(rows: list[Row], column: str, id: str, folder: LocalLocation) -> list[Row]:
+def _required(rows: list[Row], column: str, id: str, stored: StoredOutput) -> list[Row]:
     if not rows:
-        raise InputError(f"No row of {folder} has the {column} {id!r}. `simspark show OUTPUT` lists some.")
+        raise InputError(
+            f"No row of {stored.path} has the {column} {id!r}. `simspark show OUTPUT` lists some."
+        )
     return rows

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -11,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from simspark.errors import InputError
+from simspark.errors import InputError, LostRaceError
 from simspark.lake.locations import Listed, Location
 from simspark.lake.stores import refusals_explained
 
@@ -70,6 +71,44 @@ def snapshot(root: Location) -> Snapshot:
     ]
     schema = StructType.fromJson(json.loads(table.schema().to_json()))
     return Snapshot(root, table.version(), schema, files, bool(columns))
+
+
+def overwrite(root: Location, schema: StructType, files: Mapping[Listed, int], run: str) -> None:
+    """One commit that makes these files, with so many rows each, the whole table."""
+    deltalake = library()
+    from deltalake import transaction
+
+    added = [
+        transaction.AddAction(at.below(root), size, {}, time // 10**6, True, json.dumps({"numRecords": rows}))
+        for (at, size, time), rows in files.items()
+    ]
+    columns = deltalake.Schema.from_json(schema.json())
+    note: dict[str, Any] = {"commit_properties": transaction.CommitProperties({"simspark.run": run})}
+    try:
+        with refusals_explained(root):
+            if deltalake.DeltaTable.is_deltatable(*reaching(root).values()):
+                open_log(root).create_write_transaction(added, "overwrite", columns, **note)
+            else:
+                transaction.create_table_with_add_actions(
+                    schema=columns, add_actions=added, **reaching(root), **note
+                )
+    except deltalake.exceptions.CommitFailedError as error:
+        raise LostRaceError(f"The Delta table {root} refused tonight's commit: {error}") from None
+
+
+def has_commit(root: Location, run: str) -> bool:
+    if not (root / LOG).walk():
+        return False
+    table = open_log(root)
+    return any(commit.get("simspark.run") == run for commit in table.history()) or run in str(
+        table.file_uris()
+    )
+
+
+def check_reachable(root: Location) -> None:
+    """Spark's credentials are not always those of `deltalake`, so try them before the work."""
+    with refusals_explained(root):
+        library().DeltaTable.is_deltatable(*reaching(root).values())
 
 
 def library() -> Any:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from simspark.errors import InputError, did_you_mean
 from simspark.lake.locations import Listed, LocalLocation, Location, is_side_file, locate
+from simspark.lake.outputs import current_files
 from simspark.lake.roles import some_of
 from simspark.spark.cluster import is_classic
 from simspark.spark.private import load_listed
@@ -88,7 +89,7 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     if [location.path for location in locations] != [base.path]:
         # A glob over partition folders keeps their columns, however many it matches tonight.
         base = next(at for at in base.ancestors if not re.search(r"[*?[{]", at.path) and "=" not in at.name)
-    walks = in_parallel(lambda location: location.walk(side_files=True), locations, base)
+    walks = in_parallel(lambda at: current_files(at, at.walk(side_files=True)), locations, base)
     listed = {file.location.path: file for walk in walks for file in walk}
     below = "\n".join(file.location.path for file in listed.values())
     for format, mark in _TABLE_MARKS.items():

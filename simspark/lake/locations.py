@@ -39,6 +39,12 @@ class Location(ABC):
     def __str__(self) -> str:
         return self.path
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
     def __truediv__(self, name: str) -> Self:
         return self._at(f"{self.path.rstrip('/')}/{name}") if name else self
 
@@ -110,14 +116,9 @@ class Location(ABC):
         return False
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Make this file in a new folder and, where the filesystem can, lock it until the block ends."""
-        self.write_bytes(b"")
+    def locked(self, wait: bool) -> Iterator[None]:
+        """Where the filesystem has locks, hold one on this file. TimeoutError if a living process does."""
         yield
-
-    def is_claimed(self) -> bool:
-        """Whether a living process is known to hold it."""
-        return False
 
     def is_mount(self) -> bool:
         return False
@@ -215,7 +216,6 @@ class LocalLocation(Location):
         unfinished.replace(self.file)
 
     def rename(self, target: Self) -> None:
-        target.file.parent.mkdir(parents=True, exist_ok=True)
         self.file.rename(target.file)
 
     def remove(self) -> None:
@@ -244,35 +244,14 @@ class LocalLocation(Location):
         raise OSError(code, os.strerror(code), other.path)
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        # The folder takes its name only once locked, or another run could clear it away as a dead one's.
-        folder = self.file.parent
-        unnamed = folder.with_name(f".{folder.name}")
-        unnamed.mkdir(parents=True)
-        with (unnamed / self.name).open("wb") as file:
-            _try_lock(file)
-            unnamed.rename(folder)
-            yield
+    def locked(self, wait: bool) -> Iterator[None]:
+        from filelock import FileLock
 
-    def is_claimed(self) -> bool:
-        try:
-            with self.file.open("r+b") as file:
-                return not _try_lock(file)
-        except FileNotFoundError:
-            return False
-
-
-def _try_lock(file: BinaryIO) -> bool:
-    """False only if another holds the lock, which ends when its file is closed or its process dies."""
-    try:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except (ImportError, OSError):  # a system or mount without locks
-        pass
-    return True
+        with FileLock(self.file, blocking=wait):
+            try:
+                yield
+            finally:
+                self.remove()
 
 
 def locate(spark: "SparkSession | None", path: str | os.PathLike[str]) -> Location:

@@ -1,46 +1,45 @@
-"""Finding a few rows in a Parquet folder, one row group in memory at a time.
+"""Finding a few rows in Parquet files, one row group in memory at a time.
 
 No Python value is turned into an Arrow one here: that imports pandas, which doubles the start-up time.
 """
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from simspark.lake.locations import LocalLocation
-from simspark.lake.outputs import TITLES_FILE
+from simspark.lake.locations import Location
+from simspark.lake.outputs import TITLES_FILE, StoredOutput
 
 Row = dict[str, Any]
 
 
-def first_rows(folder: LocalLocation, most: int) -> list[Row]:
+def first_rows(files: list[Location], most: int) -> list[Row]:
     rows: list[Row] = []
-    for file, group in _row_groups(folder):
+    for file, group in _row_groups(files):
         rows += file.read_row_group(group).slice(0, most - len(rows)).to_pylist()
         if len(rows) == most:
             break
     return rows
 
 
-def rows_where(folder: LocalLocation, column: str, value: str) -> list[Row]:
+def rows_where(files: list[Location], column: str, value: str) -> list[Row]:
     """The rows whose cell, written as text, is the value."""
     rows: list[Row] = []
-    for file, group in _row_groups(folder):
+    for file, group in _row_groups(files):
         found = equal_to(file.read_row_group(group, [column])[column], [value])
         if pc.any(found).as_py():
             rows += file.read_row_group(group).filter(found).to_pylist()
     return rows
 
 
-def largest_rows(folder: LocalLocation, column: str, most: int) -> list[Row]:
+def largest_rows(files: list[Location], column: str, most: int) -> list[Row]:
     """Largest first, without the rows where the column is null."""
     rows: list[Row] = []
-    for file, group in _row_groups(folder):
+    for file, group in _row_groups(files):
         cells = file.read_row_group(group, [column])[column]
         largest = pc.max(cells).as_py()
         if largest is not None and (len(rows) < most or largest > rows[-1][column]):
@@ -57,9 +56,10 @@ def equal_to(cells: pa.ChunkedArray, values: list[str]) -> pa.ChunkedArray:
 class Titles:
     """The names of a neighbour table's items, where the job was given them."""
 
-    def __init__(self, output: LocalLocation) -> None:
-        file = Path(output.path, TITLES_FILE)
-        self._table = pa.ipc.open_file(pa.memory_map(str(file))).read_all() if file.exists() else None
+    def __init__(self, output: StoredOutput) -> None:
+        self._table = (
+            pa.ipc.open_file(output.read_bytes(TITLES_FILE)).read_all() if output.has(TITLES_FILE) else None
+        )
 
     def of(self, ids: list[Any]) -> dict[str, str]:
         """By id as text."""
@@ -79,8 +79,8 @@ class Titles:
         return {str(row["id"]): str(row["title"]) for row in table.to_pylist() if row["title"] is not None}
 
 
-def _row_groups(folder: LocalLocation) -> Iterator[tuple[pq.ParquetFile, int]]:
-    for location in folder.data_files():
-        with pq.ParquetFile(location.path, coerce_int96_timestamp_unit="us") as file:
+def _row_groups(files: list[Location]) -> Iterator[tuple[pq.ParquetFile, int]]:
+    for location in files:
+        with location.open() as opened, pq.ParquetFile(opened, coerce_int96_timestamp_unit="us") as file:
             for group in range(file.num_row_groups):
                 yield file, group

@@ -62,15 +62,15 @@ def refusals_explained(place: object = None) -> Iterator[None]:
         raise kind(f"Cannot use {place}: {reason[:400]}") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HadoopLocation(Location):
     """Reached with the cluster's own connectors and credentials."""
 
     path: str
-    _spark: Any = field(repr=False, compare=False)
-    _files: Any = field(repr=False, compare=False)
-    _class: Any = field(repr=False, compare=False)  # Hadoop's Path: finding it takes five calls to the JVM
-    _listing: Any = field(default=None, repr=False, compare=False)  # from `walk`: the statuses, and which
+    _spark: Any = field(repr=False)
+    _files: Any = field(repr=False)
+    _class: Any = field(repr=False)  # Hadoop's Path: finding it takes five calls to the JVM
+    _listing: Any = field(default=None, repr=False)  # from `walk`: the statuses, and which
 
     @classmethod
     def of(cls, spark: Any, path: str) -> Self:
@@ -141,7 +141,6 @@ class HadoopLocation(Location):
             target._rename(self, "OVERWRITE")
 
     def rename(self, target: Self) -> None:
-        target.ancestors[0]._call("mkdirs")
         # FileSystem.rename would move a folder into an existing one, and so mix two outputs.
         self._rename(target, "NONE")
 
@@ -159,6 +158,8 @@ class HadoopLocation(Location):
         self._call("delete", True)
 
     def take_permissions(self, other: Self) -> None:
+        if self.on_object_store:
+            return
         status = other._call("getFileStatus")
         self._call("setPermission", status.getPermission())
         with suppress(OSError, AccessError):
@@ -207,14 +208,14 @@ class _HadoopFile(io.RawIOBase):
         super().close()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArrowLocation(Location):
     """For `show` and Spark Connect. The credentials are those of the cloud's own tools on this machine."""
 
     path: str
-    _files: Any = field(repr=False, compare=False)
-    _root: str = field(repr=False, compare=False)  # the scheme and the bucket
-    _bucket: str = field(repr=False, compare=False)  # the root, as Arrow names it
+    _files: Any = field(repr=False)
+    _root: str = field(repr=False)  # the scheme and the bucket
+    _bucket: str = field(repr=False)  # the root, as Arrow names it
 
     @classmethod
     def of(cls, path: str) -> Self:

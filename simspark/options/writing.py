@@ -1,6 +1,7 @@
 """The options that say where and how an output is written."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,6 +15,9 @@ class WriteOptions(Options):
     artifacts: str | None = Field(
         None, description="With a table:NAME output: the folder for the manifest, model and report."
     )
+    output_format: Literal["parquet", "delta"] = Field(
+        "parquet", description="delta makes OUTPUT a Delta table, with one commit for each run."
+    )
 
     @property
     def side_folder(self) -> str | None:
@@ -24,5 +28,7 @@ class WriteOptions(Options):
         yield from super().mistakes()
         if self.artifacts and not self.output.startswith("table:"):
             yield "--artifacts applies only to a table:NAME output; a folder holds its own side files."
+        if self.given("output_format") and self.output.startswith("table:"):
+            yield "--output-format applies only to a folder. A table takes its catalog's format."
         if "{previous}" in self.output + (self.artifacts or ""):
             yield "{previous} in the output would overwrite an earlier night. Use {date}."

@@ -16,7 +16,7 @@ def show(tmp_path):
     def show(kind, tables, *arguments, **options):
         manifest = {"format_version": 1, "written_by": "simspark", "kind": kind, "options": options}
         (tmp_path / "_manifest.json").write_text(
-            json.dumps({**manifest, "tables": dict.fromkeys(tables, ())})
+            json.dumps({**manifest, "tables": {name: {} for name in tables}})
         )
         for name, columns in tables.items():
             (tmp_path / name).mkdir(exist_ok=True)

@@ -1,42 +1,38 @@
-"""Swapping outputs in on a local disk, with real kills and real races. No Spark."""
+"""Outputs on a local disk: real kills and races, damage, and what is never removed. No Spark."""
 
 import itertools
+import multiprocessing
+import os
+import shutil
 import signal
-import subprocess
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from simspark.errors import InputError, LostRaceError
-from simspark.lake import locations
+from simspark.errors import InputError
 from simspark.lake.locations import LocalLocation
-from simspark.lake.publishing import check_apart, staging
-from tests.lake.dummy_output import fill, publish
+from simspark.lake.outputs import open_output
+from simspark.lake.publishing import check_apart, keep_newest
+from simspark.lake.sinks.renaming import RenamingSink
 
-# Publishes "new", and is killed before its Nth step on the filesystem.
-KILLED_RUN = """
-import os, signal, sys
-from simspark.lake import locations
-from simspark.lake.locations import LocalLocation
-from tests.lake.dummy_output import publish
+RELEASED = Path(__file__).parents[1] / "release" / "0.1.0" / "stored"
 
-output, steps, atomic = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True"
-if not atomic:
-    LocalLocation.exchange = lambda self, other: False
 
-def mortal(method):
-    def step(*arguments):
-        global steps
-        if (steps := steps - 1) < 0:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return method(*arguments)
-    return step
+def commit(sink, label, kind="stats"):
+    sink.commit({f"part-{label}-{number}": b"rows" for number in range(2)}, {"kind": kind})
 
-for name in ("write_bytes", "rename", "exchange", "remove"):
-    setattr(LocalLocation, name, mortal(getattr(LocalLocation, name)))
-publish(output, "new")
-"""
+
+def publish(output, label, kind="stats"):
+    with RenamingSink(LocalLocation(output)).stage() as sink:
+        commit(sink, label, kind)
+
+
+def forked(function, *arguments):
+    (process := multiprocessing.get_context("fork").Process(target=function, args=arguments)).start()
+    return process
 
 
 def names_in(folder):
@@ -51,76 +47,84 @@ def label_of(output):
     return label
 
 
-def test_a_failed_write_leaves_the_last_output_and_no_debris(tmp_path):
-    publish(tmp_path / "out", "old")
-    with pytest.raises(OSError, match="disk full"), staging(LocalLocation(tmp_path / "out")) as stage:
-        fill(stage, "new")
-        raise OSError("disk full")
-    assert (names_in(tmp_path), label_of(tmp_path / "out")) == (["out"], "old")
+def killed_run(output, steps, atomic):
+    left = itertools.count(steps, -1)
+
+    def mortal(method):
+        return lambda *arguments: method(*arguments) if next(left) else os.kill(os.getpid(), signal.SIGKILL)
+
+    if not atomic:
+        LocalLocation.exchange = lambda self, other: False
+    for name in ("write_bytes", "rename", "exchange", "remove"):
+        setattr(LocalLocation, name, mortal(getattr(LocalLocation, name)))
+    publish(output, "new")
 
 
 @pytest.mark.parametrize("atomic", [True, False])
-def test_a_kill_at_any_step_leaves_a_whole_output(tmp_path, atomic, pytestconfig):
+def test_a_kill_at_any_step_leaves_a_whole_output(tmp_path, atomic):
     output, seen = tmp_path / "out", set()
     for steps in itertools.count():
         publish(output, "old")
-        command = [sys.executable, "-c", KILLED_RUN, output, str(steps), str(atomic)]
-        status = subprocess.run(command, cwd=pytestconfig.rootpath).returncode
-        if status == 0:
+        (process := forked(killed_run, output, steps, atomic)).join()
+        if process.exitcode == 0:
             break
-        assert status == -signal.SIGKILL
-        seen.add(label_of(output) if output.exists() else "gap")
-        with staging(LocalLocation(output)):
-            assert label_of(output) in ("old", "new")
+        assert process.exitcode == -signal.SIGKILL
+        label = label_of(open_output(None, output).path)
+        seen.add(label if output.exists() else "gap")
+        with RenamingSink(LocalLocation(output)).stage():
+            assert label_of(output) == label
         assert names_in(tmp_path) == ["out"]
     assert seen == ({"old", "new"} if atomic and sys.platform == "linux" else {"old", "gap", "new"})
 
 
-def test_two_runs_at_once_each_publish_whole(tmp_path):
-    output = LocalLocation(tmp_path / "out")
-    with staging(output) as first, staging(output) as second:
-        fill(first, "first")
-        fill(second, "second")
-        second.swap_in()
-        assert label_of(output.path) == "second"
-        first.swap_in()
-    assert (names_in(tmp_path), label_of(output.path)) == (["out"], "first")
+def test_racing_processes_never_mix_their_files(tmp_path):
+    def race(label):
+        for _ in range(100):
+            with suppress(InputError):
+                publish(tmp_path / "out", label)
 
-
-def test_without_locks_the_later_run_takes_over(tmp_path, monkeypatch):
-    monkeypatch.setattr(LocalLocation, "is_claimed", lambda self: False)
-    with pytest.raises(LostRaceError, match="took over"), staging(LocalLocation(tmp_path / "out")) as first:
-        (first.new / "part-first-0").write_bytes(b"rows")
-        publish(tmp_path / "out", "second")
-        fill(first, "first")
-        first.swap_in()
-    assert (names_in(tmp_path), label_of(tmp_path / "out")) == (["out"], "second")
-
-
-def test_a_run_that_is_just_starting_is_not_taken_for_dead(tmp_path, monkeypatch):
-    lock = locations._try_lock
-
-    def overtaken(file):
-        monkeypatch.undo()
-        publish(tmp_path / "out", "second")
-        return lock(file)
-
-    monkeypatch.setattr(locations, "_try_lock", overtaken)
-    publish(tmp_path / "out", "first")
-    assert (names_in(tmp_path), label_of(tmp_path / "out")) == (["out"], "first")
-
-
-def test_racing_processes_never_mix_their_files(tmp_path, pytestconfig):
-    racer = (
-        "import sys; from simspark.errors import InputError; from contextlib import suppress\n"
-        "from tests.lake.dummy_output import publish\n"
-        "for _ in range(150):\n"
-        "    with suppress(InputError): publish(*sys.argv[1:])"
-    )
-    command = [sys.executable, "-c", racer, tmp_path / "out"]
-    racers = [subprocess.Popen([*command, label], cwd=pytestconfig.rootpath) for label in "abc"]
-    assert [process.wait() for process in racers] == [0, 0, 0]
+    racers = [forked(race, label) for label in "abc"]
+    assert [process.join() or process.exitcode for process in racers] == [0, 0, 0]
     assert label_of(tmp_path / "out") in "abc"
+
+
+def test_a_replaced_output_keeps_its_permissions(tmp_path):
+    publish(output := tmp_path / "out", "old")
+    output.chmod(0o2750)
+    publish(output, "new")
+    assert (label_of(output), stat.S_IMODE(output.stat().st_mode)) == ("new", 0o2750)
+
+
+def cut(file):
+    file.write_bytes(file.read_bytes()[:3])
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "harm", "said"),
+    [("part-*", cut, "is cut off"), ("part-*", Path.unlink, "missing"), ("_manifest*", cut, "is damaged")],
+)
+def test_damage_is_named_and_the_output_can_be_replaced(tmp_path, released, pattern, harm, said):
+    output = tmp_path / "out"
+    shutil.copytree(RELEASED / "stats", output) if released else publish(output, "old")
+    assert open_output(None, output).damage() is None
+    harm(file := min(output.rglob(pattern)))
+    damage = open_output(None, output).damage()
+    assert said in damage and str(file.parent if released and harm is Path.unlink else file) in damage
+    publish(output, "new")
+    assert label_of(output) == "new"
+
+
+def test_only_our_own_older_dates_are_removed(tmp_path):
+    days = {day: tmp_path / f"day=2025-01-0{day}" for day in range(1, 10)}
+    for day, folder in days.items():
+        publish(folder, "x", "outliers" if day == 3 else "stats")
+    (days[4] / "notes.txt").write_text("mine")
+    (days[5] / "_manifest.json").unlink()
+    cut(days[8] / "part-x-0")  # so it does not count among the two that are kept
+    removed = keep_newest(None, f"{tmp_path}/day={{date}}", 2, spare=str(days[1]))
+    assert removed == [str(days[6]), str(days[2])]
+    assert [day for day, folder in days.items() if folder.exists()] == [1, 3, 4, 5, 7, 8, 9]
 
 
 def test_a_folder_that_simspark_did_not_write_is_never_replaced(tmp_path):

@@ -1,0 +1,62 @@
+"""Where an output goes. Each module has the sink of one kind of destination."""
+
+import logging
+from collections.abc import Iterable
+
+from pyspark.sql import SparkSession
+
+from simspark.errors import InputError
+from simspark.lake.inputs import input_locations
+from simspark.lake.locations import locate
+from simspark.lake.outputs import CATALOG_PREFIX, StoredOutput
+from simspark.lake.publishing import check_apart
+from simspark.lake.sinks.base import FolderSink, Sink
+from simspark.lake.sinks.catalog import CatalogSink, Table, same_table
+from simspark.lake.sinks.in_place import DeltaSink, ObjectStoreSink
+from simspark.lake.sinks.renaming import RenamingSink
+from simspark.lake.stores import refusals_explained
+from simspark.options.writing import WriteOptions
+
+Stage = Sink
+
+log = logging.getLogger(__name__)
+
+
+@refusals_explained()
+def open_sink(spark: SparkSession, destination: WriteOptions, kind: str, inputs: Iterable[str]) -> Sink:
+    """`destination` has its dates filled in. `inputs` are the paths and tables that the job reads."""
+    inputs = list(inputs)
+    paths = [path for path in inputs if not path.startswith(CATALOG_PREFIX)]
+    if not destination.output.startswith(CATALOG_PREFIX):
+        return _folder_sink(spark, destination.output, kind, paths, destination.output_format)
+    table = destination.output.removeprefix(CATALOG_PREFIX)
+    if any(same_table(spark, table, read.removeprefix(CATALOG_PREFIX)) for read in {*inputs} - {*paths}):
+        raise InputError(f"The table {table} is both read and written by this job. Choose another OUTPUT.")
+    if not destination.artifacts:
+        log.info("Without --artifacts, no manifest, model or report is kept for the table %s.", table)
+
+    def side_sink() -> FolderSink:
+        path = destination.artifacts or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
+        return _folder_sink(spark, path, kind, paths, "parquet")
+
+    main_part = "columns" if kind == "stats" else ""
+    return CatalogSink(Table.named(spark, table), main_part, side_sink, bool(destination.artifacts))
+
+
+def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], format: str) -> FolderSink:
+    folder = locate(spark, path)
+    check_apart(folder, (location for path in inputs for location in input_locations(spark, path)))
+    if manifest := StoredOutput(folder).whole_manifest:
+        if manifest["kind"] != kind:
+            raise InputError(
+                f"{folder} holds the output of {manifest['kind']}, which {kind} would delete. "
+                "Choose another folder, or remove this one."
+            )
+        if (written := manifest.get("output_format", "parquet")) != format:
+            raise InputError(
+                f"{folder} was written with --output-format {written}, which its readers expect. "
+                "Keep to that format, or choose another folder."
+            )
+    if format == "delta":
+        return DeltaSink(folder)
+    return ObjectStoreSink(folder) if folder.on_object_store else RenamingSink(folder)

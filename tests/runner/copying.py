@@ -1,0 +1,40 @@
+"""A job whose command is a bare copy, so that only the runner and the sink take time."""
+
+import datetime
+
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+from simspark.commands.product import Product, Result, Review
+from simspark.commands.stats import compute
+from simspark.runner.execute import run_job
+from simspark.runner.jobs import parse_job
+
+
+@pytest.fixture
+def run(spark, tmp_path, monkeypatch):
+    """run(rows, output, day, ...) publishes a table of so many rows."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(df, job):
+        rows = len(pd.read_parquet("in.parquet"))
+        if job.where == "fail":
+            df = df.select(F.raise_error("the disk is full").cast("long").alias("x"))
+
+        def review(staged):
+            before = (
+                staged.previous and staged.previous.tables[""].count() if job.where == "compare" else None
+            )
+            merged = job.merge and job.merge.manifest["date"]
+            return Review({"_model/model.json": b"{}"}, {"before": before, "merged": merged})
+
+        return Result(Product({"": df}, {"input_rows": rows}, "Copied.", review=review))
+
+    def run(rows, output="out", day=1, **options):
+        pd.DataFrame({"x": range(rows)}).to_parquet("in.parquet")
+        job = parse_job({"kind": "stats", "input": "in.parquet", "output": output, **options})
+        return run_job(spark, job, datetime.date(2024, 1, day)).manifest
+
+    monkeypatch.setattr(compute, "compute", command)
+    return run
