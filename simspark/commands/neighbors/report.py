@@ -23,20 +23,18 @@ def neighbor_report(
     measure: Measure,
     plan: str,
     seen: Inspection,
-    churn: float | None,
     titles: pa.Table | None,
     manifest: Mapping[str, Any],
 ) -> bytes:
     counts, sample = manifest["counts"], seen.sample
-    crowding, lists = seen.appearances.head(_CROWDING), _lists_to_read(seen)
-    shown = {*crowding.index, *(cell for rows in lists for name in ("id", "neighbor") for cell in rows[name])}
+    crowding, lists = seen.appearances.head(_CROWDING), lists_to_read(seen)
     return render(
         "neighbors/report.html",
         manifest,
         headline=headline,
         counts=counts,
         measure=measure,
-        churn=churn,
+        churn=manifest["figures"].get("churn"),
         share=seen.share,
         unlisted=[(excuse, counts[name]) for name, excuse in EXCUSES.items() if name in counts],
         losses=[(name.replace("_", " "), count) for name, count in losses(counts).items()],
@@ -44,22 +42,24 @@ def neighbor_report(
         supports=_supports(sample["support"]) if "support" in sample and len(sample) else None,
         crowding=list(crowding.items()),
         lists=[rows.to_dict("records") for rows in lists],
-        name=_namer(titles, shown),
+        name=namer(titles, crowding, lists),
         plan=plan,
         timings=[(step, f"{seconds:.1f} s") for step, seconds in manifest["timings"].items()],
     )
 
 
-def _namer(titles: pa.Table | None, shown: set[str]) -> Callable[[str], str]:
+def namer(titles: pa.Table | None, crowding: pd.Series, lists: list[pd.DataFrame]) -> Callable[[str], str]:
+    """From the id of an item in the report to its title."""
     if titles is None:
         return str
+    shown = {*crowding.index, *(cell for rows in lists for name in ("id", "neighbor") for cell in rows[name])}
     ids = as_text(titles["id"])
     wanted = pc.is_in(ids, pa.array(list(shown), pa.string()))
     known = dict(zip(ids.filter(wanted).to_pylist(), titles["title"].filter(wanted).to_pylist(), strict=True))
     return lambda item: known.get(item, item)
 
 
-def _lists_to_read(seen: Inspection) -> list[pd.DataFrame]:
+def lists_to_read(seen: Inspection) -> list[pd.DataFrame]:
     """From the best-known item of the sample down to the least."""
     list_key = [name for name in ("group", "id") if name in seen.sample]
     heads = seen.sample[seen.sample["rank"] <= _LIST_LENGTH].sort_values([*list_key, "rank"])

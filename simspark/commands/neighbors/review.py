@@ -2,9 +2,10 @@
 
 import io
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.feather as feather
 from pyspark.sql import DataFrame
 
@@ -30,25 +31,36 @@ def headline(counts: Mapping[str, int]) -> str:
 def review(
     options: NeighborsOptions, counts: Mapping[str, int], plan: str, named: DataFrame | None, staged: Staged
 ) -> Review:
-    files, titles = {}, None if named is None else read_titles(named)
-    if titles is not None:
-        feather.write_feather(titles, stored := io.BytesIO())
-        files[TITLES_FILE] = stored.getvalue()
+    titles, files = stored_titles(named)
     if options.pairs is not None:
         return Review(files)
-
-    seen, churn = inspect(staged.tables[""], sampled_share(counts["pairs"])), None
-    earlier = staged.previous.tables.get("") if staged.previous else None
-    if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
-        churn = seen.churn_since(inspect(earlier, seen.share))
-    figures = {"coverage": counts["listed"] / counts["queries"]}
-    if churn is not None:
-        figures |= {"churn": churn, "churn_sample_share": seen.share}
+    seen, figures = coverage_and_churn(staged, counts)
     for warning in _warnings(options, counts, seen):
         log.warning("%s", warning)
     return Review(
-        files, figures, partial(neighbor_report, headline(counts), options.chosen, plan, seen, churn, titles)
+        files, figures, partial(neighbor_report, headline(counts), options.chosen, plan, seen, titles)
     )
+
+
+def stored_titles(named: DataFrame | None) -> tuple[pa.Table | None, dict[str, bytes]]:
+    """The titles, and the side file that keeps them for `show`."""
+    if named is None:
+        return None, {}
+    feather.write_feather(titles := read_titles(named), stored := io.BytesIO())
+    return titles, {TITLES_FILE: stored.getvalue()}
+
+
+def coverage_and_churn(
+    staged: Staged, counts: Mapping[str, int], as_rows: Callable[[DataFrame], DataFrame] = lambda table: table
+) -> tuple[Inspection, dict[str, float]]:
+    """A sample of tonight's lists, and the figures that `NeighborGates` judge."""
+    seen = inspect(as_rows(staged.tables[""]), sampled_share(counts["pairs"]))
+    figures = {"coverage": counts["listed"] / counts["queries"]}
+    earlier = as_rows(staged.previous.tables[""]) if staged.previous else None
+    if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
+        churn = seen.churn_since(inspect(earlier, seen.share))
+        figures |= {} if churn is None else {"churn": churn, "churn_sample_share": seen.share}
+    return seen, figures
 
 
 def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection) -> Iterator[str]:
