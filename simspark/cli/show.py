@@ -29,7 +29,7 @@ def show_output(path: str, id: str | None, most: int) -> None:
     manifest = stored.manifest
     if any("catalog" in table for table in manifest["tables"].values()):
         raise InputError(f"The rows of {path} are in {manifest['output']}, which takes Spark to read.")
-    views = {"neighbors": _neighbors, "outliers": _outliers, "stats": _stats}
+    views = {"neighbors": _neighbors, "blend": _neighbors, "outliers": _outliers, "stats": _stats}
     title, rows = views.get(manifest["kind"], _plain)(stored, id, most)
     rows = rows[:most]
     header = list(rows[0]) if rows else []
@@ -48,12 +48,14 @@ def _spark_for(path: str) -> Any:
 def _neighbors(stored: StoredOutput, id: str | None, most: int) -> View:
     titles = Titles(stored)
     if id is None:
-        rows = sorted(first_rows(stored.files(), most), key=lambda row: (row["id"], row.get("rank", 0)))
+        rows = sorted(
+            _pairs(first_rows(stored.files(), most)), key=lambda row: (row["id"], row.get("rank", 0))
+        )
         return "", _titled(rows, ["id", "neighbor"], titles)
-    rows = rows_where(stored.files(), "id", id)
+    rows = _pairs(rows_where(stored.files(), "id", id))
     if not rows and not titles.of([id]) and (matches := titles.containing(id)):
         id, *others = matches
-        rows = rows_where(stored.files(), "id", id)
+        rows = _pairs(rows_where(stored.files(), "id", id))
         if others:
             listed = "; ".join(f"{matches[other]!r} ({other})" for other in others[:_LISTED])
             click.echo(f"Other matches ({len(others)}): {listed}", err=True)
@@ -66,6 +68,11 @@ def _neighbors(stored: StoredOutput, id: str | None, most: int) -> View:
     first = ["rank"] if "rank" in rows[0] else []
     rows = [{key: row[key] for key in (*first, *row) if key != "id"} for row in rows[:most]]
     return f"Neighbours of {name}", _titled(rows, ["neighbor"], titles)
+
+
+def _pairs(rows: list[Row]) -> list[Row]:
+    """`blend --layout lists` keeps an item's pairs in an array."""
+    return [{"id": row["id"], **pair} for row in rows for pair in row.get("neighbors", [row])]
 
 
 def _titled(rows: list[Row], columns: list[str], titles: Titles) -> list[Row]:

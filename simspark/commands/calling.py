@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,7 +13,7 @@ from simspark.errors import InputError
 from simspark.lake.inputs import bad_files_explained, read_input
 from simspark.lake.outputs import open_output
 from simspark.logs import recorded_warnings
-from simspark.options.base import EarlierOutput, Options, SideTable, marked
+from simspark.options.base import EarlierOutput, Options, SideTable, each_table, marked
 from simspark.options.reading import ReadOptions
 from simspark.spark.failures import input_errors_unwrapped
 from simspark.spark.session import current_session
@@ -38,7 +39,8 @@ def call(command: Command, df: Any, arguments: Mapping[str, Any]) -> Result:
 def _opened(spark: SparkSession, options: Options) -> Options:
     """The options with DataFrames for second tables, and stored outputs for the paths of earlier ones."""
     opened: dict[str, Any] = {
-        name: _second_table(spark, options, name) for name in marked(type(options), SideTable)
+        name: each_table(getattr(options, name), partial(_second_table, spark, options, name))
+        for name in filter(options.given, marked(type(options), SideTable))
     }
     for name in marked(type(options), EarlierOutput):
         if isinstance(path := getattr(options, name), str | os.PathLike):
@@ -46,9 +48,8 @@ def _opened(spark: SparkSession, options: Options) -> Options:
     return options.model_copy(update={name: each for name, each in opened.items() if each is not None})
 
 
-def _second_table(spark: SparkSession, options: Options, name: str) -> DataFrame | None:
-    table = getattr(options, name)
-    if table is None or is_spark_table(table):
+def _second_table(spark: SparkSession, options: Options, name: str, table: Any) -> DataFrame:
+    if is_spark_table(table):
         return table
     if is_in_memory(table) or is_id_list(table):
         return to_spark(spark, table)
