@@ -6,6 +6,8 @@ import numpy as np
 
 from simspark.kernels.compiling import kernel
 
+_BLOCK = 128
+
 
 @partial(kernel, fastmath={"contract"})
 def nearest_references(
@@ -46,3 +48,41 @@ def nearest_references(
                 best[row, place], places[row, place] = squared[at], at
                 worst = best[row, k - 1]
     return best, places
+
+
+@partial(kernel, fastmath={"contract", "nnan", "nsz"})
+def mean_distances(rows: np.ndarray, references: np.ndarray, caps: np.ndarray, k: int) -> np.ndarray:
+    """The mean of the distances that `nearest_references` finds, for rows without NaN or tags.
+
+    With no places to keep, a block of rows goes through the same steps without a branch, in vector
+    instructions. That is several times faster.
+    """
+    columns, count = references.shape
+    means = np.zeros(len(rows))
+    block, best = np.zeros((columns, _BLOCK), np.float32), np.empty((k + 1, _BLOCK), np.float32)
+    squared = np.empty(_BLOCK, np.float32)
+    quads = columns // 4 if np.isinf(caps).all() else 0
+    for start in range(0, len(rows), _BLOCK):
+        size = min(_BLOCK, len(rows) - start)
+        block[:, :size], best[:] = rows[start : start + size].T, np.inf
+        for known in range(count):
+            squared[:] = 0
+            for column in range(0, 4 * quads, 4):
+                a, b, c, d = references[column : column + 4, known]
+                for at in range(_BLOCK):
+                    w, x = block[column, at] - a, block[column + 1, at] - b
+                    y, z = block[column + 2, at] - c, block[column + 3, at] - d
+                    squared[at] = squared[at] + w * w + x * x + y * y + z * z
+            for column in range(4 * quads, columns):
+                a, cap = references[column, known], caps[column]
+                for at in range(_BLOCK):
+                    squared[at] += min((block[column, at] - a) * (block[column, at] - a), cap)
+            for place in range(k + 1):
+                for at in range(_BLOCK):
+                    held, offered = best[place, at], squared[at]
+                    best[place, at], squared[at] = min(held, offered), max(held, offered)
+        for at in range(size):
+            itself = int(best[0, at] == 0)
+            for place in range(itself, itself + k):
+                means[start + at] += np.sqrt(best[place, at]) / k
+    return means

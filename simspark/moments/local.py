@@ -35,7 +35,7 @@ class LocalDistance:
         low, high = usual_range(sample)
         references = References(sample[:kept], (high - low) * ~categories, weights)
         some = replace(references, rows=references.rows[:1024])
-        spacing = some.nearest(some.rows, max(2, len(some.rows) // 10))[0].mean(axis=1)
+        spacing = some.mean_distance(some.rows, max(2, len(some.rows) // 10))
         core = np.flatnonzero(spacing <= np.quantile(spacing, _CORE_SHARE))[:_CORE_ROWS]
         both = cls(references, core, np.ones(2))._both(sample)
         # In a small group the quantile must stay clear of the outliers themselves.
@@ -63,7 +63,7 @@ class LocalDistance:
         return [(self.sample, _NEAREST), (core, _NEAREST_IN_CORE)]
 
     def _both(self, matrix: np.ndarray) -> np.ndarray:
-        means = [each.nearest(matrix, k)[0].mean(axis=1, dtype=float) for each, k in self._searches()]
+        means = [each.mean_distance(matrix, k) for each, k in self._searches()]
         return np.stack(means) / self.usual[:, None]
 
     @staticmethod

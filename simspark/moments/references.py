@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from simspark.kernels.nearest import nearest_references
+from simspark.kernels.nearest import mean_distances, nearest_references
+from simspark.moments.joint import complete_rows
 
 _LARGEST = 1e15  # in units, so that squares stay within float32
 
@@ -39,11 +40,22 @@ class References:
         tags = [
             np.zeros(len(each)) if target is None else each[:, target].copy() for each in (matrix, self.rows)
         ]
-        caps = np.where(self.unit > 0, np.inf, self.weights**2).astype(np.float32)
         squared, places = nearest_references(
-            self._placed(matrix), tags[0], self._columns, tags[1], caps, min(k, len(self.rows) - 1)
+            self._placed(matrix), tags[0], self._columns, tags[1], self._caps, min(k, len(self.rows) - 1)
         )
         return np.sqrt(squared), places
+
+    def mean_distance(self, matrix: np.ndarray, k: int) -> np.ndarray:
+        """To each row's nearest references."""
+        means = mean_distances(self._placed(matrix), self._columns, self._caps, min(k, len(self.rows) - 1))
+        gappy = ~complete_rows(matrix)
+        if gappy.any():
+            means[gappy] = self.nearest(matrix[gappy], k)[0].mean(axis=1)
+        return means
+
+    @property
+    def _caps(self) -> np.ndarray:
+        return np.where(self.unit > 0, np.inf, self.weights**2).astype(np.float32)
 
     @cached_property
     def _columns(self) -> np.ndarray:

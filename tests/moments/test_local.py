@@ -25,12 +25,19 @@ def test_the_nearest_references_are_those_of_brute_force(seed):
     known, rows = (np.c_[rng.normal(1e9, 3, (count, 2)), rng.integers(4, size=count)] for count in (50, 20))
     rows[:5], rows[5:8, 0] = known[:5], np.nan
     weights = np.array([1, 2, 0.5])
-    found, places = References(known, np.array([3, 6, 0]), weights).nearest(rows, 4)
+    references = References(known, np.array([3, 6, 0]), weights)
+    found, places = references.nearest(rows, 4)
     parts = [np.nan_to_num(cdist(rows[:, [at]], known[:, [at]])) for at in range(3)]
     exact = np.sqrt((parts[0] / 3) ** 2 + (2 * parts[1] / 6) ** 2 + (0.5 * (parts[2] > 0)) ** 2)
     exact[range(5), range(5)] = np.inf
     np.testing.assert_allclose(found, np.sort(exact)[:, :4], atol=1e-5)
     assert (places == exact.argsort()[:, :4]).all()
+    np.testing.assert_allclose(references.mean_distance(rows, 4), found.mean(axis=1), atol=1e-5)
+
+    wide = rng.normal(size=(300, 9))
+    means = References(wide[:50], np.ones(9), np.ones(9)).mean_distance(wide, 3)
+    ordered = np.sort(cdist(wide, wide[:50]))
+    np.testing.assert_allclose(means, np.vstack([ordered[:50, 1:4], ordered[50:, :3]]).mean(axis=1), 1e-5)
 
 
 @pytest.mark.parametrize("shape", [ring, clusters])

@@ -143,7 +143,7 @@ def _local(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersO
     weights, categories = feature_weights(measured.features, len(measured.columns))
     fewest, target = fewest_rows(measured, options), measured.target
     # Each category needs rows of its own among the references, and a prediction needs close ones.
-    wanted = 4096 if target or categories.any() else 1024
+    wanted = 4096 if target or categories.any() else 512
     kept = int(np.clip(_REFERENCE_CELLS // (len(sizes) * len(weights)), max(128, fewest), wanted))
 
     def fit_one(sample: np.ndarray) -> LocalDistance | LocalRegression | None:
@@ -158,7 +158,7 @@ def _local(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersO
         scan,
         measured,
         sizes,
-        min(4 * kept, 4096),
+        min(8 * kept, 4096),
         options.seed,
         lambda samples, totals: (totals, [*map(fit_one, samples)]),
     ):
