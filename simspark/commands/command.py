@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pydantic.fields import FieldInfo
+
 from simspark.options.base import Options
 from simspark.options.describing import docstring, signature
 
@@ -28,6 +30,16 @@ class Command:
     def summary(self) -> str:
         return (self.compute.__doc__ or "").partition("\n")[0]
 
+    @property
+    def fields(self) -> dict[str, FieldInfo]:
+        """The options, with those of the topics first."""
+        fields = self.options.model_fields
+        return {
+            name: fields[name]
+            for name in [*" ".join(self.topics.values()).split(), *fields]
+            if name in fields
+        }
+
     @cached_property
     def function(self) -> Callable[..., "Result"]:
         """The public function. Python users, job files and the command line all call this."""
@@ -39,8 +51,8 @@ class Command:
 
         function.__name__ = function.__qualname__ = self.name
         function.__module__ = "simspark"
-        function.__doc__ = docstring(self.compute.__doc__ or "", self.options.model_fields)
-        function.__signature__ = signature(function, self.options.model_fields)  # type: ignore[attr-defined]
+        function.__doc__ = docstring(self.compute.__doc__ or "", self.fields)
+        function.__signature__ = signature(function, self.fields)  # type: ignore[attr-defined]
         return function
 
 

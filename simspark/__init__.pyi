@@ -1,0 +1,422 @@
+# Written by scripts/stubs from the option fields. Do not edit.
+import datetime
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from simspark.api.jobs import load as load
+from simspark.api.jobs import run as run
+from simspark.api.output import Output as Output
+from simspark.api.score import score as score
+from simspark.commands.embed.compute import EmbedResult
+from simspark.commands.outliers.compute import OutliersResult
+from simspark.commands.product import Result
+from simspark.commands.stats.compute import StatsResult
+from simspark.errors import GateError as GateError
+from simspark.errors import InputError as InputError
+
+__version__: str
+
+class _Table(Result, DataFrame): ...
+
+def neighbors(
+    df: Any,
+    *,
+    id: str,
+    over: str | None = None,
+    value: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    vector: str | None = None,
+    measure: str | None = None,
+    k: int | None = 20,
+    shrinkage: float | None = None,
+    where: str | None = None,
+    queries: Any = None,
+    candidates: Any = None,
+    group: str | None = None,
+    against: Any = None,
+    pairs: Any = None,
+    min_support: int | None = 1,
+    min_score: float | None = None,
+    items: Any = None,
+    title: str | None = None,
+    weighting: Literal["none", "binary", "log", "tfidf", "bm25"] | None = "none",
+    scale: Literal["none", "minmax", "zscore", "log", "quantile"] | None = "none",
+    model: Any = None,
+    p: float | None = 2.0,
+    memory: float | str | None = None,
+    block_items: int | None = None,
+    seed: int | None = 0,
+    repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
+    time: str | None = None,
+    half_life: float | str | None = None,
+    max_per_user: int | None = None,
+    norm_exponent: float | None = 1.0,
+    tversky: Sequence[float] | float | str | None = (1.0, 0.5),
+    asymmetry: float | None = 0.3,
+    popularity_exponent: float | None = 0.5,
+    missing: Literal["skip", "zero"] | None = None,
+    features: Any = {},
+    postal_codes: Any = None,
+    geonames: str | None = None,
+) -> _Table:
+    """Find each item's k most similar items.
+
+    Returns a Spark DataFrame of `id, neighbor, rank, score`, and for long input `raw_score, support`.
+    It also has `counts`, `plan` and `warnings`. The lists are computed by this call::
+
+        simspark.neighbors(ratings, id="movie", over="user", value="rating", measure="pearson", k=20)
+        simspark.neighbors(houses, id="id", columns=["price", "area"], measure="euclidean", queries=[7, 8])
+
+    Args:
+        id: The column that names the items.
+        over: Long input: the column to compare items over, such as user, or several: shop,receipt.
+        value: Long input: the rating or amount. Without it rows count 1.
+        columns: Compare rows by these columns of numbers: a,b,c.
+        vector: Compare rows by this array or MLlib vector column.
+        measure: See `simspark measures`. By default cosine, and gower for features.
+        k: How many neighbours each item gets at most.
+        shrinkage: Long input: score = raw_score * support / (support + shrinkage). By default 100 under
+            missing skip, else 0.
+        where: Use only the rows that pass this SQL condition.
+        queries: A table of ids: only these get lists.
+        candidates: A table of ids: only these may be listed.
+        group: Find neighbours only within each value of this column, of the input or of items.
+        against: Columns and vectors: take the neighbours from this second table.
+        pairs: A table with the columns id and neighbor: score just these pairs.
+        min_support: Long input: the fewest users that a pair must share.
+        min_score: List no neighbour whose similarity is lower.
+        items: A table with one row for each id, for title or group.
+        title: The column of items that the report and `show` print.
+        weighting: Long input: change the values first.
+        scale: Columns and vectors: scale each column first.
+        model: For mahalanobis: use the covariance of this output of `outliers`.
+        p: For minkowski: the power.
+        memory: What one task may use, such as 2g. By default, from the executor's settings.
+        block_items: Force tiles, of about this many items a side.
+        seed: Seed of everything random.
+        repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
+            repeated id is an error, unless this is last. last needs time.
+        time: The column with each row's date, time or epoch seconds.
+        half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
+        max_per_user: Long input: sample heavier users down to this many items.
+        norm_exponent: For dot: 1 is the dot product, 0 the cosine.
+        tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
+        asymmetry: For asymmetric-cosine: 0.5 is the cosine.
+        popularity_exponent: For rp3beta: how hard to push down popular items.
+        missing: Long input: skip compares two items over the users who have both, zero counts an absent
+            entry as 0. The default depends on the measure.
+        features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
+            binary, flag, set, geo, postal, color, vector. Settings follow after commas:
+            price=numeric,scale=log,weight=2 or size=ordinal,levels=S,M,L or
+            place=geo,latitude=lat,longitude=long. With none, the types are inferred and logged.
+        postal_codes: A table with the columns code, latitude and longitude, for postal features.
+            Without it or geonames, codes are US ZIP codes.
+        geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
+    """
+
+def outliers(
+    df: Any,
+    *,
+    id: str | None = None,
+    columns: Sequence[str] | str | None = None,
+    method: Literal["classical", "robust", "local"] | None = "classical",
+    target: str | None = None,
+    alpha: float | None = 0.001,
+    cutoff: Literal["chi2", "empirical"] | None = "chi2",
+    scale: Literal["none", "log", "quantile"] | None = "none",
+    ledoit_wolf: bool | None = False,
+    group: str | None = None,
+    model: Any = None,
+    previous: Any = None,
+    accepted: Any = None,
+    top: int | None = None,
+    only_outliers: bool | None = False,
+    where: str | None = None,
+    seed: int | None = 0,
+    features: Any = {},
+    postal_codes: Any = None,
+    geonames: str | None = None,
+    date: Any = None,
+) -> OutliersResult:
+    """Score every row by its distance from the others, and say why the odd ones are odd.
+
+    Returns the `table` (the input with `distance, distance_squared, p_value, is_outlier, reasons`),
+    the `model`, `counts` and `warnings`. The option `model` takes an earlier result's, or the path
+    of an output::
+
+        found = simspark.outliers(houses, id="id", method="robust", cutoff="empirical")
+        found.table.where("is_outlier").show()
+        simspark.outliers(new_houses, id="id", model=found.model).table
+
+    With `id` and `previous`, which is an earlier result or the path of an output, the table also has
+    `outlier_status` and `first_flagged`. On a first night, `previous=False` gives those columns too.
+
+    Args:
+        id: The column that names a row. It is kept, not measured.
+        columns: The columns to measure, as a,b,c. Default: all numeric but the id and the group.
+        method: Measure from the centre of all rows (classical) or of their core (robust), or from the
+            nearest ordinary rows (local), which suits clusters, curves and categories.
+        target: Judge only this column, given the others.
+        alpha: The share of ordinary rows that may be flagged.
+        cutoff: Flag past the chi-square quantile, or past the training rows' own quantile, as method
+            local always does.
+        scale: Transform skewed columns, such as amounts, before measuring.
+        ledoit_wolf: Shrink the correlations, for few rows per column.
+        group: Fit one model for each value of this column.
+        model: An earlier outliers OUTPUT whose model scores these rows, without fitting.
+        previous: The earlier OUTPUT that says, with id, which outliers are new. Gates compare with it
+            too. Default in a job: the one being replaced.
+        accepted: A table of rows that a person has looked at, with their id and measured columns. They
+            are not flagged until those values change.
+        top: Write only the N farthest rows.
+        only_outliers: Write only the flagged rows.
+        where: Use only the rows that pass this SQL condition.
+        seed: Seed of everything random.
+        features: With method local: a column that is not a plain number, as NAME=TYPE, such as
+            brand=category. Repeat the flag for each. Types: numeric, ordinal, category, binary, flag,
+            geo, postal, color.
+        postal_codes: A table with the columns code, latitude and longitude, for postal features.
+            Without it or geonames, codes are US ZIP codes.
+        geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
+        date: The `first_flagged` of new outliers. Default: today.
+    """
+
+def stats(
+    df: Any,
+    *,
+    columns: Sequence[str] | str | None = None,
+    where: str | None = None,
+    previous: Any = None,
+    merge: Any = None,
+    seed: int | None = 0,
+    spearman: bool | None = False,
+    columns_only: bool | None = False,
+) -> StatsResult:
+    """Summarise every column, with covariance and correlation for all pairs.
+
+    Returns the tables `columns`, `covariance` and `axes`, and the `moments` behind them. `merge`
+    takes those, or the path of an output::
+
+        monday = simspark.stats(sales_of_monday)
+        simspark.stats(sales_of_tuesday, merge=monday.moments).covariance.show()
+
+    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table.
+
+    Args:
+        columns: The columns to describe, as a,b,c. Default: all.
+        where: Use only the rows that pass this SQL condition.
+        previous: The earlier OUTPUT that the `drift` table and the gates compare with. Default in a
+            job: the one being replaced.
+        merge: An earlier stats OUTPUT to fold this input into, without reading its rows again.
+        seed: Seed of everything random.
+        spearman: Also give exact Spearman correlations. Takes two shuffles.
+        columns_only: Skip covariance and principal axes, whose cost is the square of the columns.
+    """
+
+def embed(
+    df: Any,
+    *,
+    id: str,
+    label: Sequence[str] | str | None = None,
+    dimensions: int | None = None,
+    model: Any = None,
+    warm_start: Any = None,
+    hidden: Sequence[int] | int | str | None = None,
+    min_count: int | None = 5,
+    epochs: int | None = 200,
+    patience: int | None = 10,
+    validation: float | None = 0.1,
+    batch_size: int | None = 256,
+    learning_rate: float | None = None,
+    workers: int | None = 1,
+    where: str | None = None,
+    seed: int | None = 0,
+    features: Any = {},
+    postal_codes: Any = None,
+    geonames: str | None = None,
+    repeats: Literal["error", "last"] | None = "error",
+    time: str | None = None,
+) -> EmbedResult:
+    """Learn a vector for each row of a mixed table.
+
+    Without `label` an autoencoder is trained, and with it a predictor. `model` embeds without training,
+    and `warm_start` trains on; each takes the `model` of an earlier result, or the path of an output.
+    Returns the `table` of `id, embedding`, the `model`, and the record of the `training`::
+
+        learned = simspark.embed(houses, id="id", label="price")
+        simspark.neighbors(learned.table, id="id", vector="embedding", measure="euclidean")
+        simspark.embed(new_houses, id="id", model=learned.model).table
+
+    Args:
+        id: The column that identifies a row.
+        label: Columns or features to predict from the others. Without any, an autoencoder is trained.
+        dimensions: Length of the embedding. Default: 16, or half the width of a narrow autoencoder.
+        model: Embed with the model of this earlier OUTPUT, without training.
+        warm_start: Continue from the model of this OUTPUT, so that embeddings stay comparable. Where
+            the job's own output or {previous} is not there yet, training starts cold.
+        hidden: Widths of the layers before the embedding, such as 128,64. Default: from the input.
+        min_count: Categories in fewer rows than this share one bucket.
+        epochs: The most passes over the rows.
+        patience: Stop after this many epochs without a better validation loss.
+        validation: The share of rows held out to judge each epoch.
+        batch_size: Rows per training step, on each worker.
+        learning_rate: Adam's first step size. Default: 0.005, or 0.0002 on a warm start.
+        workers: Train on this many executor cores. 1 trains on the driver.
+        where: Use only the rows that pass this SQL condition.
+        seed: Seed of everything random.
+        features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
+            binary, flag, set, geo, postal, color, vector. Settings follow after commas:
+            price=numeric,scale=log,weight=2 or size=ordinal,levels=S,M,L or
+            place=geo,latitude=lat,longitude=long. With none, the types are inferred and logged.
+        postal_codes: A table with the columns code, latitude and longitude, for postal features.
+            Without it or geonames, codes are US ZIP codes.
+        geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
+        repeats: What a repeated id means: an error, or that its last row by time counts.
+        time: The column that orders rows for repeats last.
+    """
+
+def evaluate(
+    df: Any,
+    *,
+    id: str,
+    over: str,
+    value: str | None = None,
+    time: str | None = None,
+    measure: Sequence[str] | str | None = None,
+    k: Sequence[int] | int | str | None = None,
+    shrinkage: Sequence[float] | float | str | None = None,
+    weighting: Sequence[Literal["none", "binary", "log", "tfidf", "bm25"]]
+    | Literal["none", "binary", "log", "tfidf", "bm25"]
+    | str
+    | None = None,
+    at: int | None = 20,
+    holdout: float | None = 0.2,
+    test_users: int | None = 10000,
+    memory: float | str | None = None,
+    block_items: int | None = None,
+    where: str | None = None,
+    seed: int | None = 0,
+    repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
+    half_life: float | str | None = None,
+    max_per_user: int | None = None,
+    norm_exponent: float | None = 1.0,
+    tversky: Sequence[float] | float | str | None = (1.0, 0.5),
+    asymmetry: float | None = 0.3,
+    popularity_exponent: float | None = 0.5,
+    missing: Literal["skip", "zero"] | None = None,
+    min_support: int | None = 1,
+    min_score: float | None = None,
+) -> _Table:
+    """Compare measures and settings on held-out history.
+
+    Returns a Spark DataFrame with a row of metrics for each setting and for the baseline `popular`,
+    the best first::
+
+        simspark.evaluate(ratings, id="movie", over="user", measure=["cosine", "rp3beta"], k=[20, 100])
+
+    Args:
+        id: The column that names the items.
+        over: The column that names the users.
+        value: Long input: the rating or amount. Without it rows count 1.
+        time: The column with each row's date, time or epoch seconds.
+        measure: The measures to try. By default, a small grid of the usual winners.
+        k: The list lengths to try.
+        shrinkage: The shrinkages to try.
+        weighting: The weightings to try, on the measures that use values.
+        at: How many recommendations each user is judged on.
+        holdout: The share of a test user's items held out: the latest with time.
+        test_users: Test on a seeded sample of so many users.
+        memory: What one task may use, such as 2g. By default, from the executor's settings.
+        block_items: Force tiles, of about this many items a side.
+        where: Use only the rows that pass this SQL condition.
+        seed: Seed of everything random.
+        repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
+            repeated id is an error, unless this is last. last needs time.
+        half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
+        max_per_user: Long input: sample heavier users down to this many items.
+        norm_exponent: For dot: 1 is the dot product, 0 the cosine.
+        tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
+        asymmetry: For asymmetric-cosine: 0.5 is the cosine.
+        popularity_exponent: For rp3beta: how hard to push down popular items.
+        missing: Long input: skip compares two items over the users who have both, zero counts an absent
+            entry as 0. The default depends on the measure.
+        min_support: Long input: the fewest users that a pair must share.
+        min_score: List no neighbour whose similarity is lower.
+    """
+
+def recommend(
+    df: Any,
+    *,
+    id: str,
+    over: str,
+    neighbors: Any,
+    k: int | None = 20,
+    memory: float | str | None = None,
+    where: str | None = None,
+    seed: int | None = 0,
+    value: str | None = None,
+    repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
+    time: str | None = None,
+) -> _Table:
+    """List each user's best unseen items, from a neighbour table.
+
+    Returns a Spark DataFrame of `over, id, rank, score, reasons`, computed by this call::
+
+        similar = simspark.neighbors(ratings, id="movie", over="user")
+        simspark.recommend(ratings, id="movie", over="user", neighbors=similar, k=10)
+
+    Args:
+        id: The column that names the items.
+        over: The column that names the users.
+        neighbors: A table of similarities from `neighbors`.
+        k: How many items each user gets at most.
+        memory: What one task may use, such as 2g. By default, from the executor's settings.
+        where: Use only the rows that pass this SQL condition.
+        seed: Seed of everything random.
+        value: Long input: the rating or amount. Without it rows count 1.
+        repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
+            repeated id is an error, unless this is last. last needs time.
+        time: The column with each row's date, time or epoch seconds.
+    """
+
+def publish(
+    result: Result,
+    output: str | PathLike[str],
+    *,
+    date: str | datetime.date | None = None,
+    artifacts: str | None = None,
+    output_format: Literal["parquet", "delta"] | None = "parquet",
+    previous: str | None = None,
+    max_input_drop: float | None = None,
+    max_age: float | str | None = None,
+    time: str | None = None,
+    keep: int | None = None,
+    min_coverage: float | None = None,
+    max_churn: float | None = None,
+    max_outlier_share: float | None = None,
+    max_drift: float | None = None,
+) -> Output:
+    """Store a result as a job would: with its manifest, report and model, and only if the gates pass.
+
+    A gate that fails raises GateError, and the earlier output stands. `date` is what `{date}` stands for::
+
+        similar = simspark.neighbors(ratings, id="movie", over="user")
+        simspark.publish(similar, "lake/similar/{date}", min_coverage=0.9, max_churn=0.3)
+
+    Args:
+        output: A folder, or table:NAME.
+        artifacts: With a table:NAME output: the folder for the manifest, model and report.
+        output_format: delta makes OUTPUT a Delta table, with one commit for each run.
+        previous: The output that tonight's is compared with. Default: the one being replaced.
+        max_input_drop: The largest share of input rows that may be lost since the previous output.
+        max_age: How old the newest event in time may be when date begins: 2d, 12h, 1w.
+        time: The column with each row's date or time, for max_age.
+        keep: With {date} in the output: after publishing, remove all but the newest N.
+        min_coverage: The smallest share of items with a list.
+        max_churn: The largest share of neighbours that may change since the previous output.
+        max_outlier_share: The largest share of rows that may be flagged.
+        max_drift: The most that any column may drift since the previous output, such as 0.25.
+    """
