@@ -1,4 +1,4 @@
-"""spark-submit jobs/nightly.py FILE [--date YYYY-MM-DD] [--only NAME] [--keep-going]"""
+"""spark-submit jobs/nightly.py FILE [--date YYYY-MM-DD[..YYYY-MM-DD]] [--only NAME] [--keep-going]"""
 
 import sys
 

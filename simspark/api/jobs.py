@@ -4,6 +4,7 @@ import datetime
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from simspark.api.output import Output
 from simspark.commands.registry import COMMANDS
@@ -14,6 +15,7 @@ from simspark.options.describing import docstring, signature
 from simspark.options.job import PublishOptions
 from simspark.runner.job_file import JobFile, read_job_file
 from simspark.runner.jobs import parse_job, publish_model, with_plain_paths
+from simspark.runner.night import Night, parse_dates
 
 if TYPE_CHECKING:
     from simspark.commands.product import Call, Result
@@ -25,21 +27,26 @@ Date = str | datetime.date | None
 def run(job: Path | Mapping[str, Any], *, date: Date = None, only: str | None = None) -> Any:
     """Run a job file, or one job given as a dict with the same keys.
 
-    Returns the `Output` of a dict's job, and a list of them for a file. The first job to fail ends the
-    run with its InputError or GateError. `date` is what `{date}` stands for, and `only` names one job::
+    Returns the `Output` of a dict's job, and a list of them for a file or a range of dates. The first job
+    to fail ends the run with its InputError or GateError. `date` is what `{date}` stands for: one date,
+    or "FIRST..LAST". `only` names the one job to run::
 
         simspark.run("nightly.toml", date="2025-01-31")
         simspark.run({"kind": "stats", "input": "lake/houses", "output": "lake/house_stats"})
     """
     file = JobFile([parse_job(job)], {}) if isinstance(job, Mapping) else read_job_file(job)
-    file, day = file.only(only) if only else file, _day(date)
+    file, dates = file.only(only) if only else file, parse_dates(date)
 
-    from simspark.runner.execute import run_job
+    from simspark.runner.runs import run_all
     from simspark.spark.session import current_session
 
-    spark = current_session(file.spark, file.local_defaults)
-    outputs = [Output(done.manifest, done.stored) for done in (run_job(spark, job, day) for job in file.jobs)]
-    return outputs[0] if isinstance(job, Mapping) else outputs
+    outputs = []
+    for outcome in run_all(current_session(file.spark, file.local_defaults), file.jobs, dates):
+        if outcome.error:
+            raise outcome.error
+        if outcome.written:
+            outputs.append(Output(outcome.written.manifest, outcome.written.stored))
+    return outputs[0] if isinstance(job, Mapping) and ".." not in str(date) else outputs
 
 
 def publish(result: "Result", output: Path, *, date: Date = None, **options: Any) -> Output:
@@ -51,7 +58,6 @@ def publish(result: "Result", output: Path, *, date: Date = None, **options: Any
         simspark.publish(similar, "lake/similar/{date}", min_coverage=0.9, max_churn=0.3)
     """
     from simspark.commands.product import Result
-    from simspark.runner.night import Night
     from simspark.runner.publication import publication
 
     if not isinstance(result, Result):
@@ -60,12 +66,13 @@ def publish(result: "Result", output: Path, *, date: Date = None, **options: Any
             "Write any other table with its own `write`."
         )
     call = result._call
+    options.setdefault("time", getattr(call.options, "time", None))
     publishing = publish_model(call.kind).parse(with_plain_paths({"output": output, **options}))
     recorded = _recorded(call.options) | publishing.model_dump(
         mode="json", exclude={"output"}, exclude_unset=True
     )
     with publication(
-        Night(call.input.sparkSession, _day(date)), call.kind, publishing, _files(call)
+        Night(call.input.sparkSession, parse_dates(date)[-1]), call.kind, publishing, _files(call)
     ) as tonight:
         done = tonight.publish(
             result, {"input": "a DataFrame", "input_as_given": "INPUT", "options": recorded}
@@ -88,15 +95,6 @@ def load(output: Path) -> Output:
     return Output(stored.manifest, stored)
 
 
-def _day(date: Date) -> datetime.date:
-    from simspark.runner.night import today
-
-    try:
-        return datetime.datetime.fromisoformat(str(date)).date() if date else today()
-    except ValueError:
-        raise InputError(f"date is {date!r}: write it like 2025-01-31.") from None
-
-
 def _recorded(options: Options) -> dict[str, Any]:
     """The options as a manifest keeps them: of a table or a model, only the path."""
     objects = {*marked(type(options), SideTable), *marked(type(options), EarlierOutput)}
@@ -112,8 +110,6 @@ def _path_of(table: object) -> str:
 
 def _files(call: "Call") -> list[str]:
     """One file of each folder that the result was read from, which publishing must not replace."""
-    from urllib.parse import unquote
-
     seconds = all_tables(getattr(call.opened, name) for name in marked(type(call.opened), SideTable))
     files = (file for df in (call.input, *seconds) if df is not None for file in df.inputFiles())
     return list({file.rpartition("/")[0]: unquote(file) for file in files}.values())

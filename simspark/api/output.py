@@ -40,7 +40,7 @@ class Output:
     @property
     def report(self) -> str | None:
         """The report as HTML, for a command that writes one."""
-        if self._stored is None or not (self._stored.location / REPORT_FILE).exists():
+        if self._stored is None or not self._stored.has(REPORT_FILE):
             return None
         return self._stored.read_bytes(REPORT_FILE).decode()
 

@@ -16,10 +16,11 @@ def run_demo() -> int:
     from simspark.cli.running import run_jobs
     from simspark.cli.show import show_output
     from simspark.runner.job_file import read_job_file
+    from simspark.runner.night import today
 
     write_lake(_LAKE)
     file = read_job_file(Path(__file__).with_name("demo.toml"))
-    if status := run_jobs(file):
+    if status := run_jobs(file, [today()]):
         return status
     for film in _FILMS:
         click.echo()

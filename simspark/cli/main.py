@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that help and `show` start at once."""
 
-import datetime
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +11,13 @@ from simspark import __version__
 from simspark.commands.command import Command
 from simspark.commands.registry import COMMANDS
 from simspark.errors import InputError
+from simspark.logs import printable
 
 _DATE = click.Option(
     ["--date"],
-    type=click.DateTime(["%Y-%m-%d"]),
     metavar="YYYY-MM-DD",
-    callback=lambda context, option, value: value and value.date(),
-    help="What {date} stands for in paths and in --where.  [default: today, UTC]",
+    help="What {date} stands for in paths and in --where. FIRST..LAST runs for each date of that range. "
+    "[default: today, UTC]",
 )
 _PLACES = (
     "INPUT is a Parquet, ORC, CSV or JSON Lines file, folder or glob, or table:NAME. "
@@ -64,13 +63,14 @@ class _JobCommand(click.Command):
         from simspark.cli.flags import values_of
         from simspark.runner.job_file import JobFile
         from simspark.runner.jobs import job_model, parse_job
+        from simspark.runner.night import parse_dates
 
-        date = ctx.params.pop("date")
+        dates = parse_dates(ctx.params.pop("date"))
         job = parse_job({"kind": self.command.name, **values_of(ctx.params, job_model(self.command.name))})
 
         from simspark.cli.running import run_jobs
 
-        ctx.exit(run_jobs(JobFile([job], {}), date))
+        ctx.exit(run_jobs(JobFile([job], {}), dates))
 
 
 class _Commands(click.Group):
@@ -81,14 +81,14 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise _BadInput(str(error)) from None
+            raise _BadInput(printable(str(error))) from None
 
 
 @click.group(
     cls=_Commands,
     commands=[_JobCommand(command) for command in COMMANDS.values()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 done, 2 bad options or input, 3 held back by a gate, 1 anything else.",
+    epilog="Exit status: 0 done, 2 bad options or input, 3 held by a gate, 130 interrupted, 1 otherwise.",
 )
 @click.version_option(__version__, prog_name="simspark", message="%(prog)s %(version)s")
 def simspark() -> None:
@@ -101,20 +101,21 @@ def simspark() -> None:
 @simspark.command(params=[_DATE])
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--only", metavar="NAME", help="Run only the job with this name.")
-@click.option("--keep-going", is_flag=True, help="After a job fails, go on to the next.")
+@click.option(
+    "--keep-going", is_flag=True, help="After a failure, go on with the jobs that do not read its output."
+)
 @click.pass_context
-def run(
-    ctx: click.Context, file: Path, date: datetime.date | None, only: str | None, keep_going: bool
-) -> None:
+def run(ctx: click.Context, file: Path, date: str | None, only: str | None, keep_going: bool) -> None:
     """Run the jobs of a TOML file, in order, in one Spark application."""
     from simspark.runner.job_file import read_job_file
+    from simspark.runner.night import parse_dates
 
-    jobs = read_job_file(file)
+    jobs, dates = read_job_file(file), parse_dates(date)
     jobs = jobs.only(only) if only else jobs
 
     from simspark.cli.running import run_jobs
 
-    ctx.exit(run_jobs(jobs, date, keep_going))
+    ctx.exit(run_jobs(jobs, dates, keep_going, summary=True))
 
 
 @simspark.command()

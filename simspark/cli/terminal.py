@@ -1,6 +1,5 @@
 """Tables on standard output."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,13 +8,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from simspark.logs import printable
 from simspark.reports.words import in_words
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _UNWRAPPED = 10_000
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "", stderr: bool = False
+) -> None:
     """Cells are shown as text, never read as markup or terminal codes."""
     listed = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -24,7 +25,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
         table.add_column(_text(name), justify="right" if is_number else "left", overflow="fold")
     for row in listed:
         table.add_row(*(_text(in_words(cell)) for cell in row))
-    console = Console()
+    console = Console(stderr=stderr)
     if not console.is_terminal:  # one line per row, for grep and for logs
         console.width = _UNWRAPPED
     if title:
@@ -34,4 +35,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 
 def _text(text: str) -> Text:
-    return Text(_CONTROL.sub(" ", text))
+    return Text(printable(text).replace("\n", " "))

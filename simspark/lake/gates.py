@@ -33,6 +33,6 @@ def judge(options: Options, figures: Mapping[str, Any]) -> list[Verdict]:
             figure = figures.get(gate.figure)
             passed = figure is None or bool(figure >= limit if gate.is_floor else figure <= limit)
             found = "nothing to compare with" if figure is None else gate.finding.format(figure)
-            finding = f"{flag(name)} {limit:g} {'passed' if passed else 'failed'}: {found}."
+            finding = f"{flag(name)} {limit:g}{gate.unit} {'passed' if passed else 'failed'}: {found}."
             verdicts.append(Verdict(name, limit, figure, passed, finding))
     return verdicts

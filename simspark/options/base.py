@@ -57,6 +57,7 @@ class Gate:
     finding: str  # the figure in words, as a format string
     is_floor: bool = False
     compares: bool = False  # needs the previous output
+    unit: str = ""  # written after the limit
 
 
 @dataclass(frozen=True)

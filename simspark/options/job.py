@@ -7,9 +7,11 @@ from pydantic import Field
 
 from simspark.options.base import Gate, Share, SideTable, flag, marked
 from simspark.options.reading import ReadOptions
+from simspark.options.units import Days
 from simspark.options.writing import WriteOptions
 
 _INPUT_DROP = Gate("input_drop", "{:.2%} of the previous input's rows are lost", compares=True)
+_AGE = Gate("age_days", "the newest event is {:.1f} days old", unit="d")
 
 
 class PublishOptions(WriteOptions):
@@ -23,6 +25,13 @@ class PublishOptions(WriteOptions):
     max_input_drop: Annotated[Share | None, _INPUT_DROP] = Field(
         None, description="The largest share of input rows that may be lost since the previous output."
     )
+    max_age: Annotated[Days | None, _AGE] = Field(
+        None, description="How old the newest event in --time may be when --date begins: 2d, 12h, 1w."
+    )
+    time: str | None = Field(None, description="The column with each row's date or time, for --max-age.")
+    keep: int | None = Field(
+        None, ge=1, description="With {date} in the output: after publishing, remove all but the newest N."
+    )
 
     def comparing_gates(self) -> list[str]:
         """The gates that are set and need the previous output."""
@@ -32,6 +41,10 @@ class PublishOptions(WriteOptions):
         yield from super().mistakes()
         if self.comparing_gates() and not (self.side_folder or self.previous):
             yield "A gate on a table:NAME output needs --artifacts PATH, to keep the last run's figures."
+        if self.max_age and self.time is None:
+            yield "--max-age needs the time of each row. Add --time COLUMN."
+        if self.keep and (self.output.startswith("table:") or "{date}" not in self.output):
+            yield "--keep removes older dated folders, and this output has none. Put {date} in its path."
 
 
 class Job(ReadOptions, PublishOptions):
@@ -40,6 +53,10 @@ class Job(ReadOptions, PublishOptions):
     kind: str
     name: str | None = Field(None, description="A name for the log and for --only.")
     input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.kind
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()

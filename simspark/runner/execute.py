@@ -5,6 +5,8 @@ import datetime
 from pyspark.sql import SparkSession
 
 from simspark.commands.registry import COMMANDS
+from simspark.lake.fingerprints import content_fingerprint
+from simspark.lake.stores import refusals_explained
 from simspark.options.base import all_tables
 from simspark.options.job import Job
 from simspark.runner.night import Night, today
@@ -15,13 +17,14 @@ from simspark.runner.sources import load, table_paths
 def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) -> Published:
     """Raises InputError or GateError; whatever is raised, the earlier output stands."""
     night = Night(spark, date or today())
-    paths = table_paths(night, job)
+    with refusals_explained():
+        paths = table_paths(night, job)
     with publication(night, job.kind, job, all_tables(paths.values())) as tonight:
         with tonight.timed("open"):
-            df, arguments = load(night, job, paths, tonight.previous)
+            df, arguments = load(night, job, paths, tonight.previous.output)
+            fingerprint = content_fingerprint(df)
         with tonight.timed("compute"):
             result = COMMANDS[job.kind].function(df, **arguments)
         options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
-        return tonight.publish(
-            result, {"input": paths["input"], "input_as_given": job.input, "options": options}
-        )
+        origin = {"input": paths["input"], "input_as_given": job.input, "input_fingerprint": fingerprint}
+        return tonight.publish(result, origin | {"options": options})

@@ -40,7 +40,10 @@ def parse_job(values: Mapping[str, Any]) -> Job:
         raise InputError(
             f"kind {found}: it should be one of {', '.join(COMMANDS)}.{did_you_mean(str(kind), COMMANDS)}"
         )
-    return job_model(kind).parse(with_plain_paths(values))
+    job = job_model(kind).parse(with_plain_paths(values))
+    if job.time and not job.max_age and "time" not in COMMANDS[kind].options.model_fields:
+        raise InputError(f"{kind} uses --time only for --max-age. Add that gate, or drop --time.")
+    return job
 
 
 def with_plain_paths(values: Mapping[str, Any]) -> dict[str, Any]:

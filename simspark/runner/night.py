@@ -1,22 +1,43 @@
-"""What `{date}` and `{previous}` stand for in one run."""
+"""The dates of a run, and what `{date}` and `{previous}` stand for on one of them."""
 
 import datetime
 from dataclasses import dataclass
-
-from pyspark.sql import SparkSession
+from typing import TYPE_CHECKING
 
 from simspark.errors import InputError
-from simspark.lake.outputs import StoredOutput, newest_before, open_output
-from simspark.options.job import PublishOptions
+from simspark.lake.outputs import newest_before
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_MOST_DATES = 3660
 
 
 def today() -> datetime.date:
     return datetime.datetime.now(datetime.UTC).date()
 
 
+def parse_dates(given: str | datetime.date | None) -> list[datetime.date]:
+    """One date, or all those of `FIRST..LAST`. Today, if none is given."""
+    if given is None:
+        return [today()]
+    if isinstance(given, datetime.date):
+        return [datetime.date(given.year, given.month, given.day)]
+    try:
+        ends = [datetime.datetime.strptime(end, "%Y-%m-%d").date() for end in given.split("..", 1)]
+    except ValueError:
+        raise InputError(
+            f"--date is {given!r}: write 2025-01-31, or a range as 2025-01-01..2025-01-31."
+        ) from None
+    days = (ends[-1] - ends[0]).days + 1
+    if not 1 <= days <= _MOST_DATES:
+        raise InputError(f"--date is {given!r}: a range runs forwards, over at most {_MOST_DATES:,} days.")
+    return [ends[0] + datetime.timedelta(day) for day in range(days)]
+
+
 @dataclass(frozen=True)
 class Night:
-    spark: SparkSession
+    spark: "SparkSession"
     date: datetime.date
 
     def dated(self, text: str) -> str:
@@ -26,20 +47,3 @@ class Night:
         """The path with its dates filled in. `{previous}` stays where there is no earlier output."""
         path = self.dated(template)
         return (newest_before(self.spark, path, self.date) or path) if "{previous}" in path else path
-
-    def previous(self, kind: str, options: PublishOptions) -> StoredOutput | None:
-        """The output to compare with, if there is one."""
-        if options.previous:
-            stored = open_output(self.spark, path := self.path(options.previous))
-            if "{previous}" in path:
-                return None
-            if stored.manifest["kind"] != kind:
-                raise InputError(f"--previous {path} is the output of {stored.manifest['kind']}, not {kind}.")
-            return stored
-        folder = options.side_folder
-        if folder and "{date}" in folder:
-            folder = newest_before(self.spark, folder.replace("{date}", "{previous}"), self.date)
-        if folder is None:
-            return None
-        stored = open_output(self.spark, folder)
-        return stored if stored.exists and stored.manifest["kind"] == kind else None

@@ -4,24 +4,29 @@ import datetime
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 
 from simspark import __version__
-from simspark.commands.product import Previous, Product, Result, Staged
-from simspark.errors import GateError
+from simspark.commands.product import Previous, Product, Result, Review, Staged
+from simspark.errors import GateError, InputError
 from simspark.lake.gates import input_figures, judge
 from simspark.lake.inputs import bad_files_explained
 from simspark.lake.outputs import REPORT_FILE, StoredOutput
-from simspark.lake.sinks import Stage, open_sink
+from simspark.lake.publishing import keep_newest
+from simspark.lake.sinks import open_sink
+from simspark.lake.sinks.base import Sink
 from simspark.logs import recorded_warnings
 from simspark.options.job import PublishOptions
 from simspark.runner.accounting import check_rows
+from simspark.runner.freshness import age_in_days, warn_if_unchanged
+from simspark.runner.interrupts import stop_if_interrupted
 from simspark.runner.night import Night
+from simspark.runner.previous import LastNight, do_without, last_night
+from simspark.spark.columns import filtered
 from simspark.spark.failures import input_errors_unwrapped
 
 log = logging.getLogger(__name__)
@@ -33,18 +38,28 @@ class Published:
     manifest: Mapping[str, Any]
     printed: str  # for standard output
     stored: StoredOutput | None = None  # None for a catalog table without side files
+    rows: int = 0  # in all its tables
+    report: str | None = None  # its path
+
+
+class HeldError(GateError):
+    held: Published
 
 
 @dataclass(frozen=True)
 class Publication:
     night: Night
     kind: str
-    options: PublishOptions  # with its dates filled in
-    stage: Stage
-    previous: StoredOutput | None
+    options: PublishOptions
+    sink: Sink
+    previous: LastNight
     warnings: list[str]
     started: float
     timings: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def output(self) -> str:
+        return self.night.dated(self.options.output)
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
@@ -54,42 +69,63 @@ class Publication:
 
     def publish(self, result: Result, origin: Mapping[str, Any]) -> Published:
         """`origin` is the manifest's account of the input and the options."""
-        product, output = result._product, self.options.output
+        product, figures = result._product, self._input_figures(result)
         with self.timed("write"):
-            written = {name: self.stage.write(name, df) for name, df in sorted(product.tables.items())}
-        check_rows(result, {name: each.rows for name, each in written.items()})
+            written = {name: self.sink.write(name, df) for name, df in sorted(product.tables.items())}
+        rows = {name: each.rows for name, each in written.items()}
+        check_rows(result, rows)
         manifest = self._manifest(product, origin)
+        warn_if_unchanged(manifest, self.previous.manifest)
         with self.timed("review"):
-            tables = {name: each.table for name, each in written.items()}
-            review = product.review(Staged(tables, manifest, self._compared()))
-        before = self.previous.manifest if self.previous else None
-        figures = {**review.figures, **input_figures(product.counts, before)}
-        verdicts = judge(self.options, figures)
-        manifest |= {
-            "figures": figures,
-            "gates": [asdict(verdict) for verdict in verdicts],
-            "warnings": list(dict.fromkeys([*self.warnings, *result.warnings])),
-        }
+            review = self._review(product, {name: each.table for name, each in written.items()}, manifest)
+        manifest["figures"] = {**review.figures, **figures}
+        verdicts = judge(self.options, manifest["figures"])
+        manifest["gates"] = [asdict(verdict) for verdict in verdicts]
+        manifest["warnings"] = list(dict.fromkeys([*self.warnings, *result.warnings]))
         files = {**review.files, **({REPORT_FILE: review.report(manifest)} if review.report else {})}
         self.timings["total"] = round(time.perf_counter() - self.started, 3)
-        if failed := [verdict for verdict in verdicts if not verdict.passed]:
-            held = self.stage.hold(files, manifest)
-            fate = f"{output} is unchanged. The new output is kept for inspection in {held.path}"
-            raise GateError("\n".join([*map(str, failed), fate]))
-        stored = self.stage.commit(files, manifest)
+
+        stop_if_interrupted()
+        failed = [verdict for verdict in verdicts if not verdict.passed]
+        stored = self.sink.hold(files, manifest) if failed else self.sink.commit(files, manifest)
+        report = str(stored.location / REPORT_FILE) if stored and review.report else None
+        printed = review.printed or product.headline
+        published = Published(
+            self.output, stored.manifest if stored else manifest, printed, stored, sum(rows.values()), report
+        )
+        if failed and stored:
+            fate = f"Nothing is published to {self.output}. The new output is kept in {stored.path}"
+            error = HeldError("\n".join([*map(str, failed), fate]))
+            error.held = published
+            raise error
         for verdict in verdicts:
             log.info("%s", verdict)
-        log.info("Published %s in %.1f s.", output, time.perf_counter() - self.started)
-        return Published(
-            output, stored.manifest if stored else manifest, review.printed or product.headline, stored
-        )
+        log.info("Published %s in %.1f s.", self.output, time.perf_counter() - self.started)
+        return published
 
-    def _compared(self) -> Previous | None:
-        if self.previous is not None:
-            with suppress(AnalysisException):  # its table was dropped
-                tables: Mapping[str, DataFrame] = self.previous.tables(self.night.spark)
-                return Previous(self.previous.manifest, tables)
-        return None
+    def _input_figures(self, result: Result) -> dict[str, float]:
+        figures, call = input_figures(result.counts, self.previous.manifest), result._call
+        if self.options.max_age and self.options.time:
+            used = filtered(call.input, getattr(call.options, "where", None))
+            figures["age_days"] = age_in_days(used, self.options.time, self.night.date)
+        return figures
+
+    def _review(
+        self, product: Product, tables: Mapping[str, DataFrame], manifest: Mapping[str, Any]
+    ) -> Review:
+        if (earlier := self.previous.output) is None:
+            return product.review(Staged(tables, manifest, None))
+        try:
+            return product.review(
+                Staged(tables, manifest, Previous(earlier.manifest, earlier.tables(self.night.spark)))
+            )
+        except Exception as error:
+            # Damage inside a file shows only when it is read. A fault of tonight's own is raised again here.
+            stop_if_interrupted()
+            review = product.review(Staged(tables, manifest, None))
+            reason = str(error).strip().partition("\n")[0][:300]
+            do_without(f"{earlier.path} cannot be read: {reason}", self.options, has_manifest=True)
+            return review
 
     def _manifest(self, product: Product, origin: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -98,7 +134,7 @@ class Publication:
             "date": self.night.date.isoformat(),
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             **origin,
-            "output": self.options.output,
+            "output": self.output,
             "headline": product.headline,
             "counts": dict(product.counts),
             **product.details,
@@ -115,11 +151,20 @@ def publication(
     places = {
         name: night.dated(getattr(options, name)) for name in filter(options.given, ("output", "artifacts"))
     }
-    dated = options.model_copy(update=places)
     with (
         recorded_warnings() as warnings,
-        open_sink(night.spark, dated, kind, inputs).stage() as stage,
+        open_sink(night.spark, options.model_copy(update=places), kind, inputs).stage() as sink,
         bad_files_explained(),
         input_errors_unwrapped(),
     ):
-        yield Publication(night, kind, dated, stage, night.previous(kind, options), warnings, started)
+        yield Publication(night, kind, options, sink, last_night(night, kind, options), warnings, started)
+    if options.keep:
+        _remove_old_dates(night, options.output, options.keep)
+
+
+def _remove_old_dates(night: Night, template: str, keep: int) -> None:
+    try:
+        for path in keep_newest(night.spark, template, keep, spare=night.dated(template)):
+            log.info("Removed %s, since --keep is %d.", path, keep)
+    except (InputError, OSError) as error:  # tonight's output is published all the same
+        log.warning("--keep could not remove an old output: %s", error)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,9 @@ from pyspark.sql import DataFrame
 from simspark.commands.registry import COMMANDS
 from simspark.errors import InputError
 from simspark.lake.inputs import read_input
-from simspark.lake.locations import locate
-from simspark.lake.outputs import StoredOutput, open_output
+from simspark.lake.locations import Location, locate
+from simspark.lake.outputs import CATALOG_PREFIX, StoredOutput, open_output
+from simspark.lake.publishing import held_copy
 from simspark.options.base import EarlierOutput, SideTable, all_tables, each_table, flag, marked
 from simspark.options.job import Job
 from simspark.options.reading import ReadOptions
@@ -30,6 +32,8 @@ def table_paths(night: Night, job: Job) -> dict[str, Any]:
     for path in all_tables(paths.values()):
         if "{previous}" in path:
             raise InputError(f"No complete output before {night.date} matches {path}. Check --date.")
+        if not path.startswith(CATALOG_PREFIX):
+            _refuse_held(locate(night.spark, path))
     return paths
 
 
@@ -42,6 +46,8 @@ def load(
     side_tables = [option for option in paths if option != "input"]
     where = getattr(job, "where", None)
     wanted = job.model_copy(update=loaded).wanted()
+    if job.max_age and job.time and not job.uses_time:
+        wanted, loaded["time"] = replace(wanted, times=(job.time,)), None  # the gate's, not the command's
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
     df = read_input(night.spark, paths["input"], job, wanted, where and night.dated(where), shared)
     loaded |= {
@@ -61,10 +67,21 @@ def _path(night: Night, option: str, value: object) -> str:
     return night.path(value)
 
 
+def _refuse_held(location: Location) -> None:
+    """The path may lead one step into an output, as to the `columns` of stats."""
+    if not location.exists() and (held := held_copy(location) or held_copy(location.ancestors[0])):
+        findings = " ".join(gate.get("finding", "") for gate in held.manifest["gates"] if not gate["passed"])
+        raise InputError(
+            f"{location} was held back by a gate, so this job is skipped. {findings} "
+            f"Look at {held.path}, and run the job that writes it again."
+        )
+
+
 def _earlier(night: Night, job: Job, option: str) -> StoredOutput | None:
     stored = open_output(night.spark, _path(night, option, getattr(job, option)))
     without = marked(type(job), EarlierOutput)[option].first_night
     if stored.exists or not without:
+        _refuse_held(stored.location)
         return stored
     own = locate(night.spark, night.dated(job.side_folder)).path if job.side_folder else None
     # A mistyped path must not start afresh every night.

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from simspark import __version__
-from simspark.cli import running
 from simspark.cli.main import simspark
 from simspark.commands.registry import COMMANDS
 from simspark.errors import GateError, InputError
+from simspark.runner import runs
 from simspark.runner.jobs import job_model
 from simspark.runner.publication import Published
 
@@ -29,7 +30,7 @@ def ran(spark, monkeypatch):
             raise failure("the reason")
         return Published(job.output, {}, "the result")
 
-    monkeypatch.setattr(running, "run_job", run_job)
+    monkeypatch.setattr(runs, "run_job", run_job)
     return jobs
 
 
@@ -40,6 +41,15 @@ def test_every_option_is_a_flag_with_help(kind):
         if name not in ("kind", "name", "input", "output"):
             assert field.description, name
             assert {"k": "-k", "features": "--feature"}.get(name, f"--{name.replace('_', '-')}") in help
+
+
+@pytest.mark.parametrize("kind", COMMANDS)
+def test_help_opens_with_an_example_and_a_few_options(kind, ran):
+    help = invoke(kind, "--help").stdout
+    first, *others = re.split(r"^(?=[A-Z][\w ,]+:$)", help, flags=re.M)[1:]
+    assert first.startswith("For a first run:") and len(re.findall(r"^  -", first, re.M)) <= 8
+    assert len(others) >= 3
+    assert invoke(*re.search(r"Example:\s+simspark (.*)", help)[1].split()).exit_code == 0
 
 
 def test_flags_become_the_job(ran):
@@ -80,6 +90,36 @@ def test_a_job_file_stops_at_the_first_failure(ran, tmp_path, flags, status, inp
     (tmp_path / "jobs.toml").write_text("".join(map(job.format, ["gate", "bad", "good"])))
     assert invoke("run", tmp_path / "jobs.toml", *flags).exit_code == status
     assert [job.input for job, _ in ran] == inputs
+
+
+def test_a_range_runs_every_job_for_each_date_in_order(ran):
+    result = invoke("stats", "in", "out/{date}", "--date", "2024-02-28..2024-03-01")
+    assert [str(date) for _, date in ran] == ["2024-02-28", "2024-02-29", "2024-03-01"]
+    assert result.stderr.count("published") == 3
+    for dates in ("2024-03-01..2024-02-28", "2024-02-30", "2024-01-01..", "0001-01-01..2024-01-01"):
+        assert invoke("stats", "in", "out", "--date", dates).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("output", "input", "skipped"),
+    [
+        ("out/{date}", "./out/{date}/columns", True),
+        ("out/{date}", "out", True),
+        ("out/{date}", "out/{previous}", False),
+        ("out", "outer", False),
+        ("table:db.t", "table:DB.T_columns", True),
+        ("table:db.t", "table:db.tt", False),
+    ],
+)
+def test_only_the_readers_of_a_failed_output_are_skipped(ran, tmp_path, output, input, skipped):
+    job = "[[job]]\nkind = 'stats'\ninput = '{}'\noutput = '{}'\n"
+    (tmp_path / "jobs.toml").write_text(
+        job.format("bad", output) + job.format(input, "b") + job.format("b", "c")
+    )
+    result = invoke("run", tmp_path / "jobs.toml", "--keep-going")
+    assert (result.exit_code, len(ran), result.stderr.count("Skipped")) == (
+        (2, 1, 2) if skipped else (2, 3, 0)
+    )
 
 
 def test_a_real_job_from_untidy_text(spark, tmp_path):

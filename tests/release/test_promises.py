@@ -100,12 +100,16 @@ def test_the_released_job_file_replaces_its_outputs_with_the_same_tables(folder)
         found, released = folder / "stored" / name, RELEASE / "stored" / name
         now, then = manifest_of(found), manifest_of(released)
         assert now["versions"]["simspark"] == simspark.__version__
-        assert then.keys() <= now.keys() and then["counts"].items() <= now["counts"].items(), name
+        assert then.keys() <= now.keys() and then["counts"].keys() <= now["counts"].keys(), name
         assert {file.name for file in released.glob("_*")} <= {file.name for file in found.glob("_*")}, name
-        for part in (
-            then["tables"] if name != "embed" else ()
-        ):  # training rounds otherwise on another processor
-            assert_same_table(found / part, released / part)
+        if name == "robust":  # the release's empirical cutoff was a quota for each small group
+            distances = (pq.read_table(each).sort_by("house")["distance"] for each in (found, released))
+            assert next(distances).to_pylist() == pytest.approx(next(distances).to_pylist())
+            continue
+        assert then["counts"].items() <= now["counts"].items(), name
+        if name != "embed":  # training rounds otherwise on another processor
+            for part in then["tables"]:
+                assert_same_table(found / part, released / part)
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,6 @@ from simspark.lake.sinks.renaming import RenamingSink
 from simspark.lake.stores import refusals_explained
 from simspark.options.writing import WriteOptions
 
-Stage = Sink
-
 log = logging.getLogger(__name__)
 
 

@@ -1,0 +1,48 @@
+"""Noticing a feed that has stopped: by the age of its newest event, or by an input that has not changed."""
+
+import datetime
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from simspark.cells import to_seconds
+from simspark.errors import InputError
+from simspark.spark.columns import resolve
+from simspark.spark.scan import Scan, Tables
+
+log = logging.getLogger(__name__)
+
+_DAY = 86_400
+
+
+def age_in_days(df: DataFrame, time: str, date: datetime.date) -> float:
+    """From the newest event to the start of the date, in UTC.
+
+    Events after the date do not count: one row dated 2099 would hide a dead feed for good.
+    """
+    name = resolve(df, [time])[time]
+    start = datetime.datetime.combine(date, datetime.time(), datetime.UTC).timestamp()
+
+    def newest_of(tables: Tables) -> float:
+        times = (to_seconds(table[name], name) for table in tables)
+        return max((each[each < start + _DAY].max(initial=-np.inf) for each in times), default=-np.inf)
+
+    newest = max(Scan(df, [name]).summarize(newest_of), default=-np.inf)
+    if newest == -np.inf:
+        raise InputError(
+            f"--max-age found no time up to {date} in the column {name!r}. Check --time and --date."
+        )
+    return max(0.0, float(start - newest) / _DAY)
+
+
+def warn_if_unchanged(manifest: Mapping[str, Any], previous: Mapping[str, Any] | None) -> None:
+    def input_of(night: Mapping[str, Any]) -> tuple[str | None, int, str]:
+        where = night["options"].get("where", "").replace("{date}", night["date"])
+        return night.get("input_fingerprint"), night["counts"]["input_rows"], where
+
+    is_another_night = previous is not None and previous["date"] != manifest["date"]
+    if previous and is_another_night and input_of(manifest)[0] and input_of(manifest) == input_of(previous):
+        log.warning("The input is the same as on %s. Check that its feed is still running.", previous["date"])

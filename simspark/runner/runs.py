@@ -1,0 +1,87 @@
+"""A run: every job of a file, for each of its dates, on one Spark."""
+
+import datetime
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pyspark.sql import SparkSession
+
+from simspark.errors import GateError, InputError
+from simspark.lake.locations import locate
+from simspark.lake.outputs import CATALOG_PREFIX
+from simspark.options.base import EarlierOutput, SideTable, all_tables, marked
+from simspark.options.job import Job
+from simspark.runner.execute import run_job
+from simspark.runner.interrupts import interruptible, stop_if_interrupted
+from simspark.runner.night import Night
+from simspark.runner.publication import HeldError, Published
+
+log = logging.getLogger(__name__)
+
+State = Literal["published", "held", "failed", "skipped"]
+_FATES = {"held": "was held back", "failed": "failed", "skipped": "was skipped"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    date: datetime.date
+    state: State
+    seconds: float = 0
+    written: Published | None = None  # the published output, or the held one
+    error: Exception | None = None
+
+
+def run_all(spark: SparkSession, jobs: Sequence[Job], dates: Sequence[datetime.date]) -> Iterator[Outcome]:
+    """Goes on after a failure for as long as the caller asks, but skips the jobs that read its output."""
+    for date in dates:
+        night = Night(spark, date)
+        unpublished: list[Outcome] = []
+        for number, job in enumerate(jobs, 1):
+            if len(jobs) * len(dates) > 1:
+                log.info("Job %d of %d for %s: %s", number, len(jobs), date, job.display_name)
+            with interruptible(spark):
+                outcome = _attempt(night, job, unpublished)
+                stop_if_interrupted()
+            if outcome.state != "published":
+                unpublished.append(outcome)
+            yield outcome
+
+
+def _attempt(night: Night, job: Job, unpublished: list[Outcome]) -> Outcome:
+    started = time.perf_counter()
+    try:
+        for earlier in unpublished:
+            if path := _reads(night, job, earlier.job):
+                writer, fate = earlier.job.display_name, _FATES[earlier.state]
+                log.error("Skipped: it reads %s, and the job %s %s.", path, writer, fate)
+                return Outcome(job, night.date, "skipped")
+        written = run_job(night.spark, job, night.date)
+    except Exception as error:
+        state: State = "held" if isinstance(error, GateError) else "failed"
+        held = error.held if isinstance(error, HeldError) else None
+        return Outcome(job, night.date, state, time.perf_counter() - started, held, error)
+    return Outcome(job, night.date, "published", time.perf_counter() - started, written)
+
+
+def _reads(night: Night, job: Job, writer: Job) -> str | None:
+    """The path by which the job reads what the other one writes, if it does."""
+    options = ["input", *marked(type(job), SideTable), *marked(type(job), EarlierOutput)]
+    given = all_tables(getattr(job, option) for option in options)
+    read = [night.dated(path) for path in given if isinstance(path, str)]
+    written = [night.dated(path) for path in (writer.output, writer.artifacts) if path]
+    return next((path for path in read for output in written if _overlaps(night.spark, path, output)), None)
+
+
+def _overlaps(spark: SparkSession, path: str, output: str) -> bool:
+    if path.startswith(CATALOG_PREFIX) or output.startswith(CATALOG_PREFIX):
+        # The tables of `stats` are NAME_columns and so on.
+        return output.casefold() in (path.casefold(), path.casefold().rpartition("_")[0])
+    try:
+        source, target = locate(spark, path), locate(spark, output)
+    except InputError:  # the address is why one of the two fails
+        return False
+    return target.holds(source) or source.holds(target)
