@@ -102,7 +102,9 @@ def _outliers(stored: StoredOutput, id: str | None, most: int) -> View:
         raise InputError(f"{stored.path} was written without --id, so no row is named {id!r}. Leave ID out.")
     else:
         title, rows = "", _required(rows_where(stored.files(), key, id), key, id, stored)
-    columns = [key or next(iter(present)), group, "distance", "p_value", "is_outlier", "reasons"]
+    status = own.get("simspark_outlier_status", own.get("outlier_status"))
+    p_value = "p_value" if any(row["p_value"] is not None for row in rows) else None
+    columns = [key or next(iter(present)), group, "distance", p_value, "is_outlier", status, "reasons"]
     return title, [{column: row[column] for column in columns if column} for row in rows]
 
 
@@ -110,6 +112,13 @@ def _stats(stored: StoredOutput, id: str | None, most: int) -> View:
     if id is None:
         rows = first_rows(stored.files("columns"), most + 1)
         title = f"The first {most} columns (--rows shows more)" if len(rows) > most else ""
+        drifts = (
+            rows_where(stored.files("drift"), "drifted", "true")
+            if "drift" in stored.manifest["tables"]
+            else []
+        )
+        if drifts:
+            click.echo(f"Drifted since the previous output: {[row['column'] for row in drifts]}", err=True)
         return title, [{name: row[name] for name in _SUMMARY} for row in rows]
     columns = first_rows(stored.files("columns"), sys.maxsize)
     alike = [row for row in columns if folded(row["column"]) == folded(id)]

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from simspark.errors import InputError, LostRaceError
@@ -29,16 +28,6 @@ class Snapshot:
     version: int
     schema: StructType
     files: list[Listed]
-    partitioned: bool
-
-    def read(self, spark: SparkSession) -> DataFrame:
-        if not self.files:
-            return spark.createDataFrame([], self.schema)
-        reader = spark.read.schema(self.schema)
-        paths = [file.location.pattern for file in self.files]
-        if not self.partitioned:
-            return reader.parquet(*paths)
-        return reader.option("basePath", self.root.address).parquet(*paths).to(self.schema)
 
 
 def snapshot(root: Location) -> Snapshot:
@@ -70,7 +59,7 @@ def snapshot(root: Location) -> Snapshot:
         for path, size, time in sorted(zip(paths, sizes, times, strict=True))
     ]
     schema = StructType.fromJson(json.loads(table.schema().to_json()))
-    return Snapshot(root, table.version(), schema, files, bool(columns))
+    return Snapshot(root, table.version(), schema, files)
 
 
 def overwrite(root: Location, schema: StructType, files: Mapping[Listed, int], run: str) -> None:

@@ -73,6 +73,12 @@ def test_a_column_of_stats_with_its_strongest_correlations(show):
     assert show("stats", tables, "A") == lines
 
 
+def test_damage_is_named(show, tmp_path):
+    (tmp_path / "part-1.parquet").write_bytes(b"PAR1 and no more")
+    status, message = show("neighbors", LISTS, "007")
+    assert status == 2 and "part-1.parquet is cut off" in message
+
+
 def test_other_outputs_are_found_by_their_first_column(show):
     table = {"": {"id": [1, 2], "embedding": [[0.5] * 9, [0.25, 1.0]]}}
     assert show("embed", table, "2") == ["id embedding", "2 0.25, 1"]

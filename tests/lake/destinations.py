@@ -66,8 +66,8 @@ class Destination:
             return {"output": f"table:{self.table}", "artifacts": self.folder + dated}
         return {"output": self.folder + dated} | ({"output_format": "delta"} if "delta" in self.kind else {})
 
-    def stage(self):
-        return open_sink(self.spark, WriteOptions(**self.options()), "neighbors", []).stage()
+    def stage(self, kind="neighbors"):
+        return open_sink(self.spark, WriteOptions(**self.options()), kind, []).stage()
 
     def rows_for(self, night):
         """Night N has N + 10 rows, each of which says N."""

@@ -8,7 +8,10 @@ from deltalake import DeltaTable, write_deltalake
 
 from simspark.errors import InputError
 from simspark.lake.delta import snapshot
+from simspark.lake.inputs import read_input
 from simspark.lake.locations import LocalLocation
+from simspark.options.base import Wanted
+from simspark.options.reading import ReadOptions
 
 ROWS = {"town": ["a b", "c/%d", None, "007"], "x": [1, 2, 3, 4]}
 
@@ -18,7 +21,7 @@ def test_only_the_current_version_is_read(spark, tmp_path, partitions):
     write_deltalake(tmp_path, pa.table({"town": ["old"], "x": [0]}), partition_by=partitions)
     write_deltalake(tmp_path, pa.table(ROWS), mode="overwrite")
     DeltaTable(tmp_path).delete("x = 1")
-    rows = snapshot(LocalLocation(tmp_path)).read(spark).collect()
+    rows = read_input(spark, str(tmp_path), ReadOptions(), Wanted()).select("town", "x").collect()
     assert sorted(map(tuple, rows), key=lambda row: row[1]) == [("c/%d", 2), (None, 3), ("007", 4)]
 
 

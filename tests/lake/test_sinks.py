@@ -140,6 +140,23 @@ def test_a_failed_or_short_write_publishes_nothing(place, monkeypatch):
     assert place.night_loaded() == 1
 
 
+@every_sink
+def test_a_part_that_is_no_longer_written_loses_its_rows(place, spark):
+    for night, names in ((1, ["columns", "drift"]), (2, ["columns"])):
+        with place.stage("stats") as sink:
+            for name in names:
+                sink.write(name, place.rows_for(night))
+            sink.commit({}, {"kind": "stats"})
+    assert {name: df.count() for name, df in open_output(spark, place.folder).tables(spark).items()} == {
+        "columns": 12
+    }
+    drift = locate(spark, place.folder) / "drift"
+    if place.space:
+        assert not spark.catalog.tableExists(f"{place.space}.out_drift")
+    else:
+        assert not (delta.snapshot(drift).files if "delta" in place.kind else drift.exists())
+
+
 @only("memory", "hive", "iceberg")
 def test_a_table_keeps_its_properties_through_new_rows_and_new_columns(place, spark):
     place.publish(1)
@@ -172,7 +189,7 @@ def test_delta_has_one_commit_a_night_and_keeps_its_history(place, spark):
         sink.write("", place.rows_for(2).selectExpr("*", "array(named_struct('a b', now())) AS reasons"))
         place.commit(sink, 2)
     root = locate(spark, place.folder)
-    assert delta.snapshot(root).read(spark).columns == ["id", "night", "reasons"]
+    assert delta.snapshot(root).schema.names == ["id", "night", "reasons"]
     table = delta.open_log(root)
     assert (table.version(), place.night_read_by_others()) == (1, 2)
     table.load_as_version(0)

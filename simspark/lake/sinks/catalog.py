@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 
 from simspark.errors import InputError
 from simspark.lake.locations import Location, locate
-from simspark.lake.outputs import StoredOutput
+from simspark.lake.outputs import TABLE_NAMES, StoredOutput
 from simspark.lake.publishing import held_folder
 from simspark.lake.sinks import base
 from simspark.lake.sinks.base import Files, FolderSink, Manifest, Sink, Written
@@ -27,7 +27,7 @@ from simspark.spark.columns import quoted
 
 log = logging.getLogger(__name__)
 
-_MARK = "simspark.format_version"
+_MARK, _WHOLE = "simspark.format_version", "simspark.part_of"
 _PART = r"\s*(?:`((?:[^`]|``)+)`|(\w+))\s*"
 _FILE_FORMATS = ("avro", "csv", "hive", "json", "orc", "parquet")
 _DISPOSABLE = "_disposable"  # in a folder of rows that may be deleted unless the table points to it
@@ -104,6 +104,7 @@ class CatalogSink(Sink):
         self._spark = table.spark
         self._side = side_sink() if keeps_side_files else None
         self._own = table + f"simspark_{self.token}"
+        self._marks = {_MARK: "1", _WHOLE: table.parts[-1].lower()}
         self._provider = ""
         self._folders: Location | None = None  # where a Hive table's rows are kept
 
@@ -113,7 +114,7 @@ class CatalogSink(Sink):
             provider = self._main.details().get("Provider") if self._main.exists() else None
             self._provider = provider or str(self._spark.conf.get("spark.sql.sources.default"))
             # Also the trial of the name, the schema and the right to create a table there.
-            marked = _properties({_MARK: "1"})
+            marked = _properties(self._marks)
             self._spark.sql(f"CREATE TABLE {self._own.sql} (claim INT) USING {self._provider} {marked}")
         except AnalysisException as error:
             raise InputError(f"Cannot write {self.name}: {str(error).strip().splitlines()[0]}") from None
@@ -147,8 +148,11 @@ class CatalogSink(Sink):
         assert self._folders
         return self._folders / f"{self.token}-{name}".rstrip("-")
 
-    def _writer(self, df: DataFrame, table: Table) -> Any:
-        return df.writeTo(table.sql).using(self._provider).tableProperty(_MARK, "1")
+    def _writer(self, df: DataFrame, table: Table, kept: Mapping[str, str] = {}) -> Any:
+        writer = df.writeTo(table.sql).using(self._provider)
+        for key, value in {**kept, **self._marks}.items():
+            writer = writer.tableProperty(key, value)
+        return writer
 
     def commit(self, files: Files, manifest: Manifest) -> StoredOutput | None:
         if self._side:
@@ -160,6 +164,8 @@ class CatalogSink(Sink):
                 self._point(table, each.table, self._rows_folder(name))
             else:
                 self._overwrite(table, each.table)
+        for name in {*TABLE_NAMES} - {*self.written} if self._main != self._table else ():
+            self._drop_part(self._table + name)
         if self._side is None:
             with suppress(InputError, OSError):  # the warehouse may be out of the driver's reach
                 held_folder(self._side_sink().output).remove()
@@ -174,6 +180,13 @@ class CatalogSink(Sink):
         }
         return self._side.commit(files, manifest)
 
+    def _drop_part(self, table: Table) -> None:
+        """One that an earlier run wrote and this one did not, which would pass for tonight's."""
+        if table.exists() and table.properties().get(_WHOLE) == self._marks[_WHOLE]:
+            if self._folders:
+                (table.folder() / _DISPOSABLE).write_bytes(b"")
+            table.drop(purge=self._provider == "iceberg")
+
     def _overwrite(self, table: Table, rows: DataFrame) -> None:
         self.check_claim()
         if not table.exists():
@@ -183,10 +196,7 @@ class CatalogSink(Sink):
         else:
             # Iceberg keeps the properties by itself, and lists among them some that cannot be set.
             kept = {} if self._provider == "iceberg" else table.properties()
-            writer = self._writer(rows, table)
-            for key, value in kept.items():
-                writer = writer.tableProperty(key, value)
-            writer.replace()
+            self._writer(rows, table, kept).replace()
 
     def _point(self, table: Table, rows: DataFrame, folder: Location) -> None:
         place, aside = f"LOCATION {_text(folder.address)}", table + "simspark_old"
@@ -198,10 +208,10 @@ class CatalogSink(Sink):
         if old and _columns(self._spark.table(table.sql)) == _columns(rows):
             table.alter(f"SET {place}")
         else:
-            kept = {_MARK: "1"}
+            kept = self._marks
             if table.exists():
                 log.warning("%s cannot be altered to fit, and is made anew without its grants.", table)
-                kept = table.properties()
+                kept = table.properties() | kept
                 aside.drop()
                 table.rename(aside)
             self._spark.sql(f"CREATE TABLE {table.sql} USING parquet {place} {_properties(kept)}")

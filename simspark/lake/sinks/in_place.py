@@ -166,6 +166,9 @@ class DeltaSink(ObjectStoreSink):
     def _commit_rows(self) -> None:
         for name, each in self.written.items():
             delta.overwrite(self.output / name, each.table.schema, each.files, self.token)
+        for name in {*TABLE_NAMES} - {*self.written}:
+            if (self.output / name / delta.LOG).exists():  # or its last rows would pass for tonight's
+                delta.overwrite(self.output / name, delta.snapshot(self.output / name).schema, {}, self.token)
 
     def _claim(self, stack: ExitStack) -> None:
         super()._claim(stack)
