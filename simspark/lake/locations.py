@@ -124,7 +124,7 @@ class Location(ABC):
         return False
 
     def take_permissions(self, other: Self) -> None:  # noqa: B027  (an object store's folders have none)
-        """The mode, group and access list of another folder, as far as this user may set them."""
+        """The mode, group and access list of another folder, if this user may. The owner can still write."""
 
     def s3_settings(self) -> dict[str, str]:
         """What Spark was told about this bucket, under the names of AWS's environment variables."""
@@ -230,6 +230,7 @@ class LocalLocation(Location):
             shutil.chown(self.file, user=other.file.stat().st_uid)
         with suppress(OSError):
             shutil.copystat(other.file, self.file)  # also copies the access lists
+            self.file.chmod(self.file.stat().st_mode | stat.S_IRWXU)
             os.utime(self.file)
 
     def exchange(self, other: Self) -> bool:

@@ -67,16 +67,13 @@ class StoredOutput:
         """A sentence that names a file which is missing or cut off, if there is one."""
         if self.whole_manifest is None:
             return f"The manifest {self.location / MANIFEST} is damaged." if self.exists else None
-        tables = {name: table for name, table in self.manifest["tables"].items() if "catalog" not in table}
-        sizes = {
-            self._side_file(name).path: size for name, size in self.manifest.get("side_files", {}).items()
-        }
-        for name, table in tables.items():
-            if "files" not in table and (damage := _damage_without_sizes(self.location / name)):
+        for name, table in self.manifest["tables"].items():
+            if not {"catalog", "files"} & {*table} and (
+                damage := _damage_without_sizes(self.location / name)
+            ):
                 return damage
-            sizes |= {(self.location / name / at).path: size for at, size in table.get("files", {}).items()}
         found = {file.location.path: file.size for file in self.location.walk(side_files=True)}
-        for path, size in sizes.items():
+        for path, size in self.sizes().items():
             if path not in found:
                 return f"The file {path} is missing."
             if found[path] != size:
@@ -85,6 +82,15 @@ class StoredOutput:
                     f"The file {path} {state}: it has {found[path]:,} bytes, and was written with {size:,}."
                 )
         return None
+
+    def sizes(self) -> dict[str, int]:
+        """By path, of every file that the manifest names."""
+        side_files = self.manifest.get("side_files", {})
+        return {self._side_file(name).path: size for name, size in side_files.items()} | {
+            (self.location / name / at).path: size
+            for name, table in self.manifest["tables"].items()
+            for at, size in table.get("files", {}).items()
+        }
 
     def _side_file(self, name: str) -> Location:
         return self.location / self.manifest.get("side_folder", "") / name

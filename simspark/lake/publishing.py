@@ -1,5 +1,6 @@
 """What may be replaced or removed: only what simspark wrote."""
 
+import logging
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -19,11 +20,14 @@ from simspark.lake.outputs import (
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+log = logging.getLogger(__name__)
+
 SUCCESS = "_SUCCESS"
+_RUN = r"run-[0-9a-f]{12}"
 SIDE_FILES = (REPORT_FILE, TITLES_FILE, "_model")
 # The rows, and what Spark's committers, NFS and macOS leave beside them.
 _WRITTEN_WITH_THEM = re.compile(
-    r"part-|_?run-[0-9a-f]{12}$|_delta_log$|_SUCCESS$|_temporary$|__magic|_committed|_started"
+    rf"part-|_?{_RUN}$|_delta_log$|_SUCCESS$|_temporary$|__magic|_committed|_started"
     r"|_(common_)?metadata$|\..*\.(crc|tmp)$|\.nfs|\._|\.DS_Store$"
 )
 
@@ -107,18 +111,22 @@ def keep_newest(
     """
     spared = StoredOutput(locate(spark, spare)) if spare else None
     kind = (spared.whole_manifest or {}).get("kind") if spared else None
-    removed = []
-    for day in days_found(spark, template, "{date}"):
-        stored = StoredOutput(locate(spark, template.replace("{date}", day)))
+    days, removed = days_found(spark, template, "{date}"), []
+    # A date may be a link to the folder of another.
+    folders = dict.fromkeys(locate(spark, template.replace("{date}", day)) for day in days)
+    for stored in map(StoredOutput, folders):
         try:
-            ours, others = contents(stored.location)
-        except InputError:  # the manifest is another program's, or a newer simspark's
-            continue
-        if not stored.exists or (kind and (stored.whole_manifest or {}).get("kind", kind) != kind):
+            if kind not in (None, stored.manifest["kind"]):
+                continue
+        except InputError:  # the manifest is absent, damaged, another program's or a newer simspark's
             continue
         if count > 0:
             count -= stored.damage() is None
-        elif not others and stored.path != (spared and spared.path):
+            continue
+        ours, others = contents(stored.location)
+        if others := others or _unnamed_files(stored):
+            log.warning("Kept %s: simspark did not write %r.", stored.path, others[0].below(stored.location))
+        elif stored != spared:
             # The manifest goes last, so that a folder half removed is still known as ours.
             for file in sorted(ours, key=lambda file: file.name == MANIFEST):
                 file.remove()
@@ -126,3 +134,14 @@ def keep_newest(
             held_folder(stored.location).remove()
             removed.append(stored.path)
     return removed
+
+
+def _unnamed_files(stored: StoredOutput) -> list[Location]:
+    """Files with a name or place like those of ours, such as the parts that another job has appended."""
+    folder, manifest = stored.location, stored.manifest
+    # A dead run's rows and a Delta table's earlier ones are ours too, and no manifest names them.
+    if "side_files" not in manifest or (folder / UNFINISHED).exists():
+        return []
+    named = {*stored.sizes(), *((folder / name).path for name in manifest["side_files"])}
+    files = [file.location for file in [*folder.walk(), *(folder / "_model").walk()]]
+    return [at for at in files if at.path not in named and not re.search(_RUN, at.below(folder))]

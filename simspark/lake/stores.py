@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -161,12 +162,12 @@ class HadoopLocation(Location):
         if self.on_object_store:
             return
         status = other._call("getFileStatus")
-        self._call("setPermission", status.getPermission())
         with suppress(OSError, AccessError):
             self._call("setOwner", None, status.getGroup())
         if status.hasAcl():
             self._call("modifyAclEntries", other._call("getAclStatus").getEntries())
-            self._call("setPermission", status.getPermission())
+        mode = f"{status.getPermission().toShort() | stat.S_IRWXU:o}"
+        self._call("setPermission", self._java.org.apache.hadoop.fs.permission.FsPermission(mode))
 
     def s3_settings(self) -> dict[str, str]:
         settings = self._files.getConf()

@@ -6,6 +6,7 @@ import pytest
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
 from tests.deployment import tour
+from tests.deployment.processes import OLDEST, ON_OLDEST, lake_servers
 
 
 @pytest.fixture(scope="session")
@@ -29,3 +30,17 @@ def environment():
     """For a child process: without what the tests' own Spark has set."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PYSPARK", "SPARK"))}
     return kept | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_DRIVER_PYTHON": sys.executable}
+
+
+@pytest.fixture
+def oldest():
+    """The environment variables that select the oldest supported Spark."""
+    if not OLDEST.is_dir():
+        pytest.skip("scripts/test --all installs the oldest Spark")
+    return ON_OLDEST
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    with lake_servers(tmp_path_factory.mktemp("lake")) as variables:
+        yield variables

@@ -1,5 +1,7 @@
 """Child processes that never outlive a test."""
 
+import shlex
+import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -10,6 +12,8 @@ import pyspark
 
 ROOT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__path__[0])
+OLDEST = ROOT / ".venv-oldest-spark"
+ON_OLDEST = {"PYTHONPATH": f"{OLDEST}:{ROOT}", "SPARK_HOME": str(OLDEST / "pyspark")}
 PATIENCE = 900
 
 
@@ -46,3 +50,17 @@ def wait_until(condition, process, log):
         assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-6000:]
         time.sleep(0.02)
     return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def lake_servers(folder):
+    """An S3 server and HDFS, installed if need be. Yields the environment variables that lead to them."""
+    with started([ROOT / "scripts" / "lake", folder], log := folder / "lake.log") as process:
+        wait_until(lambda: f"source {folder}" in log.read_text(), process, log)
+        words = shlex.split((folder / "environment").read_text())
+        yield dict(word.split("=", 1) for word in words if word != "export")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from deltalake import DeltaTable, QueryBuilder
 
 from simspark.lake.locations import locate
@@ -15,10 +16,19 @@ from simspark.lake.sinks import open_sink
 from simspark.options.writing import WriteOptions
 
 ICEBERG = "smfs.shaded.org.apache.iceberg.spark"
+ON_SERVERS = os.environ.get("SIMSPARK_TEST_SINKS")
+KINDS = (ON_SERVERS or "disk,delta,memory").split(",")
 
 
-def lake_settings(kinds, folder, tools):
+def only(*kinds):
+    """A test for those of them that this run has."""
+    kinds = [kind for kind in kinds if kind in KINDS]
+    return pytest.mark.parametrize("kind", kinds) if kinds else lambda test: None
+
+
+def lake_settings(kinds, folder):
     """For a Spark that also reads the spark-defaults.conf of scripts/lake."""
+    tools = os.environ["SIMSPARK_LAKE_TOOLS"]
     settings = {
         "spark.driver.memory": "1g",
         "spark.driver.extraJavaOptions": f"-XX:TieredStopAtLevel=1 -Dderby.system.home={folder}",
@@ -27,8 +37,10 @@ def lake_settings(kinds, folder, tools):
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
     }
     if "iceberg" in kinds:
+        jars = f"{tools}/s3a/*:{tools}/iceberg:{tools}/iceberg/*"
         settings |= {
-            "spark.driver.extraClassPath": f"{tools}/s3a/*:{tools}/iceberg:{tools}/iceberg/*",
+            "spark.driver.extraClassPath": jars,
+            "spark.executor.extraClassPath": jars,
             "spark.sql.catalog.ice": f"{ICEBERG}.SparkCatalog",
             "spark.sql.catalog.ice.type": "hadoop",
             "spark.sql.catalog.ice.cache-enabled": "false",

@@ -91,7 +91,9 @@ def test_racing_processes_never_mix_their_files(tmp_path):
 def test_a_replaced_output_keeps_its_permissions(tmp_path):
     publish(output := tmp_path / "out", "old")
     output.chmod(0o2750)
-    publish(output, "new")
+    with RenamingSink(LocalLocation(output)).stage() as sink:
+        assert [stat.S_IMODE(at.stat().st_mode) for at in tmp_path.glob(".out.staging-*/")] == [0o2750]
+        commit(sink, "new")
     assert (label_of(output), stat.S_IMODE(output.stat().st_mode)) == ("new", 0o2750)
 
 
@@ -125,6 +127,20 @@ def test_only_our_own_older_dates_are_removed(tmp_path):
     removed = keep_newest(None, f"{tmp_path}/day={{date}}", 2, spare=str(days[1]))
     assert removed == [str(days[6]), str(days[2])]
     assert [day for day, folder in days.items() if folder.exists()] == [1, 3, 4, 5, 7, 8, 9]
+
+
+@pytest.mark.parametrize("theirs", ["part-00007-appended.parquet", "_model/notes.txt", "_manifest.json"])
+def test_a_date_with_a_file_that_only_looks_like_ours_is_kept(tmp_path, theirs):
+    for day in (1, 2):
+        publish(tmp_path / f"2025-01-0{day}", "x")
+    LocalLocation(tmp_path / "2025-01-01" / theirs).write_bytes(b"mine")
+    assert keep_newest(None, f"{tmp_path}/{{date}}", 1) == []
+
+
+def test_a_date_that_links_to_an_older_one_keeps_that_one(tmp_path):
+    publish(tmp_path / "2025-01-01", "x")
+    (tmp_path / "2025-01-02").symlink_to("2025-01-01")
+    assert keep_newest(None, f"{tmp_path}/{{date}}", 1) == []
 
 
 def test_a_folder_that_simspark_did_not_write_is_never_replaced(tmp_path):

@@ -2,7 +2,6 @@
 """What every sink must do. `tests/deployment/test_lake.py` runs this file again on real servers."""
 
 import itertools
-import os
 import re
 import shutil
 from contextlib import suppress
@@ -17,29 +16,12 @@ from simspark.lake.locations import locate
 from simspark.lake.outputs import current_files, open_output
 from simspark.lake.publishing import held_copy, keep_newest
 from simspark.lake.sinks import base
-from simspark.spark.session import start_session
-from tests.lake.destinations import Destination, delta_nights, lake_settings
+from simspark.lake.sinks.catalog import Table
+from tests.lake.destinations import KINDS, Destination, delta_nights, only
 from tests.runner.copying import run  # noqa: F401
 
-ON_SERVERS = os.environ.get("SIMSPARK_TEST_SINKS")
-KINDS = (ON_SERVERS or "disk,delta,memory").split(",")
-every_sink = pytest.mark.parametrize("kind", KINDS)
-
-
-def only(*kinds):
-    """Those of them that this run has."""
-    kinds = [kind for kind in kinds if kind in KINDS]
-    return pytest.mark.parametrize("kind", kinds) if kinds else lambda test: None
-
-
-if ON_SERVERS:
-
-    @pytest.fixture(scope="session")
-    def spark(tmp_path_factory):
-        folder, tools = tmp_path_factory.mktemp("catalogs"), os.environ["SIMSPARK_LAKE_TOOLS"]
-        session = start_session(lake_settings(KINDS, folder, tools))
-        yield session
-        session.stop()
+# Spark's in-memory catalog takes the steps of Hive, so a few of the tests serve for it.
+every_sink = only(*(kind for kind in KINDS if kind != "memory"))
 
 
 @pytest.fixture
@@ -47,7 +29,7 @@ def place(spark, kind, tmp_path):
     return Destination.new(spark, kind, tmp_path)
 
 
-@every_sink
+@only(*KINDS)
 def test_a_first_night_a_rerun_and_a_held_gate(place, run, spark):
     options = place.options("/{date}") | {"max_input_drop": 0.2, "where": "compare"}
     first, second = (locate(spark, f"{place.folder}/2024-01-0{day}") for day in (1, 2))
@@ -170,7 +152,28 @@ def test_a_table_keeps_its_properties_through_new_rows_and_new_columns(place, sp
     assert place.debris() == []
 
 
-@only("memory", "hive")
+@only("hive")
+def test_a_table_that_was_being_made_anew_is_put_back_without_a_rename(place, spark, monkeypatch):
+    def sql(session, query, real=SparkSession.sql):
+        assert "RENAME" not in query  # Glue has none
+        if dead or query.startswith(f"CREATE TABLE {Table.named(spark, place.table).sql} "):
+            dead.append(query)
+            raise Killed
+        return real(session, query)
+
+    place.publish(1)
+    dead = []
+    with monkeypatch.context() as patch, pytest.raises(Killed), place.stage() as sink:
+        sink.write("", place.rows_for(2).selectExpr("*", "'x' AS added"))
+        patch.setattr(SparkSession, "sql", sql)
+        place.commit(sink, 2)
+    assert not spark.catalog.tableExists(place.table)
+    with place.stage():
+        assert place.night_loaded() == 1
+    assert place.debris() == []
+
+
+@only("hive")
 def test_a_table_of_the_release_is_replaced_and_a_renamed_one_keeps_its_rows(place, spark):
     place.rows_for(1).writeTo(place.table).using("parquet").tableProperty(
         "simspark.format_version", "1"

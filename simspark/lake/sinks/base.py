@@ -25,6 +25,12 @@ Files = Mapping[str, bytes]
 Manifest = Mapping[str, Any]
 
 _REQUESTS_AT_ONCE = 16
+_ON_OBJECT_STORES = {
+    # Each task moves its own file into place, where version 1 has the driver copy them one by one.
+    "mapreduce.fileoutputcommitter.algorithm.version": "2",
+    # A site's staging committer may be set to `replace`, which deletes the published files first.
+    "fs.s3a.committer.staging.conflict-mode": "append",
+}
 
 
 @dataclass(frozen=True)
@@ -127,8 +133,7 @@ def counted(df: DataFrame, write: Callable[[DataFrame], None]) -> int:
 
 def save_parquet(df: DataFrame, folder: Location, options: Mapping[str, str] = {}) -> int:
     if folder.on_object_store:
-        # Each task moves its own file into place, where version 1 has the driver copy them one by one.
-        options = {"mapreduce.fileoutputcommitter.algorithm.version": "2", **options}
+        options = {**_ON_OBJECT_STORES, **options}
     return counted(df, lambda rows: rows.write.options(**options).mode("append").parquet(folder.address))
 
 

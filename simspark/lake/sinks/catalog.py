@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _MARK, _WHOLE = "simspark.format_version", "simspark.part_of"
 _PART = r"\s*(?:`((?:[^`]|``)+)`|(\w+))\s*"
 _FILE_FORMATS = ("avro", "csv", "hive", "json", "orc", "parquet")
+_METASTORE_AWAY = r"(Unable to instantiate|TTransportException|ConnectException).*"
 _DISPOSABLE = "_disposable"  # in a folder of rows that may be deleted unless the table points to it
 
 
@@ -74,8 +75,18 @@ class Table:
     def alter(self, change: str) -> None:
         self.spark.sql(f"ALTER TABLE {self.sql} {change}")
 
-    def rename(self, target: "Table") -> None:
-        self.alter(f"RENAME TO {replace(target, parts=target.parts[-2:]).sql}")
+    def is_external(self) -> bool:
+        return self.details()["Type"] == "EXTERNAL"
+
+    def create_over(self, folder: Location, properties: Mapping[str, str]) -> None:
+        self.spark.sql(f"CREATE TABLE {self.sql} USING parquet {_place(folder)} {_properties(properties)}")
+
+    def move(self, target: "Table") -> None:
+        if self.is_external():  # Glue cannot rename a table
+            target.create_over(self.folder(), self.properties())
+            self.drop()
+        else:
+            self.alter(f"RENAME TO {replace(target, parts=target.parts[-2:]).sql}")
 
     def drop(self, purge: bool = False) -> None:
         self.spark.sql(f"DROP TABLE IF EXISTS {self.sql} {'PURGE' * purge}")
@@ -83,7 +94,7 @@ class Table:
     def check_replaceable(self) -> None:
         """Refuse a table that simspark did not write, after undoing a swap that was interrupted."""
         if not self.exists() and (aside := self + "simspark_old").exists():
-            aside.rename(self)
+            aside.move(self)
             log.warning("Put back the table %s, which an interrupted swap had moved aside.", self)
         if self.exists() and _MARK not in self.properties():
             raise InputError(f"The table {self} exists, and simspark did not write it. Choose another name.")
@@ -112,11 +123,13 @@ class CatalogSink(Sink):
         try:
             self._main.check_replaceable()
             provider = self._main.details().get("Provider") if self._main.exists() else None
-            self._provider = provider or str(self._spark.conf.get("spark.sql.sources.default"))
+            self._provider = provider or _default_provider(self._spark)
+            using = f"USING {self._provider}" if self._provider else ""
             # Also the trial of the name, the schema and the right to create a table there.
-            marked = _properties(self._marks)
-            self._spark.sql(f"CREATE TABLE {self._own.sql} (claim INT) USING {self._provider} {marked}")
+            self._spark.sql(f"CREATE TABLE {self._own.sql} (claim INT) {using} {_properties(self._marks)}")
         except AnalysisException as error:
+            if away := re.search(_METASTORE_AWAY, str(error)):
+                raise OSError(f"The metastore of {self.name} does not answer: {away[0][:300]}") from None
             raise InputError(f"Cannot write {self.name}: {str(error).strip().splitlines()[0]}") from None
         stack.callback(self._clear_up)
         details = self._own.details()
@@ -167,7 +180,8 @@ class CatalogSink(Sink):
         for name in {*TABLE_NAMES} - {*self.written} if self._main != self._table else ():
             self._drop_part(self._table + name)
         if self._side is None:
-            with suppress(InputError, OSError):  # the warehouse may be out of the driver's reach
+            # The warehouse may be out of the driver's reach, or its place a secret.
+            with suppress(InputError, OSError, AnalysisException):
                 held_folder(self._side_sink().output).remove()
             return None
         self._side.catalog_tables = {
@@ -199,22 +213,22 @@ class CatalogSink(Sink):
             self._writer(rows, table, kept).replace()
 
     def _point(self, table: Table, rows: DataFrame, folder: Location) -> None:
-        place, aside = f"LOCATION {_text(folder.address)}", table + "simspark_old"
+        aside = table + "simspark_old"
         # Release 0.1.0 made managed tables, which lose their rows when renamed after a change of place.
-        old = table.folder() if table.exists() and table.details()["Type"] == "EXTERNAL" else None
+        old = table.folder() if table.exists() and table.is_external() else None
         if old and old.ancestors[0].name == folder.ancestors[0].name:
             (old / _DISPOSABLE).write_bytes(b"")
         self.check_claim()
         if old and _columns(self._spark.table(table.sql)) == _columns(rows):
-            table.alter(f"SET {place}")
+            table.alter(f"SET {_place(folder)}")
         else:
             kept = self._marks
             if table.exists():
                 log.warning("%s cannot be altered to fit, and is made anew without its grants.", table)
                 kept = table.properties() | kept
                 aside.drop()
-                table.rename(aside)
-            self._spark.sql(f"CREATE TABLE {table.sql} USING parquet {place} {_properties(kept)}")
+                table.move(aside)
+            table.create_over(folder, kept)
         aside.drop()
         self._spark.catalog.refreshTable(table.sql)
         (folder / _DISPOSABLE).remove()
@@ -249,6 +263,13 @@ class CatalogSink(Sink):
                 Table(self._spark, (*space, found)).drop(purge=self._provider == "iceberg")
 
 
+def _default_provider(spark: SparkSession) -> str:
+    """Empty where the server will not tell, and so is left to choose."""
+    with suppress(AnalysisException):
+        return str(spark.conf.get("spark.sql.sources.default"))
+    return ""
+
+
 def _check_lasting(spark: SparkSession, table: Table) -> None:
     # Databricks has a catalog of its own, and does not always tell its settings.
     with suppress(AnalysisException):
@@ -269,6 +290,10 @@ def _columns(df: DataFrame) -> list[Any]:
 
 def _text(value: str) -> str:
     return "'" + re.sub(r"(['\\])", r"\\\1", value) + "'"
+
+
+def _place(folder: Location) -> str:
+    return f"LOCATION {_text(folder.address)}"
 
 
 def _properties(values: Mapping[str, str]) -> str:

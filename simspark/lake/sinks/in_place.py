@@ -143,7 +143,9 @@ class ObjectStoreSink(FolderSink):
             (self.output / UNFINISHED).remove()
 
     def _remove(self, ours: list[Location], kept: set[str]) -> None:
-        at_once(lambda at: at.remove(), [at for at in ours if at.path not in kept])
+        gone = {at for at in ours if at.path not in kept}
+        # S3A would put a removed folder back, as an empty one, on removing a file of it.
+        at_once(lambda at: at.remove(), [at for at in gone if at.ancestors[0] not in gone])
 
     def _remove_own_rows(self, kept: set[str]) -> None:
         for name in self._names:
@@ -154,9 +156,8 @@ class DeltaSink(ObjectStoreSink):
     """Each table is also committed to its Delta log, and the rows of earlier commits are left for VACUUM."""
 
     def _write_rows(self, folder: Location, df: DataFrame) -> Written:
-        (self._side_folder / "_started").write_bytes(
-            b""
-        )  # leads the next run to these rows, if this one dies
+        # Leads the next run to these rows, if this one dies.
+        (self._side_folder / "_started").write_bytes(b"")
         return base.write_folder(df, folder / f"run-{self.token}")
 
     def commit(self, files: Files, manifest: Manifest) -> StoredOutput:

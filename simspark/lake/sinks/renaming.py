@@ -72,8 +72,10 @@ class RenamingSink(FolderSink):
             raise InputError(
                 f"Cannot write beside {self.output}: {error.strerror}. Choose another."
             ) from None
-        stack.callback(self._clear_up)
         (self._folder / "claim").write_bytes(b"")
+        stack.callback(self._clear_up)
+        if self.output.exists():  # tonight's rows are as private meanwhile, and inherit the same group
+            self._folder.take_permissions(self.output)
 
     def _has_claim(self) -> bool:
         return (self._folder / "claim").exists()
