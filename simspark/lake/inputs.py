@@ -19,6 +19,7 @@ from simspark.lake.listing import (
     DataFile,
     input_locations,
     list_files,
+    no_rows,
     of_one_format,
     table_format,
     with_partitions,
@@ -170,7 +171,7 @@ def _read_typed(
     roles = Roles.among({own.name for group in groups for own in group.fields} | set(values), wanted, where)
     schema = declared or unified(groups, of_folders, roles)
     if not schema:
-        raise InputError(f"The input {files[0].path} has no rows. The earlier output, if any, is unchanged.")
+        raise no_rows(files[0])
     if format != "json":
         roles.check_columns(_columns_of_files(groups))
     elif len(files) > 1:

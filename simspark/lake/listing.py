@@ -22,8 +22,8 @@ _SUFFIX = re.compile(r"(\.[a-z_][a-z_0-9]*?)?(\.gz|\.bz2|\.zst)?$")
 _JSON = (".json", ".jsonl", ".ndjson")
 _ALWAYS_DATA = (".parquet", ".orc", ".csv", ".tsv", ".jsonl", ".ndjson", ".avro", ".xlsx")
 _KNOWN_SIDE_FILE = re.compile(
-    r"(readme|license|manifest|metadata|schema|success|thumbs|desktop)(\.(?!csv|tsv|parquet|orc|jsonl)\w+)?"
-    r"|.*\.(md|crc|md5|sha1|sha256|avsc|yml|yaml|toml|sql|html|pdf|done|success|manifest)|~\$.*"
+    r"(readme|notes|license|manifest|metadata|schema|success|thumbs|desktop)(\.(?!csv|tsv|parquet|orc|jsonl)\w+)?"
+    r"|.*\.(md|crc|md5|sha1|sha256|avsc|yml|yaml|toml|sql|py|ipynb|html|pdf|png|jpg|done|success|manifest)|~\$.*"
 )
 _LEFTOVER = re.compile(r".*(\.(tmp|temp|bak|log|part|partial|inprogress|crdownload|_copying_)|~)")
 _TABLE_MARKS = {"delta": "/_delta_log/", "hudi": r"/\.hoodie/", "iceberg": r"/metadata/[^/]*\.metadata\.json"}
@@ -110,6 +110,10 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     raise InputError(f"The input {path} is empty. The earlier output, if any, is unchanged.")
 
 
+def no_rows(file: DataFile) -> InputError:
+    return InputError(f"The input {file.path} has no rows. The earlier output, if any, is unchanged.")
+
+
 def with_partitions(files: Iterable[Listed], base: Location) -> list[DataFile]:
     spelled: dict[str, str] = {}
 
@@ -192,7 +196,9 @@ def plain_path(path: str) -> str:
 def load(spark: SparkSession, files: Sequence[DataFile], schema: Any = None, **options: Any) -> DataFrame:
     """Spark's reader over just these files. Only with a `basePath` does it make columns of their folders."""
     format, base = options.pop("format"), options.pop("basePath", None)
-    reader = spark.read.format(format).options(recursiveFileLookup=base is None, **options)
+    # A cluster's own settings may tell Spark to pass over damaged files.
+    options |= {"recursiveFileLookup": base is None, "ignoreCorruptFiles": False, "ignoreMissingFiles": False}
+    reader = spark.read.format(format).options(**options)
     reader = reader if schema is None else reader.schema(schema)
     if is_classic(spark) and spark.conf.get("spark.sql.streaming.fileStreamSink.ignoreMetadata") == "false":
         return load_listed(reader, ((file.location.address, file.size, file.modified) for file in files))

@@ -162,11 +162,6 @@ def summaries(run: Callable[[Any, str], DataFrame], function: Callable[[Any], Su
     return [pickle.loads(row.summary) for row in run(pickled, "summary binary").collect()]
 
 
-def through_spark(df: DataFrame) -> DataFrame:
-    """The same rows, in a plan that Scan leaves to Spark's reader."""
-    return df.where("true")
-
-
 def gathered(tables: Iterable[pa.Table], table_rows: int) -> Tables:
     """Join small tables, so that Python's cost per table is spread over many rows."""
     held: list[pa.Table] = []

@@ -128,8 +128,8 @@ def test_faults_are_named(rows_given, message):
 
 
 def test_a_fault_far_down_has_the_right_line_number(monkeypatch):
-    monkeypatch.setattr("simspark.lake.text.parsing._BLOCK_BYTES", 50)
-    monkeypatch.setattr("simspark.lake.text.reader._PART_BYTES", 500)
+    monkeypatch.setattr("simspark.lake.text.parsing.BLOCK_BYTES", 50)
+    monkeypatch.setattr("simspark.lake.text.fetching._PART_BYTES", 500)
     with pytest.raises(InputError, match="Line 602 "):
         read("user,movie,rating\n" + '1,2,3\n1,"a\nb",3\n' * 200 + "1,2\n")
 
@@ -240,7 +240,7 @@ def test_files_are_matched_by_name_not_position(caplog):
 @pytest.mark.parametrize("reader", ["auto", "spark"])
 @pytest.mark.parametrize("cell", ['a,"b"', "a\nb,c,d\ne"])
 def test_a_large_file_is_read_in_parts(spark, tmp_path, monkeypatch, reader, cell):
-    monkeypatch.setattr("simspark.lake.text.reader._PART_BYTES", 1000)
+    monkeypatch.setattr("simspark.lake.text.fetching._PART_BYTES", 1000)
     rows = [(str(number), cell, number % 5) for number in range(400)]
     with (tmp_path / "in.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["A title"], ["user", "movie", "rating"], *rows])

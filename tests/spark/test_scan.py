@@ -7,7 +7,7 @@ import pytest
 
 from simspark.spark.columns import filtered
 from simspark.spark.conditions import conjuncts
-from simspark.spark.scan import Scan, through_spark
+from simspark.spark.scan import Scan
 
 
 def scanned(scan):
@@ -22,7 +22,7 @@ def test_the_tasks_and_the_driver_read_plain_parquet_as_spark_does(spark, tmp_pa
     (folder := tmp_path / "a b+%20").mkdir()
     pq.write_table(pa.table(cells), folder / "data.parquet", row_group_size=3)
     df = spark.read.parquet(str(folder))
-    direct, by_spark = Scan(df, df.columns), Scan(through_spark(df), df.columns)
+    direct, by_spark = Scan(df, df.columns), Scan(df.where("true"), df.columns)
     assert (direct.rows, by_spark.rows) == (10, None)
     assert (direct.on_driver() is None) == (driver_rows == 9)
     assert scanned(direct) == scanned(by_spark) == cells

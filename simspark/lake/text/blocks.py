@@ -15,6 +15,7 @@ from simspark.spark.parquet import damage_named
 
 # Stands for a separator that Arrow cannot take: one of several bytes, or a run of spaces.
 UNIT_SEPARATOR = "\x1f"
+BLOCK_BYTES = 4 << 20
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 # Spark's writer and MySQL's put a backslash before a quote. Only those escape: the ones in C:\temp are text.
 _ESCAPE = rb'\\(\\(?=\\*")|")'
@@ -30,7 +31,7 @@ class UnpairedQuote(Exception):
         self.position, self.may_close_later = position, may_close_later
 
 
-def decompressed(source: Any, path: str, size: int) -> Iterator[bytes]:
+def decompressed(source: Any, path: str, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     compression = _COMPRESSIONS.get(suffix(path)[1])
     with damage_named(path, compression or "text"):
         yield from iter(partial(pa.input_stream(source, compression).read, size), b"")

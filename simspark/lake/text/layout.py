@@ -15,6 +15,8 @@ _BY_PREFERENCE = f"\t{UNIT_SEPARATOR};,|"
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
 LONGEST_CELL = 2**24
 
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -96,7 +98,6 @@ class _Row:
 
 
 def _filled_rows(lines: list[str], separator: str, skipped: int) -> Iterator[_Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     start = 0
     while start < len(lines):
         # A title with quotes is one cell, as is a fault that reading the rows will name.

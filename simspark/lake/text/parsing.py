@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, pairwise
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +14,8 @@ import pyarrow.csv
 
 from simspark.cells import Cells
 from simspark.errors import InputError
-from simspark.lake.text.blocks import UnpairedQuote, decompressed, delimiter, not_text, standard, whole_lines
+from simspark.lake.text.blocks import BLOCK_BYTES, UnpairedQuote, delimiter, not_text, standard, whole_lines
 from simspark.lake.text.layout import LONGEST_CELL, Layout
-
-_BLOCK_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,8 @@ class Part:
     rows: int = 0  # these two are known once it has been read
     size: int = 0
 
-    def from_disk(self) -> Iterator[bytes]:
-        with Path(self.path).open("rb") as file:
-            if self.stop is None:
-                yield from decompressed(file, self.path, _BLOCK_BYTES)
-                return
-            if self.start:
-                file.seek(self.start - 1)
-                file.readline()
-            while (left := self.stop - file.tell()) > 0 and (chunk := file.read(min(left, _BLOCK_BYTES))):
-                yield chunk if chunk.endswith(b"\n") or left > len(chunk) else chunk + file.readline()
+
+Opened = Iterable[tuple[Part, Iterable[bytes]]]
 
 
 def trimmed(cells: Cells) -> Cells:
@@ -55,7 +44,7 @@ def tables_of(part: Part, chunks: Iterable[bytes]) -> Iterator[pa.Table]:
     layout, held, above = part.layout, b"", 0
     skipped = 0 if part.start else layout.lines_above_rows
     try:
-        for block, following in pairwise(chain(whole_lines(chunks, part.encoding, _BLOCK_BYTES), [None])):
+        for block, following in pairwise(chain(whole_lines(chunks, part.encoding, BLOCK_BYTES), [None])):
             assert block is not None
             if above < skipped:
                 *titles, block = block.split(b"\n", skipped - above)
@@ -92,16 +81,13 @@ def _parsed(text: bytes, part: Part, above: int) -> pa.Table:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.columns, pa.string())),
         )
     # Arrow takes no row with spare empty cells, and does not know a fault's line.
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     reader, rows, width = csv.reader(io.StringIO(text.decode()), delimiter=mark), [], len(layout.columns)
     for cells in reader:
         if len(cells) >= width and not "".join(cells[width:]).strip():
             rows.append(cells[:width])
         elif "".join(cells).strip():
-            line, source = (
-                layout.separator.join(cells),
-                "the header has" if layout.header else "--names gives",
-            )
+            line = layout.separator.join(cells)
+            source = "the header has" if layout.header else "--names gives"
             number = above + reader.line_num - line.count("\n")
             raise InputError(
                 f"Line {number} of {part.path} has {len(cells)} cells where {source} {width}: "

@@ -2,10 +2,11 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import isclose
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from simspark.errors import InputError
 from simspark.lake.damage import doubtful_ids
 from simspark.lake.roles import Roles, some_of
 from simspark.lake.text import readings
-from simspark.lake.text.parsing import Part, tables_of, trimmed
+from simspark.lake.text.parsing import Opened, Part, tables_of, trimmed
 from simspark.names import folded
 from simspark.options.reading import TextOptions
 
@@ -66,9 +67,8 @@ class Traits:
         masks |= {} if is_dated else {"not day and month": masks["cell"]}
         masks |= readings.time_traits(cells) if role == "times" or (is_dated and len(cells)) else ()
         masks |= {"respelled": readings.is_respelled(cells)} if role == "carried" else {}
-        masks |= (
-            {"comma in comma-separated": masks["only ,"]} if separator == "," and "only ," in masks else {}
-        )
+        if separator == "," and "only ," in masks:
+            masks["comma in comma-separated"] = masks["only ,"]
         for trait, mask in masks.items():
             if len(found := cells.filter(mask)):
                 self.examples.setdefault(trait, found[0].as_py()[:80])
@@ -80,14 +80,12 @@ class Traits:
 class Profile:
     """What some parts hold."""
 
-    columns: dict[str, Traits] = field(default_factory=dict)  # by folded name
+    columns: dict[str, Traits] = field(default_factory=lambda: defaultdict(Traits))  # by folded name
     parts: list[tuple[Part, dict[str, str]]] = field(default_factory=list)  # those with rows, and their last
     unsplittable: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(
-        cls, parts: Iterable[tuple[Part, Iterable[bytes]]], roles: Roles, decimal: str | None
-    ) -> "Profile":
+    def of(cls, parts: Opened, roles: Roles, decimal: str | None) -> "Profile":
         profile, waiting = cls(), 0
         # Looking at cells has a high fixed cost, so those of small files wait for each other.
         counted: dict[tuple[str, str], list[tuple[str, pa.StructArray]]] = {}
@@ -97,7 +95,7 @@ class Profile:
                 for table in () if part.path in profile.unsplittable else tables_of(part, chunks):
                     rows, size, waiting = rows + table.num_rows, size + table.nbytes, waiting + table.num_rows
                     for name, cells in zip(map(folded, table.column_names), table.columns, strict=True):
-                        traits = profile.columns.setdefault(name, Traits())
+                        traits = profile.columns[name]
                         if "not a code" not in traits or roles.of(name) not in _AS_TEXT or name in roles.ids:
                             own = counted.setdefault((name, part.layout.separator), [])
                             own.append((part.path, pc.value_counts(cells)))
@@ -124,16 +122,14 @@ class Profile:
                 traits.ids = doubtful_ids(traits.ids, without_missing(distinct))
             if len(numbers := traits.note(distinct, roles.of(name), separator)):
                 values = _guessed_numbers(numbers, traits, decimal).take(pc.index_in(cells, numbers))
-                amounts = np.nan_to_num(
-                    pc.multiply(values, counts).to_numpy(zero_copy_only=False), posinf=0, neginf=0
-                )
+                amounts = pc.multiply(values, counts).fill_null(0).to_numpy()
                 owners = np.repeat(np.arange(len(paths)), list(map(len, tallies)))
                 for path, total in zip(paths, np.bincount(owners, amounts).tolist(), strict=True):
                     traits.sums[path] += total
 
     def add(self, other: "Profile") -> "Profile":
         for name, traits in other.columns.items():
-            self.columns.setdefault(name, Traits()).add(traits)
+            self.columns[name].add(traits)
         self.parts += other.parts
         self.unsplittable |= other.unsplittable
         return self
@@ -149,12 +145,10 @@ class Profile:
             paths = [path for path in traits.sums if path in lasts]
             cells = trimmed(pa.array([lasts[path][name] for path in paths], pa.string()))
             cells = pc.if_else(dict(readings.number_traits(cells))["number"], cells, None)
-            for path, cell, value in zip(
-                paths, cells, _guessed_numbers(cells, traits, decimal).to_pylist(), strict=True
-            ):
-                if value and abs(traits.sums[path] - 2 * value) <= min(0.5, 1e-4 * abs(value)) + 1e-12 * abs(
-                    value
-                ):
+            values = _guessed_numbers(cells, traits, decimal).to_pylist()
+            for path, cell, value in zip(paths, cells, values, strict=True):
+                # A spreadsheet saves its cells rounded as it shows them.
+                if value and isclose(traits.sums[path], 2 * value, abs_tol=min(0.5, 1e-4 * abs(value))):
                     summed.setdefault(path, []).append(f"{name} is {cell}")
         for path, found in summed.items():
             is_labelled = any(_LABEL.search(cell) for cell in lasts[path].values())
