@@ -14,6 +14,7 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray
 MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N")
 # In any case.
 _MISSING_NUMBERS = sorted({spelling.lower() for spelling in MISSING_TEXT} | {"na", "none"})
+_LIKE_A_DATE = r"^\s*(\d{4}-\d|\d{8}T|\d+[./]\d+[./]\d{2,4}\b)"
 # A vector as text: what stands around its numbers, and between them. NumPy prints them with spaces alone.
 AROUND_VECTOR, WITHIN_VECTOR = r"^[\s\[({]+|[\s\])},]+$", r"\s*[,;]\s*|\s+"
 
@@ -34,6 +35,19 @@ def to_numbers(cells: Cells, column: str) -> np.ndarray:
     if np.isinf(values).any():
         raise InputError(f"Column {column!r} holds an infinite value. Drop such rows with --where.")
     return values
+
+
+def refuse_no_data_mark(extreme: float, column: str) -> None:
+    """Rasters and C programs mark no data with the largest float, of either width. It would set any scale."""
+    if abs(extreme) > 8e307 or 3.4e38 <= abs(extreme) <= 3.403e38:
+        raise dwarfing(extreme, column)
+
+
+def dwarfing(value: float, column: str) -> InputError:
+    return InputError(
+        f"Column {column!r} holds {value:.3g}, beside which all its other values are alike. "
+        "If it stands for a missing value, drop such rows with --where."
+    )
 
 
 def to_matrix(table: pa.Table, columns: list[str]) -> np.ndarray:
@@ -60,7 +74,7 @@ def to_seconds(cells: Cells, column: str) -> np.ndarray:
 
 def to_amounts(cells: Cells, column: str) -> np.ndarray:
     """Numbers as they are, and dates, timestamps or ISO text as seconds since 1970; NaN where missing."""
-    if _is_text(cells) and pc.any(pc.match_substring_regex(cells, r"^\s*(\d{4}-\d|\d{8}T)")).as_py():
+    if _is_text(cells) and pc.any(pc.match_substring_regex(cells, _LIKE_A_DATE)).as_py():
         cells = _iso_times(without_missing(pc.utf8_trim_whitespace(cells)), column)
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("us"))

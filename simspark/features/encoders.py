@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 
-from simspark.cells import AROUND_VECTOR, WITHIN_VECTOR, to_amounts, to_matrix, to_numbers
+from simspark.cells import (
+    AROUND_VECTOR,
+    WITHIN_VECTOR,
+    dwarfing,
+    refuse_no_data_mark,
+    to_amounts,
+    to_matrix,
+    to_numbers,
+)
 from simspark.errors import InputError
 from simspark.features.colors import to_palette, to_rgb
 from simspark.features.definition import Feature
@@ -89,23 +97,15 @@ class Numeric(Encoder):
         if self.extremes is None and survey.present:
             low, high = self._scaled(np.array([survey.low, survey.high]))[:, 0].tolist()
             self.extremes = (0.0, 1.0) if self.quantiles else (low, high)
-            # Rasters and C programs mark no data with the largest float, of either width.
-            if abs(far := max(self.extremes, key=abs)) > 8e307 or 3.4e38 <= abs(far) <= 3.403e38:
-                raise self._extreme(far)
+            refuse_no_data_mark(max(self.extremes, key=abs), self.column)
 
     def encode(self, table: pa.Table) -> np.ndarray:
         low, high = self.extremes or (np.nan, np.nan)
         with np.errstate(over="ignore"):
             encoded = (self._scaled(values := self.values(table)) - low) / (high - low or np.inf)
         if (beyond := np.abs(encoded) > 1e20).any():  # of a stored model, whose network takes float32
-            raise self._extreme(values[beyond][0])
+            raise dwarfing(values[beyond][0], self.column)
         return encoded
-
-    def _extreme(self, value: float) -> InputError:
-        return InputError(
-            f"Column {self.column!r} holds {value:.3g}, beside which all its other values are alike. "
-            "If it stands for a missing value, drop such rows with --where."
-        )
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         if self.quantiles:

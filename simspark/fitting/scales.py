@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import cycle
 from operator import add
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from simspark.cells import refuse_no_data_mark
 from simspark.errors import InputError
 from simspark.moments.exact import Grid
 from simspark.moments.joint import Moments, complete_rows
@@ -18,6 +20,8 @@ from simspark.spark.scan import Scan, Tables
 
 ToMatrix = Callable[[pa.Table], np.ndarray]
 Part = TypeVar("Part")
+
+_LEAST_SPREAD, _MOST_SPREAD = 1e-140, 1e140  # whose squares float64 holds
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,9 @@ def fit_scale(scan: Scan, to_matrix: ToMatrix, kind: ScaleKind, seed: int = 0) -
     if kind in ("none", "log"):
         return Scale(kind)
     ranges = fit_ranges(scan, to_matrix)
-    for position in np.flatnonzero(ranges.high / 2 - ranges.low / 2 > np.finfo(float).max / 2)[:1]:
-        name = scan.columns[min(position, len(scan.columns) - 1)]  # a vector is one column
-        raise InputError(
-            f"Column {name!r} runs from {ranges.low[position]:.3g} to {ranges.high[position]:.3g}, which is "
-            "too wide to scale. If those stand for missing values, drop such rows with --where."
-        )
+    for name, low, high in _by_column(scan, ranges):
+        if kind != "quantile" or high - low == np.inf:  # ranks care only for the order
+            refuse_no_data_mark(max(low, high, key=abs), name)
     if kind == "minmax":
         return Scale(kind, np.nan_to_num(ranges.low), np.nan_to_num(ranges.high - ranges.low))
     if kind == "quantile":
@@ -60,9 +61,21 @@ def fixed_order_moments(scan: Scan, to_matrix: ToMatrix) -> Moments:
         return matrix[complete_rows(matrix)]
 
     ranges = fit_ranges(scan, complete)
+    for name, low, high in _by_column(scan, ranges):
+        refuse_no_data_mark(max(low, high, key=abs), name)
+        if high > low and not _LEAST_SPREAD <= high - low <= _MOST_SPREAD:
+            raise InputError(
+                f"Column {name!r} runs from {low:.3g} to {high:.3g}, and a covariance takes spreads from "
+                f"{_LEAST_SPREAD:g} to {_MOST_SPREAD:g}. Change its unit, or add --scale zscore."
+            )
     grid = Grid(ranges.low, ranges.high)
     sums = scan.summarize(lambda tables: grid.add_up(map(complete, tables), pairs=True))
     return grid.moments(reduce(add, sums))
+
+
+def _by_column(scan: Scan, ranges: Ranges) -> Iterable[tuple[str, float, float]]:
+    """A vector's one name stands for all of its positions."""
+    return zip(cycle(scan.columns), ranges.low.tolist(), ranges.high.tolist())
 
 
 def fit_ranges(scan: Scan, to_matrix: ToMatrix) -> Ranges:

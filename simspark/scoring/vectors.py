@@ -128,7 +128,7 @@ class VectorScorer(RowScorer):
         """The values, such that each row's sum of squares neither overflows nor vanishes."""
         peaks = csr.row_peaks(starts, values)
         if not MEASURES[self.measure].ignores_length:
-            refuse_extremes(peaks, " or ".join(map(repr, self.source.names)) or "A vector", self.measure)
+            refuse_extremes(peaks, self._named, self.measure)
         if not (extreme := is_extreme(peaks)).any():
             return values
         return np.ldexp(values, np.repeat(-np.frexp(peaks)[1] * extreme, np.diff(starts)))  # which is exact
@@ -176,7 +176,15 @@ class VectorScorer(RowScorer):
                 self._screen(best, laid_out, tile, strips[screened])
             if not screened.all():
                 vectors.score_dense(best, laid_out, strips[~screened])
-        return finish(best)
+        found = finish(best)
+        if measure.is_distance and np.isinf(found.entries["merit"]).any():
+            peak = np.abs(np.concatenate([left.values, right.values])).max(keepdims=True)
+            refuse_extremes(peak, self._named, measure.name)
+        return found
+
+    @property
+    def _named(self) -> str:
+        return " or ".join(map(repr, self.source.names)) or "A vector"
 
     def _screen(self, best: Best, laid_out: vectors.VectorTile, tile: Tile, strips: np.ndarray) -> None:
         """Let BLAS bound every score in float32, and compute exactly only those that might be listed."""

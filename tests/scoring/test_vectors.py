@@ -113,6 +113,8 @@ def test_extreme_values_spoil_no_list(measure, sparse):
     assert_top_k(found.query("id > 0"), expected(tamed).query("id > 0"), 3, is_distance)
 
 
-def test_a_dot_product_that_would_overflow_is_refused_by_column():
+def test_a_score_that_would_overflow_is_refused_by_column():
     with pytest.raises(InputError, match=r"'v' holds a value of size 1e\+200"):
         search_vectors(np.array([[1e200, 1], [1, 1]]), 1, measure="dot")
+    with pytest.raises(InputError, match=r"'v' holds a value of size 1.7e\+308"):
+        search_vectors(np.array([[1.7e308, 1.7e308], [1, 1]]), 1, measure="manhattan")

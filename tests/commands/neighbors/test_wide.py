@@ -125,3 +125,16 @@ def test_named_pairs(spark):
         (0, 1, pytest.approx(abs(MATRIX[0] - MATRIX[1]).max())),
         (2, 2, 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("column", "options"),
+    [
+        (MATRIX[:, 1] * 1e-200, {"measure": "mahalanobis"}),
+        (MATRIX[:, 1] * 1e200, {"measure": "mahalanobis"}),
+        (np.append(MATRIX[1:, 1], -3.4028235e38), {"scale": "zscore"}),
+    ],
+)
+def test_a_column_that_cannot_be_scaled_is_refused(spark, column, options):
+    with pytest.raises(InputError, match="Column 'b'"):
+        simspark.neighbors(table_of(spark, MATRIX, b=column), **COLUMNS, **options)
