@@ -1,21 +1,31 @@
 """Column names match whatever their case and surrounding spaces."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from simspark.errors import did_you_mean, refuse
 
+log = logging.getLogger(__name__)
+
 _NAMES_LISTED = 20
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")  # as pandas names one
 
 
 def folded(name: str) -> str:
     return name.strip().casefold()
 
 
-def is_saved_index(name: str, present: Sequence[str] = ()) -> bool:
-    """As pandas names one. A blank first heading is read as _c0, but so is Spark's for no header at all."""
-    is_blank = name == "_c0" and "_c1" not in present
-    return is_blank or bool(re.fullmatch(r"__index_level_\d+__|Unnamed: 0(\.\d+)?", name))
+def without_saved_index(present: Sequence[str]) -> list[str]:
+    """The columns for a command to choose from, where the user names none."""
+    # A blank heading is read as _c0, but so are all of them where Spark has read no header.
+    blank = list(takewhile(re.compile(r"_c\d+").fullmatch, present))
+    indexes = [name for name in present if name in blank or _SAVED_INDEX.fullmatch(name)]
+    if not indexes or len(indexes) == len(present):
+        return list(present)
+    log.info("Not measured, as it is a saved index: %s. Name it to use it.", ", ".join(indexes))
+    return [name for name in present if name not in indexes]
 
 
 def columns_behind(name: str, present: Iterable[str]) -> list[str]:

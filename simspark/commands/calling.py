@@ -17,6 +17,7 @@ from simspark.options.base import EarlierOutput, Options, SideTable, each_table,
 from simspark.options.reading import ReadOptions
 from simspark.spark.failures import input_errors_unwrapped
 from simspark.spark.session import current_session
+from simspark.spark.shaping import shaped
 from simspark.spark.tables import is_id_list, is_in_memory, is_spark_table, to_spark
 
 
@@ -29,8 +30,8 @@ def call(command: Command, df: Any, arguments: Mapping[str, Any]) -> Result:
     options = command.options.parse(arguments)
     spark = df.sparkSession if is_spark_table(df) else current_session()
     with recorded_warnings() as warnings, bad_files_explained(), input_errors_unwrapped():
-        df = to_spark(spark, df)
         opened = _opened(spark, options)
+        df = shaped(to_spark(spark, df), opened)
         result = command.compute(df, opened)
     result._call = Call(command.name, df, options, opened, warnings)
     return result
@@ -49,17 +50,17 @@ def _opened(spark: SparkSession, options: Options) -> Options:
 
 
 def _second_table(spark: SparkSession, options: Options, name: str, table: Any) -> DataFrame:
-    if is_spark_table(table):
-        return table
-    if is_in_memory(table) or is_id_list(table):
-        return to_spark(spark, table)
-    if hasattr(type(table), "table"):  # what `simspark.load` returns
-        return table.table
-    if isinstance(table, str | os.PathLike):
-        return read_input(spark, os.fspath(table), ReadOptions(), options.wanted(name))
-    raise InputError(
-        f"{name} is a {_kind(table)}. Give a DataFrame, an Arrow table, a path or a list of ids."
-    )
+    if is_spark_table(table) or is_in_memory(table) or is_id_list(table):
+        df = to_spark(spark, table)
+    elif hasattr(type(table), "table"):  # what `simspark.load` returns
+        df = table.table
+    elif isinstance(table, str | os.PathLike):
+        df = read_input(spark, os.fspath(table), ReadOptions(), options.wanted(name))
+    else:
+        raise InputError(
+            f"{name} is a {_kind(table)}. Give a DataFrame, an Arrow table, a path or a list of ids."
+        )
+    return shaped(df, options, name)
 
 
 def _kind(value: object) -> str:

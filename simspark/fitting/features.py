@@ -21,7 +21,7 @@ from simspark.features.labels import to_labels
 from simspark.features.places import Gazetteer, read_geonames, us_zip_codes
 from simspark.features.survey import Survey
 from simspark.fitting.scales import fit_scale
-from simspark.names import is_saved_index
+from simspark.names import without_saved_index
 from simspark.options.features import POSTAL_COLUMNS, FeatureOptions
 from simspark.scales import Scale
 from simspark.spark.columns import column, resolve
@@ -106,10 +106,8 @@ def infer_features(
 
     With `logs`, long-tailed amounts get a log scale.
     """
-    taken, present = set(resolve(df, reserved).values()), df.columns
-    profiles = profile_columns(
-        df, [name for name in present if not (name in taken or is_saved_index(name, present))]
-    )
+    taken = set(resolve(df, reserved).values())
+    profiles = profile_columns(df, [name for name in without_saved_index(df.columns) if name not in taken])
     features, skipped = infer(profiles, lambda: gazetteers(options)(Feature(type="postal")))
     if logs:
         features = {name: on_fitting_scale(own, profiles.get(name)) for name, own in features.items()}

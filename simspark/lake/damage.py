@@ -36,6 +36,12 @@ def warn_of_damaged_ids(column: str, ids: pa.Array) -> None:
             "is empty: save the column as text or Int64.",
             *(column, cell, cell.rstrip("0")[:-1]),
         )
+    for cell in like(r"^\[.*,.*\]$"):
+        log.warning(
+            "Column %r holds %r, which counts as one id. If it lists several, save the table as Parquet or "
+            "JSON, which have arrays.",
+            *(column, cell[:80]),
+        )
     alike = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFKC")))
     counts = pc.value_counts(alike)
     if len(twins := counts.field(0).filter(pc.greater(counts.field(1), 1))):

@@ -20,6 +20,7 @@ from simspark.spark.columns import column, quoted
 log = logging.getLogger(__name__)
 
 _MALFORMED = "__simspark_malformed"
+_KEY = re.compile(rb'"([^"]+)"\s*:')
 # One object for the whole table, as pandas writes by column (its default), by index, split or with a schema.
 _WHOLE_TABLE = re.compile(
     rb'\{\s*("[^"]*"\s*:\s*\{\s*)?"\d+"\s*:|\{\s*"(columns"\s*:\s*\[|schema"\s*:\s*\{\s*"fields")'
@@ -27,16 +28,20 @@ _WHOLE_TABLE = re.compile(
 
 
 def open_json(spark: SparkSession, files: list[DataFile]) -> list[Alike]:
-    arrays = in_parallel(_is_array, files, files[0].location)
+    spelled: dict[bytes, bytes] = {}
+    alike: dict[tuple[bool, frozenset[bytes]], list[DataFile]] = {}
+    for file, head in zip(files, in_parallel(_head, files, files[0].location), strict=True):
+        # Spark takes `ID` and `id` for one column, and then reads only one of the two.
+        respelled = {key for key in _KEY.findall(head) if spelled.setdefault(key.lower(), key) != key}
+        alike.setdefault((head.startswith(b"["), frozenset(respelled)), []).append(file)
     groups = []
-    for is_array in dict.fromkeys(arrays):
-        own = [file for file, each in zip(files, arrays, strict=True) if each == is_array]
+    for (is_array, _), own in alike.items():
         try:
             df = load(spark, own, format="json", multiLine=is_array, columnNameOfCorruptRecord=_MALFORMED)
         except Exception:
             for file in own:  # Spark does not say which compressed file is cut off
                 with file.location.open() as source:
-                    deque(decompressed(source, file.path, 1 << 22), 0)
+                    deque(decompressed(source, file.path), 0)
             raise
         if _MALFORMED in df.columns:
             _refuse_malformed(spark, own, is_array)
@@ -44,7 +49,7 @@ def open_json(spark: SparkSession, files: list[DataFile]) -> list[Alike]:
     return groups
 
 
-def _is_array(file: DataFile) -> bool:
+def _head(file: DataFile) -> bytes:
     with file.location.open() as source:
         head = next(decompressed(source, file.path, 1 << 16), b"").lstrip(b"\xef\xbb\xbf \t\r\n")
     if _WHOLE_TABLE.match(head) and b"\n{" not in head:
@@ -52,7 +57,7 @@ def _is_array(file: DataFile) -> bool:
             f"{file.path} holds the whole table as one object, a layout that is not read. Save an object "
             "for each row: in pandas, to_json(orient='records', lines=True)."
         )
-    return head.startswith(b"[")
+    return head[:2000]
 
 
 def _refuse_malformed(spark: SparkSession, files: list[DataFile], is_array: bool) -> None:
@@ -92,8 +97,6 @@ def compare_json_files(spark: SparkSession, groups: Sequence[Alike], roles: Role
         if len(paths) > 1:
             log.warning(
                 "Column %r is read as text: it has numbers in %s but text in %s.",
-                name,
-                paths[True],
-                paths[False],
+                *(name, paths[True], paths[False]),
             )
     return rows

@@ -20,6 +20,7 @@ class Roles:
     ids: Collection[str]
     where: str
     others: str  # inferred, carried or unused
+    as_given: Collection[str]  # folded, and with the fields that they name
 
     @classmethod
     def among(cls, present: Collection[str], wanted: Wanted, where: str | None) -> "Roles":
@@ -28,7 +29,8 @@ class Roles:
 
         named = {column: role for role in _NAMED_ROLES for column in columns(getattr(wanted, role))}
         others = "carried" if wanted.keep_spelling else "inferred" if wanted.infer_others else "unused"
-        return cls(named, columns(wanted.ids), (where or "").casefold(), others)
+        as_given = [folded(part) for name in wanted.names for part in (name, *name.split(","))]
+        return cls(named, columns(wanted.ids), (where or "").casefold(), others, as_given)
 
     def of(self, column: str) -> str:
         name = folded(column)
@@ -38,13 +40,21 @@ class Roles:
     def needs(self, column: str) -> bool:
         return self.of(column) in _NAMED_ROLES
 
+    def fields(self, column: str) -> list[list[str]]:
+        """The paths to the nested fields that the job uses. An empty one is the whole column."""
+        name = folded(column)
+        if self.others != "unused" or name in self.as_given or name in self.where:
+            return [[]]
+        return [each[len(name) + 1 :].split(".") for each in self.as_given if each.startswith(f"{name}.")]
+
     def check_columns(self, files: Sequence[tuple[Collection[str], Sequence[str]]]) -> None:
         """Given each set of columns with the files that have just those, name the files that lack one."""
         own = [(set(map(folded, columns)), paths) for columns, paths in files]
-        for columns, paths in own[1:]:
-            if not any(columns & other for other, others in own if others is not paths):
+        for columns, paths in own:
+            others = [each for each in own if each[1] is not paths]
+            if others and not any(columns & other for other, _ in others):
                 raise InputError(
-                    f"{paths[0]} and {own[0][1][0]} have no column in common. "
+                    f"{paths[0]} and {others[0][1][0]} have no column in common. "
                     "Name only the files of one table, with a glob."
                 )
         absent_from: dict[str, list[str]] = {}

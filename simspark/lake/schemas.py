@@ -144,6 +144,20 @@ def _wider_number(one: Any, other: Any) -> T.DataType:
     return T.DecimalType(digits + scale, scale)
 
 
+def only_fields(kind: T.DataType, paths: list[list[str]]) -> T.DataType:
+    """Without the nested fields that no path leads to or through."""
+    if isinstance(kind, T.ArrayType):
+        return T.ArrayType(only_fields(kind.elementType, paths))
+    if not isinstance(kind, T.StructType) or [] in paths:
+        return kind
+    kept = [
+        T.StructField(field.name, only_fields(field.dataType, below))
+        for field in kind
+        if (below := [rest for first, *rest in paths if first == folded(field.name)])
+    ]
+    return T.StructType(kept) if kept else kind
+
+
 def writable(kind: T.DataType) -> T.DataType:
     """With text for what is null in every file: Parquet has no column without a type."""
     if isinstance(kind, T.ArrayType):

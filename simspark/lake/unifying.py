@@ -15,7 +15,7 @@ from pyspark.sql import types as T
 from simspark.errors import InputError
 from simspark.lake.listing import DataFile, load
 from simspark.lake.roles import Roles
-from simspark.lake.schemas import matched, widened, writable
+from simspark.lake.schemas import matched, only_fields, widened, writable
 from simspark.names import folded
 from simspark.spark.columns import column
 
@@ -65,11 +65,12 @@ def unified(groups: list[Alike], of_folders: T.StructType, roles: Roles) -> T.St
             known = fields.setdefault(name := folded(own.name), T.StructField(own.name, T.NullType()))
             if counts[name] > 1:
                 faults[name] = f"occurs twice in {path}"
+            kind = only_fields(own.dataType, roles.fields(name))
             try:
-                known.dataType = widened(known.dataType, own.dataType)
+                known.dataType = widened(known.dataType, kind)
             except TypeError:
-                faults.setdefault(name, _clash(own.dataType, path, seen.get(name, [])))
-            seen.setdefault(name, []).append((own.dataType, path))
+                faults.setdefault(name, _clash(kind, path, seen.get(name, [])))
+            seen.setdefault(name, []).append((kind, path))
     for name, fault in faults.items():
         sentence = f"Column {fields[name].name!r} {fault}"
         if roles.needs(name):

@@ -14,13 +14,17 @@ def _joined(columns: Any) -> Any:
     return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
 
 
+# One column, or several that make a key together.
+Key = Annotated[str, BeforeValidator(_joined)]
+
+
 class LongOptions(CommonOptions):
     """How to read long input: one row for each rating, click or purchase."""
 
     topic = "Long input"
 
     id: str = Field(description="The column that names the items.")
-    over: Annotated[str | None, BeforeValidator(_joined)] = Field(
+    over: Key | None = Field(
         None,
         description="Long input: the column to compare items over, such as user, or several: shop,receipt.",
     )

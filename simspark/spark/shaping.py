@@ -1,9 +1,9 @@
 """From a table as people keep it to the plain columns that a command's options name."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
+from operator import getitem
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
@@ -12,34 +12,30 @@ from pyspark.sql import types as T
 
 from simspark.cells import AROUND_VECTOR, WITHIN_VECTOR
 from simspark.errors import InputError
-from simspark.names import columns_behind, folded, is_saved_index
+from simspark.names import columns_behind, folded
 from simspark.options.base import Options, named
 from simspark.spark.columns import column, resolve
 from simspark.spark.failures import refusal
 from simspark.spark.source import source_of, with_source
 
-log = logging.getLogger(__name__)
 
-
-def prepared(df: DataFrame, options: Options, table: str = "input") -> DataFrame:
+def shaped(df: DataFrame, options: Options, table: str = "input") -> DataFrame:
     """The same object where nothing needs doing. `table` is the option that holds a second table."""
-    names = options.wanted(table).names
     id_, over, value, time, vector = (
         getattr(options, key, None) for key in ("id", "over", "value", "time", "vector")
     )
-    if table == "input":
-        mentions = [*names, getattr(options, "where", None) or ""]
-        df = _without_saved_index(df, mentions, getattr(options, "carries_columns", False))
-    parts = _parts(df, over) if table == "input" and over else []
-    df = _with_fields(df, [*names, *parts, *named(id_)])
+    over = over if table == "input" else None
+    parts = [part.strip() for part in over.split(",")] if over and "," in over and not _type(df, over) else []
+    for name in (*options.wanted(table).names, *parts, *named(id_)):
+        df = _with_field(df, name)
     if parts:
-        df = _changed(df, {str(over): _key(df, resolve(df, parts).values())})
+        df = _changed(df, str(over), _key(df, resolve(df, parts).values()))
     if table in ("input", "against") and _type(df, vector) == T.StringType():
-        own = resolve(df, [str(vector)])[str(vector)]
+        [own] = resolve(df, named(vector)).values()
         numbers = F.regexp_replace(column(own), AROUND_VECTOR, "")
-        df = _changed(df, {own: F.when(numbers != "", F.split(numbers, WITHIN_VECTOR))})
-    if table == "input" and over and isinstance(_type(df, id_), T.ArrayType):
-        arrays = [name for name in named(id_, value, time) if isinstance(_type(df, name), T.ArrayType)]
+        df = _changed(df, own, F.when(numbers != "", F.split(numbers, WITHIN_VECTOR)))
+    arrays = [name for name in named(id_, over, value, time) if isinstance(_type(df, name), T.ArrayType)]
+    if over and {id_, over} & set(arrays):
         df = _one_row_per_item(df, list(resolve(df, arrays).values()))
     return df
 
@@ -48,53 +44,24 @@ def _type(df: DataFrame, name: str | None) -> T.DataType | None:
     return next((own.dataType for own in df.schema if name and folded(own.name) == folded(name)), None)
 
 
-def _changed(df: DataFrame, columns: dict[str, Column], dropped: Iterable[str] = ()) -> DataFrame:
+def _changed(df: DataFrame, name: str, cells: Column) -> DataFrame:
     """The same rows, whose other columns Python may still read itself."""
     source = source_of(df)
-    source = source and replace(source, columns=set(source.columns) - {*columns, *dropped})
-    return with_source((df.withColumns(columns) if columns else df).drop(*dropped), source)
+    source = source and replace(source, columns=set(source.columns) - {name})
+    return with_source(df.withColumn(name, cells), source)
 
 
-def _without_saved_index(df: DataFrame, mentions: list[str], is_carried: bool) -> DataFrame:
-    present = df.columns
-    indexes = [
-        own.name
-        for own in df.schema
-        if is_saved_index(own.name, present) and isinstance(own.dataType, T.IntegralType)
-        if len(present) > 1 and not any(folded(own.name) in mention.casefold() for mention in mentions)
-    ]
-    if not indexes:
-        return df
-    log.info("Not measured, as it is a saved index: %s. Name it to use it.", ", ".join(indexes))
-    if is_carried:
-        return _changed(df, {name: column(name).cast("string") for name in indexes})
-    return _changed(df, {}, indexes)
-
-
-def _parts(df: DataFrame, key: str) -> list[str]:
-    return [part.strip() for part in key.split(",")] if "," in key and _type(df, key) is None else []
-
-
-def _with_fields(df: DataFrame, names: list[str]) -> DataFrame:
+def _with_field(df: DataFrame, name: str) -> DataFrame:
     """A column named `product.id` for the field `id` of `product`."""
-    for name in names:
-        parent, *others = columns_behind(name, df.columns) if "." in name else [name]
-        if not others and parent != name and not isinstance(_type(df, parent), T.AtomicType):
-            path = name[len(parent) + 1 :].split(".")
-            try:
-                df = _changed(
-                    df,
-                    {
-                        name: reduce(
-                            lambda cells, key: cells[key], path, column(resolve(df, [parent])[parent])
-                        )
-                    },
-                )
-                df.schema  # noqa: B018  (Connect analyses lazily)
-            except AnalysisException as error:
-                raise InputError(
-                    f"There is no field {name!r}: {str(error).strip().splitlines()[0]}"
-                ) from None
+    parent, *others = columns_behind(name, df.columns) if "." in name else [name]
+    if others or parent == name or isinstance(_type(df, parent), T.AtomicType):
+        return df
+    cells = reduce(getitem, name[len(parent) + 1 :].split("."), column(resolve(df, [parent])[parent]))
+    try:
+        df = _changed(df, name, cells)
+        df.schema  # noqa: B018  (Connect analyses lazily)
+    except AnalysisException as error:
+        raise InputError(f"There is no field {name!r}: {str(error).strip().splitlines()[0]}") from None
     return df
 
 
@@ -114,7 +81,7 @@ def _key(df: DataFrame, names: Iterable[str]) -> Column:
 
 
 def _one_row_per_item(baskets: DataFrame, arrays: list[str]) -> DataFrame:
-    """The first array has the ids, and any other a value for each. An empty basket is a row without an id."""
+    """The first array has the ids, and any other a value for each. An empty one is a row without an id."""
     ids, *others = map(column, arrays)
     items = F.arrays_zip(*(column(name).alias(str(at)) for at, name in enumerate(arrays)))
     for name, values in zip(arrays[1:], others, strict=True):

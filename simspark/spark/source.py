@@ -90,6 +90,8 @@ def _plain_parquet(df: DataFrame) -> Source | None:
     if len(addresses) > _MOST_FILES or any(address.scheme != "file" for address in addresses):
         return None
     paths = [unquote(address.path) for address in addresses]
+    if len(inside) < len(df.columns) and not all("=" in path for path in paths):
+        return None  # Spark lists a file beside partition folders, and then does not read it
     try:
         with ThreadPoolExecutor() as pool:
             footers = list(pool.map(Footer.of, paths, paths))

@@ -92,7 +92,13 @@ def comparable(frame):
     return frame.sort_values("row", ignore_index=True)
 
 
-@pytest.mark.parametrize(("seed", "format"), list(enumerate([*["parquet"] * 5, "orc", "json", "csv", "csv"])))
+SEEDS = [
+    pytest.param(seed, format, marks=() if seed in (0, 7) else pytest.mark.slow)
+    for seed, format in enumerate([*["parquet"] * 5, "orc", "json", "csv", "csv"])
+]
+
+
+@pytest.mark.parametrize(("seed", "format"), SEEDS)
 def test_any_layout_gives_the_clean_table(spark, tmp_path, seed, format):
     rng = random.Random(seed)
     clean = clean_table(rng)

@@ -91,6 +91,7 @@ class EmbedOptions(FeatureOptions, CommonOptions):
             wanted,
             text=(self.id, *wanted.text, *self._categories_of_model()),
             times=named(self.time),
+            ids=(self.id,),
             inferred=wanted.inferred + labels,
             infer_others=self.infers_inputs,
         )

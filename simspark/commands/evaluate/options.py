@@ -10,7 +10,7 @@ from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.errors import InputError, refuse
 from simspark.measures.catalog import MEASURES
 from simspark.options.base import as_list, flag
-from simspark.options.events import EventOptions
+from simspark.options.events import EventOptions, Key
 from simspark.options.measures import Amount, Count, MeasureName, PairOptions, Parameters, Weighting
 
 _Several = BeforeValidator(as_list), Field(min_length=1)
@@ -29,7 +29,7 @@ _USUAL_K, _USUAL_SHRINKAGE = [20, 100], [0.0, 20.0]
 
 
 class EvaluateOptions(PairOptions, EventOptions):
-    over: str = Field(description="The column that names the users.")
+    over: Key = Field(description="The column that names the users.")
     measure: Annotated[list[MeasureName], *_Several] | None = Field(
         None, description="The measures to try. By default, a small grid of the usual winners."
     )

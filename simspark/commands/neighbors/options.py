@@ -22,20 +22,20 @@ class NeighborsOptions(SearchOptions):
     title: str | None = Field(None, description="The column of --items that the report and `show` print.")
 
     def wanted(self, table: str = "input") -> Wanted:
-        if table == "items":
-            return Wanted(text=named(self.title))
         if table == "postal_codes":
             return self.wanted_features(table)
         if table not in ("input", "against"):
-            return Wanted()
+            return Wanted(text=named(self.title) if table == "items" else (), ids=(self.id, "id", "neighbor"))
         events = super().wanted()
         features = self.wanted_features() if self.shape == "features" else Wanted()
         return Wanted(
-            text=events.text + features.text + (() if self.given("items") else named(self.group)),
+            text=events.text
+            + features.text
+            + named(self.vector, None if self.given("items") else self.group),
             numbers=events.numbers + features.numbers + tuple(self.columns or ()),
             times=events.times,
             ids=events.ids,
-            inferred=features.inferred + named(self.vector),
+            inferred=features.inferred,
             infer_others=features.infer_others,
         )
 

@@ -16,6 +16,7 @@ from simspark.features.encoding import Encoding
 from simspark.moments.columns import check_magnitude
 from simspark.moments.joint import complete_rows
 from simspark.moments.model import OutlierModel
+from simspark.names import without_saved_index
 from simspark.options.base import named
 from simspark.scales import Scale
 from simspark.spark.columns import resolve
@@ -84,8 +85,8 @@ def choose_columns(df: DataFrame, options: OutliersOptions, model: OutlierModel 
     id_, group, target = (own.get(name or "") for name in (options.id, settings.group, settings.target))
     columns = list(dict.fromkeys(own[name] for name in wanted))
     if not (model or options.names_its_numbers):
-        numeric = [each.name for each in df.schema if isinstance(each.dataType, T.NumericType)]
-        columns = [name for name in numeric if name not in (id_, group)]
+        numeric = {each.name for each in df.schema if isinstance(each.dataType, T.NumericType)} - {id_, group}
+        columns = [name for name in without_saved_index(df.columns) if name in numeric]
     columns += [] if model or target in (None, *columns) else named(target)
     mistakes = [
         f"Column {name!r} is of type {kind.simpleString()}, but --columns must hold numbers. Leave it out."

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from simspark.options.base import SideTable, Wanted
-from simspark.options.events import LongOptions
+from simspark.options.events import Key, LongOptions
 from simspark.options.measures import Count
 
 
 class RecommendOptions(LongOptions):
-    over: str = Field(description="The column that names the users.")
+    over: Key = Field(description="The column that names the users.")
     neighbors: Annotated[Any, SideTable()] = Field(description="A table of similarities from `neighbors`.")
     k: Count = Field(20, description="How many items each user gets at most.")
 

@@ -16,7 +16,7 @@ from simspark.commands.stats.spearman import spearman_matrix
 from simspark.errors import InputError
 from simspark.moments.columns import Kind, check_spread
 from simspark.moments.table import MOMENTS_FILE, TableSummary
-from simspark.names import folded
+from simspark.names import folded, without_saved_index
 from simspark.spark.cluster import task_random
 from simspark.spark.columns import filtered, resolve
 from simspark.spark.scan import Scan, Tables
@@ -100,10 +100,10 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
 def _kinds(df: DataFrame, options: StatsOptions, earlier: TableSummary | None) -> dict[str, Kind]:
     if earlier is not None and options.columns is None:
         own = resolve(df, [column.name for column in earlier.columns])
-        if added := [name for name in df.columns if name not in own.values()]:
+        if added := [name for name in without_saved_index(df.columns) if name not in own.values()]:
             log.warning("Left out, because the output of --merge does not have them: %s.", ", ".join(added))
     else:
-        own = resolve(df, options.columns or df.columns)
+        own = resolve(df, options.columns or without_saved_index(df.columns))
     if earlier is None:
         return {name: _kind(df.schema[name].dataType) for name in own.values()}
     # A text file's types are guessed anew each day, so the earlier ones stand.
