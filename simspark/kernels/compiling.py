@@ -118,6 +118,11 @@ def kernel(function: Callable[..., Any], **settings: Any) -> Any:
         return _Kernel(numba.njit(function, cache=cached, **settings))
 
 
+def wake() -> None:
+    """Numba imports most of itself only when it is first asked for machine code."""
+    numba.njit(lambda: 0)()
+
+
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing, and so is spared Numba's atomic reference counts on every call."""
     return kernel(function, _nrt=False)

@@ -68,6 +68,7 @@ def local_settings() -> dict[str, str]:
         "spark.driver.maxResultSize": "0",
         "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         "spark.ui.enabled": "false",
+        "spark.python.daemon.module": "simspark.spark.daemon",
         "spark.sql.shuffle.partitions": str(2 * cores),
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
