@@ -67,6 +67,8 @@ def publish(result: "Result", output: Path, *, date: Date = None, **options: Any
         )
     call = result._call
     options.setdefault("time", getattr(call.options, "time", None))
+    if not result._product.tables:
+        raise InputError("A dry run has only a plan, so there is nothing to publish. Drop dry_run.")
     publishing = publish_model(call.kind).parse(with_plain_paths({"output": output, **options}))
     recorded = _recorded(call.options) | publishing.model_dump(
         mode="json", exclude={"output"}, exclude_unset=True

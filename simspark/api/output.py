@@ -57,5 +57,5 @@ class Output:
             return report_html(report)
         manifest = self.manifest
         headline = manifest.get("headline", f"The output of {manifest['kind']}.")
-        tables = {} if self.__fspath__().startswith(CATALOG_PREFIX) else self.tables
+        tables = {} if not self._stored or self.__fspath__().startswith(CATALOG_PREFIX) else self.tables
         return result_html(headline, tables, self.counts, manifest.get("plan"), manifest.get("warnings", []))

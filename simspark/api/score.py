@@ -47,8 +47,8 @@ def score(
         return np.nan
     source = VectorSource((), rows.shape[1])
     scorer = VectorScorer(measure, parsed.parameters(chosen), source, source.length, whitening=whitening)
-    mine, its = (scorer.readied(Vectors.dense(row[None])) for row in rows)
-    merits = scorer.score(Tile.of_pairs(mine, its, 1)).entries["merit"]
+    query, candidate = (scorer.readied(Vectors.dense(row[None])) for row in rows)
+    merits = scorer.score(Tile.of_pairs(query, candidate, 1)).entries["merit"]
     return float(abs(merits[0]) if chosen.is_distance else merits[0]) if len(merits) else np.nan
 
 

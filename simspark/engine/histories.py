@@ -31,7 +31,7 @@ from simspark.kernels.csr import row_steps
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
 from simspark.scoring.events import EventRules, Events, UserBucket, merge_events
-from simspark.scoring.ratings import HALVES
+from simspark.scoring.ratings import UNITS
 from simspark.spark.packed import NOTE, Held, Parcel, Parts
 from simspark.spark.scan import Scan
 
@@ -53,7 +53,7 @@ class Census:
     work: np.ndarray = field(default_factory=lambda: np.zeros(BUCKETS))
     lowest_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     heaviest: np.ndarray = field(default_factory=lambda: np.empty(0))  # the largest users' item counts
-    is_compact: bool = True
+    unit: float = 1.0  # of compact values; 0 where some are not
 
     @classmethod
     def of(cls, merged: UserBucket) -> "Census":
@@ -66,7 +66,7 @@ class Census:
             np.bincount(bucket, row_steps(ratings.matrix, ratings.user_items), BUCKETS),
             np.sort(keys.key_hashes(items))[:_SKETCH],
             np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
-            ratings.matrix.values.dtype == HALVES,
+            UNITS.get(ratings.matrix.values.dtype, 0.0),
         )
 
     def __add__(self, other: "Census") -> "Census":
@@ -77,7 +77,7 @@ class Census:
             self.work + other.work,
             np.union1d(self.lowest_hashes, other.lowest_hashes)[:_SKETCH],
             np.sort(np.concatenate([self.heaviest, other.heaviest]))[-_HEAVIEST:],
-            self.is_compact and other.is_compact,
+            min(self.unit, other.unit),
         )
 
     @property

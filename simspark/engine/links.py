@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
@@ -17,29 +16,30 @@ from simspark.engine.matrix import Pieces, Planned, read_pieces
 from simspark.engine.table import IS_DISTANCE
 from simspark.engine.workload import Cluster, Size, Workload
 from simspark.errors import InputError
-from simspark.scoring.keys import ID, normalized
-from simspark.scoring.recommending import link_block
+from simspark.scoring.keys import ID, id_hashes, normalized
+from simspark.scoring.lists import Lists
+from simspark.scoring.recommending import link_block, link_piece
 from simspark.scoring.search import Search
-from simspark.scoring.tile import Block
 from simspark.spark.columns import column, resolve
 from simspark.spark.packed import NOTE, Parcel, Parts
 from simspark.spark.scan import Scan
 
 # On the way and in a task, for an item of a user's and for a link.
-_HISTORY_BYTES, _LINK_BYTES = np.array([5, 20]), np.array([13, 48])
-_USUAL_LIST, _STEP_SECONDS = 30, 5e-9
+_HISTORY_BYTES, _LINK_BYTES = np.array([5, 20]), np.array([13, 40])
+_SAMPLED_LISTS, _STEP_SECONDS = 256, 1e-8
 
 
 @dataclass(frozen=True)
 class Links:
-    """The rows of a neighbour table, in pieces whose items are the neighbours."""
+    """The rows of a neighbour table, in pieces whose items are those with the lists."""
 
     pieces: Parts
     count: int
+    length: float  # of a long list, as those of popular items are
 
     @classmethod
-    def read(cls, table: DataFrame, ids: T.DataType, cluster: Cluster, ranked: bool = False) -> "Links":
-        names = resolve(table, [ID, "neighbor", "score", *["rank"] * ranked], "--neighbors")
+    def read(cls, table: DataFrame, ids: T.DataType, cluster: Cluster) -> "Links":
+        names = resolve(table, [ID, "neighbor", "score"], "--neighbors")
         for name in (names[ID], names["neighbor"]):
             if table.schema[name].dataType != ids:
                 table = table.withColumn(name, as_type(name, ids))
@@ -48,22 +48,32 @@ class Links:
             cells = {name: normalized(rows[spelled]) for name, spelled in names.items()}
             links = pa.table(cells | {"score": to_numbers(cells["score"], names["score"])})
             kept, counts = leave_out(len(links), {name: is_present(links[name]) for name in names})
-            links = links if kept is None else links.take(kept)
-            yield Parcel(Block(pa.table({ID: links["neighbor"]}), links.drop_columns("neighbor")))
-            yield Parcel(counts + Counter(usable=len(links)), NOTE)
+            links, lengths = links if kept is None else links.take(kept), None
+            if len(links):
+                piece = link_piece(links[ID], links["neighbor"], links["score"].to_numpy())
+                # The same lists are sampled in every piece, so their parts add up.
+                lengths = pd.Series(np.diff(piece.rows.matrix.starts), id_hashes(piece.items))
+                lengths = lengths.sort_index().head(_SAMPLED_LISTS)
+                yield Parcel(piece)
+            yield Parcel((counts + Counter(usable=len(links)), lengths), NOTE)
 
         pieces, notes = read_pieces(Scan(table, list(names.values())), pack, cluster)
-        counts: Counter[str] = sum(notes, Counter())
+        counts: Counter[str] = sum((note[0] for note in notes), Counter())
         refuse_empty(counts, counts["usable"], "--neighbors")
-        return cls(pieces, counts["usable"])
+        lengths = pd.concat(note[1] for note in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)
+        return cls(pieces, counts["usable"], lengths.quantile(0.9))
 
-    def within(self, k: int) -> "Links":
-        """The first k of each list."""
+    @classmethod
+    def of_lists(cls, lists: Parts, tally: Counter[str], k: int) -> "Links":
+        """The first k of each list that `Planned.search` found."""
 
-        def cut(piece: Block) -> Parcel:
-            return Parcel(piece.take(pc.indices_nonzero(pc.less_equal(piece.rows["rank"], k))))
+        def cut(part: Lists) -> Parcel:
+            kept = part.ranks <= k
+            ids, scores = part.queries[ID].take(part.query_rows[kept]), part.found.entries["merit"][kept]
+            return Parcel(link_piece(ids, part.neighbor_ids.filter(kept), scores))
 
-        return Links(self.pieces.map(lambda parcels: (cut(parcel.value) for parcel in parcels)), self.count)
+        pieces = lists.map(lambda parcels: (cut(each.value) for each in parcels if each.value.sizes.any()))
+        return cls(pieces, min(tally["pairs"], tally["listed"] * k), k)
 
     def planned(
         self, users: Parts, user_count: int, ratings: int, search: Search, cluster: Cluster
@@ -73,8 +83,10 @@ class Links:
             Size(user_count, *ratings * _HISTORY_BYTES),
             Size(self.count, *self.count * _LINK_BYTES),
         )
-        scorer, work = search.scorer, float(ratings * _USUAL_LIST)
-        workload = Workload(queries, candidates, search.k, work, _STEP_SECONDS, scorer.detail_bytes)
+        scorer, work = search.scorer, float(ratings * self.length)
+        workload = Workload(
+            queries, candidates, search.k, work, _STEP_SECONDS, scorer.detail_bytes, linked=True
+        )
         histories = Pieces(users, lambda pieces: (scorer.join(pieces), None))
         return Planned.of(
             histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)), workload, cluster

@@ -22,12 +22,21 @@ from simspark.options.search import SearchOptions
 from simspark.scoring import keys
 from simspark.scoring.events import EventRules
 from simspark.scoring.long import LongScorer, distinct_halves
-from simspark.scoring.ratings import expand
+from simspark.scoring.ratings import HALVES, UNITS, expand
 from simspark.scoring.tile import Block
 from simspark.scoring.weighting import Corpus, weigh_by_item, weigh_by_user
 from simspark.spark.packed import Parcel
 
 _USER_BYTES = 64
+# For each user that a pair shares, and for each pair.
+_KERNEL_SECONDS: dict[object, tuple[float, float]] = {
+    "whole": (1.2e-9, 5e-9),
+    "floats": (3e-9, 1e-8),
+    "tables": (4e-9, 4e-8),
+    Sums.CENTERED: (1e-8, 3e-8),
+    Sums.RANKED: (8e-8, 1e-7),
+    Sums.SIGNS: (8e-8, 1e-7),
+}
 
 
 def read_long(
@@ -75,15 +84,19 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
 
 def _size(census: Census, options: SearchOptions) -> tuple[Size, float]:
     """The size as queries or as candidates, and the seconds for one step of the kernel."""
-    measure, ratings = options.chosen, float(census.ratings.sum())
-    tabled = options.skips_missing and measure.sums != Sums.PRODUCTS
+    measure, ratings, work = options.chosen, float(census.ratings.sum()), census.work.sum()
+    corated = options.skips_missing and measure.sums != Sums.PRODUCTS
+    tabled = corated and census.unit == UNITS[HALVES] and options.weighting == "none"
     plain = not (options.skips_missing or measure.is_correlation or measure.shared_among_items)
-    stays_compact = census.is_compact and options.weighting == "none" and (plain or tabled)
-    sent = ratings * (5 if stays_compact else 12) + census.items * 32 + census.users.total() * 8
-    held = ratings * ((20 if stays_compact else 36) + 8 * tabled)
+    unchanged = census.unit > 0 and options.weighting == "none"
+    whole = plain and (unchanged or measure.sets or options.weighting == "binary")
+    sent = ratings * (3 if whole or tabled else 10) + census.items * 32
+    held = ratings * (20 if whole else 28 if tabled else 36 + 8 * corated)
     held += census.items * (150 + 2 * MOST_LEVELS**2 * tabled)
-    loads = census.work / census.work.sum() + census.ratings / ratings
-    return Size(census.items, sent, held, loads), 1.2e-9 * (1 if stays_compact else 2) * (4 if tabled else 1)
+    kernel = "tables" if tabled else measure.sums if corated else "whole" if whole else "floats"
+    step, pair = _KERNEL_SECONDS[kernel]
+    loads = census.work / work + census.ratings / ratings
+    return Size(census.items, sent, held, loads), step + pair * min(1, census.items**2 / work)
 
 
 def _with_unlisted_reasons(block: Block, options: SearchOptions) -> Block:

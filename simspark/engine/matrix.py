@@ -1,6 +1,5 @@
 """The one pipeline of every input shape: scanned pieces become a block matrix, which a plan searches."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from simspark.engine.planner import choose_plan
 from simspark.engine.plans import Plan
-from simspark.engine.workload import BUCKETS, Cluster, Size, Workload
+from simspark.engine.workload import BUCKETS, Cluster, Size, Workload, deal
 from simspark.scoring import keys
 from simspark.scoring.search import Search
 from simspark.scoring.tile import Block
@@ -76,6 +75,13 @@ class BlockMatrix:
         return BlockMatrix(blocks.compute(cluster.cleanup)[0], self.notes)
 
 
+@dataclass
+class PlanChosen(Exception):
+    """Ends a dry run."""
+
+    plan: Plan
+
+
 @dataclass(frozen=True)
 class Planned:
     """Two block matrices, or one twice, cut as the plan needs them. They can serve several searches."""
@@ -87,6 +93,8 @@ class Planned:
     @classmethod
     def of(cls, queries: Pieces, candidates: Pieces, workload: Workload, cluster: Cluster) -> "Planned":
         plan = choose_plan(workload, cluster)
+        if cluster.dry_run:
+            raise PlanChosen(plan)
         matrix = BlockMatrix.build(queries, workload.queries, plan.blocks[0], cluster)
         if candidates is queries:
             return cls(plan, matrix, matrix)
@@ -112,13 +120,3 @@ class Planned:
 
         lists, notes = self.lists(search).map(counted).finish()
         return lists, sum(notes, Counter())
-
-
-def deal(loads: np.ndarray, blocks: int) -> np.ndarray:
-    """Each bucket's block: the heaviest bucket first, each to the lightest block."""
-    block_of, totals = np.zeros(len(loads), np.int32), [(0.0, block) for block in range(blocks)]
-    for bucket in np.argsort(-loads, kind="stable")[: np.count_nonzero(loads) * (blocks > 1)].tolist():
-        total, block = totals[0]
-        block_of[bucket] = block
-        heapq.heapreplace(totals, (total + loads[bucket], block))
-    return block_of

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
+from simspark.engine.lookup import Lookup
 from simspark.engine.plans import Broadcast, Grid, MirroredBroadcast, Plan, Triangles
 from simspark.engine.workload import BUCKETS, Cluster, Workload
 from simspark.errors import InputError
@@ -14,10 +16,12 @@ _SECONDS_WORTH_A_TASK = 0.03
 
 
 def choose_plan(workload: Workload, cluster: Cluster) -> Plan:
-    plans = list(_broadcasts(workload, cluster)) or [
-        *_grids(workload, cluster),
-        *_triangles(workload, cluster),
-    ]
+    tiles = (
+        _lookups(workload, cluster)
+        if workload.linked
+        else chain(_grids(workload, cluster), _triangles(workload, cluster))
+    )
+    plans = list(_broadcasts(workload, cluster)) or list(tiles)
     if not (allowed := [plan for plan in plans if max(plan.blocks) <= MOST_BLOCKS]):
         fewest, cause = (
             min(max(plan.blocks) for plan in plans),
@@ -73,13 +77,15 @@ def _grids(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
 
 
 def _triangles(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
-    held = workload.queries.held + workload.candidates.held + workload.list_bytes
     for order in _PRIMES if workload.symmetric else ():
         plan = Triangles(workload, cluster, order)
-        share = plan.parts_per_list / plan.tasks
-        if (
-            share * workload.queries.items <= cluster.block_items
-            if cluster.block_items
-            else share * held <= _room(workload, cluster)
-        ):
+        items = workload.queries.items * plan.parts_per_list / plan.tasks
+        if items <= cluster.block_items if cluster.block_items else plan.held <= _room(workload, cluster):
             yield plan
+
+
+def _lookups(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
+    users, links = workload.queries, workload.candidates
+    asked = links.held * workload.work / links.items
+    user_blocks = cluster.tasks_for(workload.work, users.held + workload.list_bytes + asked)
+    yield Lookup(workload, cluster, min(users.items, user_blocks), cluster.tasks_for(links.sent, links.held))

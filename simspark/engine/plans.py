@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from simspark.engine.workload import Cluster, Workload
+from simspark.engine.workload import INTERPRETER_BYTES, Cluster, Workload
 from simspark.scoring import keys
 from simspark.scoring.lists import merge
 from simspark.scoring.search import Search
@@ -20,6 +20,8 @@ from simspark.spark.packed import Held, Parcel, Parts
 
 # Core-seconds: to start a task; to bring a byte into it and lay it out; to list an entry; to merge one.
 _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 2e-8, 1.5e-7, 2.5e-7
+# To read a byte's worth of input into a block on the driver, and on the executors; to write a row.
+_GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 8e-8, 2e-7, 1.2e-6
 _STAGE_SECONDS = 0.3
 _SENT_ENTRY_BYTES = 24
 _SPREADING_TASKS = 4  # each is sent all that the driver holds
@@ -48,6 +50,11 @@ class Plan(ABC):
         """What all tasks together receive."""
 
     @property
+    @abstractmethod
+    def held(self) -> float:
+        """The bytes of blocks and lists in one task."""
+
+    @property
     def parts_per_list(self) -> int:
         return 1
 
@@ -64,8 +71,16 @@ class Plan(ABC):
         return min(self.workload.entries * self.parts_per_list, self.workload.work)
 
     @property
+    def input_bytes(self) -> float:
+        queries, candidates = self.workload.queries, self.workload.candidates
+        return queries.sent + candidates.sent * (queries is not candidates)
+
+    @property
     def traffic(self) -> float:
-        return self.block_bytes + self.entries * _SENT_ENTRY_BYTES * (self.parts_per_list > 1)
+        """Of the whole job: into blocks, into tasks, parts of lists, and finished lists."""
+        entries = self.entries * (self.parts_per_list > 1) + self.workload.entries
+        entry_bytes = _SENT_ENTRY_BYTES + self.workload.detail_bytes / 4
+        return 2 * self.input_bytes + self.block_bytes + entries * entry_bytes
 
     @property
     def seconds(self) -> float:
@@ -75,19 +90,38 @@ class Plan(ABC):
         merging = _STAGE_SECONDS + self.entries * _MERGE_SECONDS / min(self.tasks, self.cluster.slots)
         return math.ceil(self.tasks / self.cluster.slots) * task + merging * (self.parts_per_list > 1)
 
+    @property
+    def job_seconds(self) -> float:
+        """With reading and writing, on a started Spark."""
+        per_byte, stages = (_BUILD_SECONDS, 10) if any(self.blocks) else (_GATHER_SECONDS, 4)
+        rows = self.workload.entries * (1 + self.workload.detail_bytes / 100)
+        others = self.input_bytes * per_byte + rows * _WRITE_SECONDS
+        return self.seconds + stages * _STAGE_SECONDS + others / min(self.tasks, self.cluster.slots)
+
+    def estimates(self) -> dict[str, int]:
+        memory = INTERPRETER_BYTES + self.workload.task_bytes + self.held
+        return {"seconds": round(self.job_seconds), "task_bytes": int(memory), "traffic": int(self.traffic)}
+
+    def forecast(self) -> str:
+        seconds, memory, traffic = self.estimates().values()
+        return (
+            f"Estimate: {seconds:,} s on {self.cluster.slots:,} cores, {memory >> 20:,} MiB in a task, and "
+            f"{traffic / 1e6:,.0f} MB of traffic."
+        )
+
     def describe(self) -> str:
         layout = f"{max(self.blocks):,} blocks" if self.kind == "tiles" else "one broadcast block"
         once = ", each pair scored once" if self.mirrored else ""
         tasks = (
             f"{self.tasks} task{'s' * (self.tasks > 1)} planned for {self.cluster.memory / 2**20:,.0f} MiB"
         )
-        items = self.workload.queries.items
-        return f"Plan: {items:,} items in {layout}{once}; {tasks}; about {self.work:.1e} steps of work."
+        items = f"{self.workload.queries.items:,} {'users' if self.workload.linked else 'items'}"
+        return f"Plan: {items} in {layout}{once}; {tasks}; about {self.work:.1e} steps of work."
 
     def to_json(self) -> dict[str, Any]:
         layout = {"tasks": self.tasks, "blocks": max(1, *self.blocks), "mirrored": self.mirrored}
         sizes = {"memory": self.cluster.memory, "items": self.workload.queries.items, "work": self.work}
-        return {"kind": self.kind, **sizes, **layout}
+        return {"kind": self.kind, **sizes, **layout, "estimates": self.estimates()}
 
     def _spread(self, blocks: Parts) -> Parts:
         """The blocks on the executors."""
@@ -122,6 +156,12 @@ class Broadcast(Plan):
     @property
     def block_bytes(self) -> float:
         return self.workload.candidates.sent * self.shares
+
+    @property
+    def held(self) -> float:
+        queries = self.workload.queries.held / (1 if self.holds_queries else self.shares)
+        lists = self.workload.list_bytes * self.parts_per_list / self.shares
+        return queries + self.workload.candidates.held + lists
 
     def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
         others, shares = _whole(candidates).only(keys.IS_CANDIDATE), self.shares
@@ -189,6 +229,11 @@ class Grid(Plan):
         return self.workload.queries.sent * self.columns + self.workload.candidates.sent * self.rows
 
     @property
+    def held(self) -> float:
+        passing = self.workload.candidates.held * min(1, self.together / self.candidate_blocks)
+        return (self.workload.queries.held + self.workload.list_bytes) / self.rows + passing
+
+    @property
     def parts_per_list(self) -> int:
         return self.columns
 
@@ -241,6 +286,10 @@ class Triangles(Plan):
     @property
     def block_bytes(self) -> float:
         return self.workload.queries.sent * self.parts_per_list
+
+    @property
+    def held(self) -> float:
+        return (2 * self.workload.queries.held + self.workload.list_bytes) * self.parts_per_list / self.tasks
 
     @property
     def parts_per_list(self) -> int:

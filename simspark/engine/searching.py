@@ -28,7 +28,6 @@ UNLISTED_REASONS = {
     "unlisted_no_pair_passed": "have no candidate with a defined score that passes the filters",
 }
 TOO_FEW_USERS, NO_SHARED_USER, CONSTANT, NO_PAIR_PASSED = UNLISTED_REASONS
-EXCUSES = UNLISTED_REASONS
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What a search needs, and what the cluster offers for it: all that a plan is chosen from."""
 
+import heapq
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 # Items are hashed into this many buckets, which are then dealt to blocks.
 BUCKETS = 16_384
 
-_INTERPRETER_BYTES = 350 << 20
+INTERPRETER_BYTES = 350 << 20
 # A list's entry is held while it is scored, merged and sent on.
 _ENTRY_BYTES = 110
 
@@ -30,21 +31,26 @@ class Cluster:
     driver: int  # the bytes that may pass through the driver
     block_items: int | None
     run_tasks: Callable[[int, Task], Parts]
+    dry_run: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)  # frees what waits on the executors' disks
 
     @classmethod
     @contextmanager
     def of(
-        cls, spark: SparkSession, mebibytes: float | None, block_items: int | None = None
+        cls,
+        spark: SparkSession,
+        mebibytes: float | None,
+        block_items: int | None = None,
+        dry_run: bool = False,
     ) -> Iterator["Cluster"]:
         memory = int(mebibytes * 2**20) if mebibytes else task_memory(spark)
         run_tasks = partial(Packed.of_tasks, spark)
-        cluster = cls(memory, task_slots(spark), driver_limit(spark), block_items, run_tasks)
-        if (needed := cluster.usable + _INTERPRETER_BYTES) > memory:
+        cluster = cls(memory, task_slots(spark), driver_limit(spark), block_items, run_tasks, dry_run)
+        if (needed := cluster.usable + INTERPRETER_BYTES) > memory:
             log.warning(
                 "A Python worker takes about %d MiB before it holds any data, so tasks will use about %d "
                 "MiB, which is more than the %d of --memory.",
-                *(size >> 20 for size in (_INTERPRETER_BYTES, needed, memory)),
+                *(size >> 20 for size in (INTERPRETER_BYTES, needed, memory)),
             )
         with cluster.cleanup:
             yield cluster
@@ -52,7 +58,7 @@ class Cluster:
     @property
     def usable(self) -> int:
         """What a task has left for data."""
-        return max(self.memory - _INTERPRETER_BYTES, self.memory // 4)
+        return max(self.memory - INTERPRETER_BYTES, self.memory // 4)
 
     def allows_broadcast(self, sent: float, held: float) -> bool:
         """Whether so many bytes may pass the driver, to take up so many in a task beside its lists."""
@@ -88,6 +94,7 @@ class Workload:
     task_bytes: float = 0.0  # what a task needs whatever its blocks' size
     symmetric: bool = False  # every item is both a query and a candidate
     merges: bool = True  # several tasks may find parts of one list
+    linked: bool = False  # the candidates are links, and a query needs only those of its own items
 
     @property
     def entries(self) -> float:
@@ -97,3 +104,13 @@ class Workload:
     @property
     def list_bytes(self) -> float:
         return self.queries.items * min(self.k, self.candidates.items) * (_ENTRY_BYTES + self.detail_bytes)
+
+
+def deal(loads: np.ndarray, blocks: int) -> np.ndarray:
+    """Each bucket's block: the heaviest bucket first, each to the lightest block."""
+    block_of, totals = np.zeros(len(loads), np.int32), [(0.0, block) for block in range(blocks)]
+    for bucket in np.argsort(-loads, kind="stable")[: np.count_nonzero(loads) * (blocks > 1)].tolist():
+        total, block = totals[0]
+        block_of[bucket] = block
+        heapq.heapreplace(totals, (total + loads[bucket], block))
+    return block_of

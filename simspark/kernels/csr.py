@@ -196,11 +196,11 @@ def rank_rows(starts: np.ndarray, values: np.ndarray, lengths: np.ndarray) -> np
 
 
 @lean_kernel
-def to_halves(values: np.ndarray, halves: np.ndarray) -> bool:
-    """Write twice each value as int8, and say whether that lost nothing."""
+def to_counts(values: np.ndarray, factor: float, counts: np.ndarray) -> bool:
+    """Write each value times the factor as int8, and say whether that lost nothing."""
     for at in range(len(values)):
-        halves[at] = max(-127.0, min(127.0, 2 * values[at]))
-        if halves[at] != 2 * values[at]:
+        counts[at] = max(-127.0, min(127.0, factor * values[at]))
+        if counts[at] != factor * values[at]:
             return False
     return True
 

@@ -13,7 +13,7 @@ USERS, SQUARES, SUM = range(3)
 LABEL, KIND = range(2)
 
 _BINS, _AHEAD = 256, 10
-# So many times k candidates are ranked first. The floor that they set query_rows most of the rest away.
+# So many times k candidates are ranked first. The floor that they set turns most of the rest away.
 _FIRST_ROUND = 12
 
 

@@ -5,12 +5,21 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from simspark.measures.catalog import MEASURES, Measure
-from simspark.options.base import EarlierOutput, Names, SideTable
+from simspark.options.base import EarlierOutput, Names, Options, SideTable
 from simspark.options.events import EventOptions
 from simspark.options.features import FeatureOptions
 from simspark.options.measures import Amount, Count, MeasureName, PairOptions, Weighting
 
 SHAPE_OPTIONS = {"long": "over", "columns": "columns", "vector": "vector", "features": "features"}
+
+
+class DryRunOptions(Options):
+    topic = "Tasks and memory"
+
+    dry_run: bool = Field(
+        False,
+        description="Read the input, and give only the plan with its estimated time, memory and traffic.",
+    )
 
 
 class SearchOptions(FeatureOptions, PairOptions, EventOptions):

@@ -13,7 +13,7 @@ from simspark.kernels import csr
 from simspark.kernels.pairs import Sparse
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
-from simspark.scoring.ratings import Ratings, alike, compact, expand, ones
+from simspark.scoring.ratings import Ratings, alike, compact, drop_unused_columns, expand, ones
 from simspark.scoring.tile import Block
 
 _DAY = 86_400
@@ -72,13 +72,15 @@ class Events:
         return sum(part.nbytes for part in parts if part is not None)
 
     def by_user(self, buckets: int) -> Iterator[tuple[int, "Events"]]:
-        labels = keys.buckets(self.users, buckets)
-        row_parts = keys.split(np.repeat(labels, self.counts))
-        for (bucket, users), (_, rows) in zip(keys.split(labels), row_parts, strict=True):
-            item, used = keys.encode(pa.table({"row": self.item[rows]}))
-            tables = self.items.take(used["row"]), self.users.take(users)
-            times = None if self.times is None else self.times[rows]
-            yield bucket, Events(*tables, self.counts[users], _narrow(item), self.values[rows], times)
+        starts, item = csr.starts_of(self.counts), self.item.astype(np.uint32)
+        for bucket, users in keys.split(keys.buckets(self.users, buckets)):
+            rows = csr.take_rows(Sparse(starts, item, self.values), users)
+            times = (
+                None if self.times is None else csr.take_rows(Sparse(starts, item, self.times), users).values
+            )
+            rows, used = drop_unused_columns(rows, self.items.num_rows)
+            tables = self.items.take(used), self.users.take(users)
+            yield bucket, Events(*tables, self.counts[users], _narrow(rows.columns), rows.values, times)
 
     def newest(self) -> dict[object, float]:
         """The time of each group's latest event."""

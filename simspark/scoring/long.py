@@ -14,15 +14,15 @@ from simspark.kernels.tables import MOST_LEVELS, levelled, score_tables
 from simspark.kernels.whole_products import score_whole_products, user_rows
 from simspark.measures.catalog import MEASURES, Sums
 from simspark.options.search import SearchOptions
-from simspark.scoring.ratings import HALVES, Ratings, alike, expand
+from simspark.scoring.ratings import HALVES, UNITS, Ratings, alike, expand
 from simspark.scoring.tile import Scorer, Tile, rule_of, unscored
 
-_MOST_WHOLE_HALVES = 32  # larger products would fill the 16-bit lanes after a few users
+_MOST_WHOLE = 32  # larger products would fill the 16-bit lanes after a few users
 _CORATED = {Sums.CENTERED: corated.CENTERED, Sums.RANKED: corated.RANKED, Sums.SIGNS: corated.SIGNS}
 
 
 def distinct_halves(values: np.ndarray) -> frozenset[int] | None:
-    """The distinct values, if they are compact."""
+    """The distinct values, if they are all halves."""
     if values.dtype != HALVES:
         return None
     present = np.flatnonzero(csr.count_values(values.view(np.uint8), 256))
@@ -77,8 +77,8 @@ class LongScorer(Scorer):
             query_totals = totals if tile.queries is tile.candidates else self._totals(tile.queries)
             bounded = self._with_ceilings(query_totals[rows], totals[order], order)
             if top := _top_if_whole(xs, ys, tile.candidates):
-                xs, users = xs["halves"], users._replace(values=ys["halves"])
-                function, extra = score_whole_products, (user_rows(users, top, 0.25), bounded)
+                xs, users = xs.view(np.int8), users._replace(values=ys.view(np.int8))
+                function, extra = score_whole_products, (user_rows(users, top, UNITS[ys.dtype] ** 2), bounded)
             else:
                 xs = expand(xs)
                 function, extra = products.score_products, (users._replace(values=expand(ys)), bounded)
@@ -105,9 +105,9 @@ class LongScorer(Scorer):
         matrix, measure = ratings.matrix, MEASURES[self.measure]
         if measure.sets:
             sums = squares = ratings.counts * 1.0
-        elif matrix.values.dtype == HALVES:
-            sums, squares = csr.row_totals(matrix.starts, matrix.values["halves"])
-            sums, squares = sums / 2, squares / 4
+        elif unit := UNITS.get(matrix.values.dtype):
+            sums, squares = csr.row_totals(matrix.starts, matrix.values.view(np.int8))
+            sums, squares = sums * unit, squares * unit**2
         else:
             sums, squares = csr.row_totals(matrix.starts, matrix.values)
         assert ratings.population is not None
@@ -191,12 +191,12 @@ def _over_users_of(queries: Ratings, candidates: Ratings) -> Sparse:
 
 
 def _top_if_whole(xs: np.ndarray, ys: np.ndarray, candidates: Ratings) -> int:
-    """The largest of the halves, or 0 if the whole-number kernel cannot hold them."""
-    if ys.dtype != HALVES:
+    """The largest count of halves or quarters, or 0 if the whole-number kernel cannot hold them."""
+    if ys.dtype not in UNITS:
         return 0
-    xs, ys = xs["halves"], ys["halves"]
+    xs, ys = xs.view(np.int8), ys.view(np.int8)
     if min(xs.min(initial=1), ys.min(initial=1)) < 1:
         return 0
     top = int(max(xs.max(initial=1), ys.max(initial=1)))
     fits = int(candidates.counts.max()) * top * top < 2**31 and len(ys) < 2**30
-    return top if fits and top <= _MOST_WHOLE_HALVES else 0
+    return top if fits and top <= _MOST_WHOLE else 0

@@ -2,27 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from simspark.kernels import csr
+from simspark.kernels.deltas import from_deltas, to_deltas
 from simspark.kernels.pairs import Sparse
 from simspark.scoring import keys
 
-# Stars, half stars and clicks travel as one byte each, which counts halves. Other values are float64.
-HALVES = np.dtype([("halves", np.int8)])
+# Stars, half stars and clicks travel as one byte each, which counts halves; or quarters, where two repeats
+# were averaged. Other values are float64.
+HALVES, QUARTERS = np.dtype([("halves", np.int8)]), np.dtype([("quarters", np.int8)])
+UNITS = {HALVES: 0.5, QUARTERS: 0.25}
 
 
 def compact(values: np.ndarray) -> np.ndarray:
-    """The values as HALVES, if that loses nothing."""
+    """The values as HALVES or else as QUARTERS, if that loses nothing."""
     if values.dtype == HALVES:
         return values
-    halves = np.empty(len(values), np.int8)
-    return halves.view(HALVES) if csr.to_halves(np.require(values, None, ["C", "W"]), halves) else values
+    if values.dtype == QUARTERS:
+        return values if (values["quarters"] & 1).any() else (values["quarters"] >> 1).view(HALVES)
+    counts, floats = np.empty(len(values), np.int8), np.require(values, None, ["C", "W"])
+    return next(
+        (counts.view(kind) for kind in UNITS if csr.to_counts(floats, 1 / UNITS[kind], counts)), values
+    )
 
 
 def expand(values: np.ndarray) -> np.ndarray:
-    return values["halves"] * 0.5 if values.dtype == HALVES else values
+    return values.view(np.int8) * UNITS[values.dtype] if values.dtype in UNITS else values
 
 
 def ones(count: int) -> np.ndarray:
@@ -31,7 +39,12 @@ def ones(count: int) -> np.ndarray:
 
 def alike(parts: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The parts in one representation."""
-    return list(parts if all(part.dtype == HALVES for part in parts) else map(expand, parts))
+    kinds = {part.dtype for part in parts}
+    if kinds == {HALVES, QUARTERS}:
+        halves = [part["halves"] for part in parts if part.dtype == HALVES]
+        if all(each.min(initial=0) > -64 and each.max(initial=0) < 64 for each in halves):
+            return [(part["halves"] * 2).view(QUARTERS) if part.dtype == HALVES else part for part in parts]
+    return list(parts if len(kinds) == 1 else map(expand, parts))
 
 
 def drop_unused_columns(matrix: Sparse, width: int) -> tuple[Sparse, np.ndarray]:
@@ -52,6 +65,11 @@ class Ratings:
     user_items: np.ndarray | None = None  # how many items each has in the whole input, until weighted
     population: np.ndarray | None = None  # for each item, the users of its group, once weighted
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Between tasks, the users' numbers travel as differences: less than half the bytes."""
+        packed = self.matrix._replace(columns=to_deltas(self.matrix.columns))
+        return _unpacked, (packed, to_deltas(self.users), len(self.users), self.user_items, self.population)
+
     @property
     def counts(self) -> np.ndarray:
         return np.diff(self.matrix.starts)
@@ -69,14 +87,23 @@ class Ratings:
     @classmethod
     def join(cls, parts: Sequence["Ratings"], rows: Sequence[np.ndarray]) -> "Ratings":
         """Parts that hold different items, or successive runs of users. `rows` has the items' places."""
-        users = np.sort(np.concatenate([part.users for part in parts]), kind="stable")
-        users = users[np.diff(users, prepend=-1) > 0]
-        columns = [np.searchsorted(users, part.users).astype(np.uint32) for part in parts]
+        users = np.concatenate([part.users for part in parts])
+        order, places = np.argsort(users, kind="stable"), np.empty(len(users), np.uint32)
+        is_new = np.diff(users := users[order], prepend=-1) > 0
+        users, places[order] = users[is_new], np.cumsum(is_new, dtype=np.uint32) - 1
+        columns = np.split(places, np.cumsum([len(part.users) for part in parts])[:-1])
         values = alike([part.matrix.values for part in parts])
         matrices = [part.matrix._replace(values=each) for part, each in zip(parts, values, strict=True)]
         user_items = _placed([part.user_items for part in parts], columns)
         population = _placed([part.population for part in parts], rows)
         return cls(csr.join(matrices, rows, columns), users, user_items, population)
+
+
+def _unpacked(matrix: Sparse, users: np.ndarray, user_count: int, *rest: np.ndarray | None) -> Ratings:
+    columns = from_deltas(matrix.columns, np.empty(len(matrix.values), np.uint32))
+    return Ratings(
+        matrix._replace(columns=columns), from_deltas(users, np.empty(user_count, np.int64)), *rest
+    )
 
 
 def _placed(parts: Sequence[np.ndarray | None], places: Sequence[np.ndarray]) -> np.ndarray | None:

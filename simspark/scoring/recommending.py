@@ -1,8 +1,7 @@
-"""Recommendations as tiles: a block of users against a block of the items that neighbour lists mention."""
+"""Recommendations as tiles: a block of users against the items that some neighbour lists mention."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ from simspark.scoring.tile import Block, Scorer, Tile
 
 @dataclass(frozen=True)
 class Edges:
-    """For each of `ids` some of `items`: those that a user has, or those whose lists hold a neighbour."""
+    """For each of `ids` some of `items`: those that a user has, or those in an item's list."""
 
     matrix: Sparse
     ids: pa.Table
@@ -29,9 +28,11 @@ class Edges:
         matrix, used = drop_unused_columns(csr.take_rows(self.matrix, rows), self.items.num_rows)
         return Edges(matrix, self.ids.take(rows), self.items.take(used))
 
-    @cached_property
-    def by_item(self) -> Sparse:
-        return csr.transpose(self.matrix, self.items.num_rows)
+
+def join_edges(parts: Sequence[Edges]) -> Edges:
+    ids, rows = keys.unify([part.ids for part in parts], keys.id_order)
+    items, columns = keys.unify([part.items for part in parts], keys.id_order)
+    return Edges(csr.join([part.matrix for part in parts], rows, columns), ids, items)
 
 
 def user_block(bucket: UserBucket) -> Block:
@@ -41,17 +42,26 @@ def user_block(bucket: UserBucket) -> Block:
     return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
 
 
+def link_piece(ids: pa.Array, neighbors: pa.Array, scores: np.ndarray) -> Block:
+    """Rows of a neighbour table, under the items whose lists they are."""
+    (rows, sources), (columns, listed) = (keys.encode(pa.table({keys.ID: each})) for each in (ids, neighbors))
+    starts = csr.starts_of(csr.count_values(rows, sources.num_rows))
+    order = csr.counting_order(rows, starts)
+    return Block(sources, Edges(Sparse(starts, columns[order], scores[order]), sources, listed))
+
+
 def link_block(pieces: list[Block]) -> Block:
-    """From neighbours with their rows of id and score. A pair that several groups list gets its mean."""
-    links = pa.concat_tables(piece.rows for piece in pieces)
-    items, [columns] = keys.unify([links.select([keys.ID])], keys.id_order)
-    neighbors, [rows] = keys.unify([pa.concat_tables(piece.items for piece in pieces)], keys.id_order)
-    starts = csr.starts_of(csr.count_values(columns, items.num_rows))
-    order = csr.counting_order(columns, starts)
-    matrix = csr.transpose(Sparse(starts, rows[order], links["score"].to_numpy()[order]), neighbors.num_rows)
-    if csr.first_repeat(matrix)[0] >= 0:
-        matrix = csr.merge_repeats(matrix, np.empty(0), csr.MEAN)
-    return Block(neighbors, Edges(matrix, neighbors, items))
+    """A pair that several groups list gets its mean."""
+    links = join_edges([piece.rows for piece in pieces])
+    by_neighbor = csr.transpose(links.matrix, links.items.num_rows)
+    if csr.first_repeat(by_neighbor)[0] >= 0:
+        merged = csr.merge_repeats(by_neighbor, np.empty(0), csr.MEAN)
+        links = Edges(csr.transpose(merged, links.ids.num_rows), links.ids, links.items)
+    return as_candidates(links)
+
+
+def as_candidates(links: Edges) -> Block:
+    return Block(links.items, links)
 
 
 @dataclass(frozen=True)
@@ -60,20 +70,18 @@ class Recommender(Scorer):
 
     def score(self, tile: Tile) -> Found:
         users, links, best = tile.queries, tile.candidates, tile.new_best()
-        lists, seen_as = (keys.locate(users.items, among) for among in (links.items, links.ids))
-        sum_links(best, users.matrix, lists, seen_as, links.by_item, links.ids.num_rows)
+        lists, seen_as = (keys.locate(users.items, among) for among in (links.ids, links.items))
+        sum_links(best, users.matrix, lists, seen_as, links.matrix, links.items.num_rows)
         return finish(best)
 
     def join_rows(self, parts: Sequence[Edges], places: Sequence[np.ndarray]) -> Edges:
-        items, columns = keys.unify([part.items for part in parts], keys.id_order)
-        ids = pa.concat_tables(part.ids for part in parts).take(keys.source_rows(places))
-        return Edges(csr.join([part.matrix for part in parts], places, columns), ids, items)
+        return join_edges(parts)
 
     def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
         """The column `reasons`."""
         users, links = tile.queries, tile.candidates
-        lists = keys.locate(users.items, links.items)
-        found = strongest_links(queries, candidates, users.matrix, lists, links.by_item, links.ids.num_rows)
+        lists = keys.locate(users.items, links.ids)
+        found = strongest_links(queries, candidates, users.matrix, lists, links.matrix, links.items.num_rows)
         items, scores = found[:, :REASONS], found[:, REASONS:]
         present = items >= 0
         ids = users.items[keys.ID].combine_chunks().take(items[present].astype(np.int64))

@@ -13,6 +13,7 @@ from simspark.scoring.lists import Lists, merge
 from simspark.scoring.tile import Block, Scorer, Tile, shared_groups, unscored
 
 _PAIRS_AT_ONCE = 256
+_MOST_KEPT = 0.75  # to drop fewer copies is not worth scoring each pair twice
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Search:
     def across(self, queries: Block, candidate_blocks: Iterable[Block]) -> Iterator[Lists]:
         """Meet one block after another. Each tile starts from the cutoffs that the earlier ones left."""
         best = None
-        for candidates in candidate_blocks:
+        for block in candidate_blocks:
+            candidates = self._without_copies(block) if self.pairs is None else block
             tile = self._tile(queries, candidates)
             if self.pairs is not None:
                 yield self._lists(tile, self._named_pairs(queries, candidates), queries, candidates)
@@ -34,14 +36,27 @@ class Search:
                 tile = tile if best is None else replace(tile, cutoffs=best.cutoffs(self.k))
                 lists = self._lists(tile, self._best(tile, queries, candidates), queries, candidates)
                 best = lists if best is None else merge([best, lists], self.k)
-            del candidates, tile  # before the next block arrives
+            del block, candidates, tile  # before the next block arrives
         if best is not None:
             yield best
 
     def within(self, block: Block, task: int = 0, tasks: int = 1) -> Lists:
         """One task's share of the pairs inside a block, each scored once: partial lists for all items."""
-        tile = replace(self._tile(block, block), mirrored=True, task=task, tasks=tasks)
-        return self._lists(tile, self._best(tile, block, block), block, block)
+        candidates = self._without_copies(block)
+        tile = replace(self._tile(block, candidates), mirrored=candidates is block, task=task, tasks=tasks)
+        return self._lists(tile, self._best(tile, block, candidates), block, candidates)
+
+    def _without_copies(self, block: Block) -> Block:
+        """Ties go to the smaller id, so of identical items only the first k + 1 can ever be listed."""
+        if (contents := self.scorer.contents(block.rows)) is None or len(block) <= self.k:
+            return block
+        codes, _ = keys.encode(
+            keys.identity(block.items).drop_columns(keys.ID).append_column("cells", contents)
+        )
+        order = np.argsort(codes, kind="stable")
+        copy_numbers = np.arange(len(codes)) - starts_of(np.bincount(codes))[codes[order]]
+        kept = np.sort(order[copy_numbers <= self.k])
+        return block.take(kept) if len(kept) < _MOST_KEPT * len(block) else block
 
     def _tile(self, queries: Block, candidates: Block) -> Tile:
         if queries is candidates:

@@ -111,6 +111,10 @@ class Scorer(ABC):
         entries[found.entries["neighbor"]] = found.entries
         return entries
 
+    def contents(self, rows: Any) -> pa.Array | None:
+        """A cell for each item, equal where items score alike. Only for a `score` that follows `strips`."""
+        return None
+
     def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array | None:
         """A cell for each listed pair, which `columns` gets back."""
         return None

@@ -144,6 +144,13 @@ class VectorScorer(RowScorer):
         unchanged = [np.empty(0, np.uint32)] * len(parts)
         return replace(parts[0], matrix=csr.join([part.matrix for part in parts], places, unchanged))
 
+    def contents(self, rows: Vectors) -> pa.Array | None:
+        if not rows.is_dense:
+            return None
+        return pa.Array.from_buffers(
+            pa.binary(8 * rows.length), len(rows.array), [None, pa.py_buffer(rows.array)]
+        )
+
     def score(self, tile: Tile) -> Found:
         measure, best, strips = MEASURES[self.measure], tile.new_best(), tile.strips()
         left, right = tile.queries.matrix, tile.candidates.matrix
@@ -207,7 +214,7 @@ class VectorScorer(RowScorer):
     def _lifted(
         self, measure: Measure, rows: np.ndarray, center: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Points and offsets such that point . point + offset + offset bounds a laid_out, and their sizes."""
+        """Points and offsets such that point . point + offset + offset bounds a merit, and their sizes."""
         assert measure.ceiling
         if center is not None:
             rows = rows - center if self.whitening is None else (rows - center) @ self.whitening

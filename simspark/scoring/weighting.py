@@ -12,7 +12,7 @@ from simspark.kernels import csr
 from simspark.measures.catalog import Sums
 from simspark.options.search import SearchOptions
 from simspark.scoring import keys
-from simspark.scoring.ratings import HALVES, Ratings, compact, expand, ones
+from simspark.scoring.ratings import UNITS, Ratings, compact, expand, ones
 from simspark.scoring.tile import Block
 
 # The constants of the `implicit` library.
@@ -93,7 +93,7 @@ def weigh_by_item(
     """The steps that need whole items, and the number of users in each group."""
     measure, ratings = options.chosen, block.rows
     starts, columns, values = ratings.matrix
-    if values.dtype != HALVES and measure.sums not in (Sums.RANKED, Sums.SIGNS):
+    if values.dtype not in UNITS and measure.sums not in (Sums.RANKED, Sums.SIGNS):
         refuse_extremes(csr.row_peaks(starts, values), f"Column {options.value!r}", measure.name)
     codes, names = keys.groups(block.items)
     population = np.array([users[name] for name in names], np.int64)[codes]

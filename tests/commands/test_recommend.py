@@ -25,7 +25,8 @@ def test_scores_are_sums_over_the_users_items_under_any_plan(spark):
             zip(expected["item"], expected["score"], strict=True)
         )
 
-    spread = simspark.recommend(df.limit(9999), id="item", over="user", neighbors=links, k=4, memory="220k")
+    spread = simspark.recommend(df.limit(9999), id="item", over="user", neighbors=links, k=4, memory="120k")
+    assert (found.plan["kind"], spread.plan["kind"]) == ("broadcast", "tiles")
     assert_df_equality(found, spread, ignore_row_order=True)
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simspark import InputError
+from simspark.kernels.deltas import from_deltas, to_deltas
 from simspark.measures.catalog import MEASURES
 from tests.brute_force import assert_top_k, long_scores, random_ratings
 from tests.scoring.search import PLANS, search_long
@@ -145,6 +146,24 @@ def test_repeats_merge_in_any_row_order(repeats, merge):
     table = search_long(rows, 3, **options)
     assert_top_k(table, long_scores(rows.groupby(["item", "user"], as_index=False).agg(merge)), 3)
     pd.testing.assert_frame_equal(search_long(rows[::-1], 3, **options), table, check_exact=True)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_the_mean_of_two_stars_stays_in_the_whole_number_kernel_with_the_bits_of_floats(plan, monkeypatch):
+    rows = random_ratings(6)
+    rows = pd.concat([rows, rows[:2].assign(value=rows["value"][:2] + 0.5)])
+    with monkeypatch.context() as patched:
+        patched.delattr("simspark.kernels.products.score_products")
+        table = search_long(rows, 5, plan)
+    assert_top_k(table, long_scores(rows.groupby(["item", "user"], as_index=False).mean()), 5)
+    floats = search_long(rows.assign(value=rows["value"] / 1024), 5, plan)
+    pd.testing.assert_frame_equal(table, floats, check_exact=True)
+
+
+@given(st.lists(st.integers(0, 2**62 - 1), max_size=30))
+def test_any_numbers_come_back_from_their_differences(numbers):
+    packed = to_deltas(np.array(numbers, np.int64))
+    assert from_deltas(packed, np.empty(len(numbers), np.int64)).tolist() == numbers
 
 
 def test_a_repeat_can_be_an_error_that_names_it():

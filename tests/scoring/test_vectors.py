@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from simspark import InputError
 from simspark.measures.catalog import MEASURES
+from simspark.scoring.vectors import VectorScorer
 from tests.brute_force import DISTANCES, assert_top_k, vector_scores
 from tests.scoring.search import PLANS, search_vectors
 
@@ -78,6 +79,22 @@ def test_near_duplicates_far_from_the_origin_are_told_apart(plan):
     distances = cdist(matrix, matrix)
     distances[distances > 1] = np.nan
     assert_top_k(search_vectors(matrix, 4, plan, measure="euclidean"), all_scores(distances), 4, True)
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_surplus_copies_of_a_vector_are_not_scored_and_no_list_changes(plan, monkeypatch):
+    candidates, score = [], VectorScorer.score
+
+    def counted(self, tile):
+        candidates.append(len(tile.candidates.array))
+        return score(self, tile)
+
+    monkeypatch.setattr(VectorScorer, "score", counted)
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(3, 4))[rng.integers(3, size=120)]
+    table = search_vectors(matrix, 2, plan, measure="euclidean")
+    assert_top_k(table, vector_scores(matrix, "euclidean"), 2, lowest_first=True)
+    assert 0 < max(candidates) <= 3 * 3
 
 
 def test_worked_distances_at_a_large_offset():

@@ -20,10 +20,9 @@ from simspark.commands.evaluate.options import EvaluateOptions
 from simspark.commands.evaluate.report import BASELINE, printed
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.product import Product, Result, Review, Staged, as_dataframe
-from simspark.engine.keyed import Keyed
 from simspark.engine.links import Links
 from simspark.engine.long import prepare_long, read_long
-from simspark.engine.searching import find_neighbors, log_losses
+from simspark.engine.searching import log_losses
 from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.scoring import metrics
@@ -52,7 +51,7 @@ def compute(df: DataFrame, options: EvaluateOptions) -> Result:
     with Cluster.of(df.sparkSession, options.memory, options.block_items) as cluster:
         # With the times even where only the split needs them.
         reading = settings[0].model_copy(update={"time": options.time})
-        keyed, histories = read_long(df, reading, cluster, keeps_times=options.time is not None)
+        _, histories = read_long(df, reading, cluster, keeps_times=options.time is not None)
         log_losses(histories.counts)
         split = hold_out(histories, options, cluster)
         popular, items = popular_items(
@@ -63,7 +62,7 @@ def compute(df: DataFrame, options: EvaluateOptions) -> Result:
         def judged(recommended: pd.DataFrame) -> dict[str, float]:
             return metrics.summary(recommended, split.held_out, options.at, items)
 
-        tried = [(setting, judged(lists)) for setting, lists in _try_all(keyed, split, options, cluster)]
+        tried = [(setting, judged(lists)) for setting, lists in _try_all(split, options, cluster)]
     tried.sort(key=lambda each: -each[1]["ndcg"])
     rows = [_described(setting) | figures for setting, figures in tried]
     baseline = judged(metrics.most_popular(split.seen, popular, options.at))
@@ -92,7 +91,7 @@ def _described(setting: NeighborsOptions) -> dict[str, Any]:
 
 
 def _try_all(
-    keyed: Keyed, split: Split, options: EvaluateOptions, cluster: Cluster
+    split: Split, options: EvaluateOptions, cluster: Cluster
 ) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
     alike: dict[object, dict[float, list[NeighborsOptions]]] = defaultdict(lambda: defaultdict(list))
     for setting in sorted(options.settings(), key=lambda setting: -setting.k):
@@ -113,22 +112,18 @@ def _try_all(
             assert isinstance(prepared.scorer, LongScorer)
             for shrinkage, settings in by_shrinkage.items():
                 shrunk = replace(prepared, scorer=replace(prepared.scorer, shrinkage=shrinkage))
-                table, counts = find_neighbors(keyed, keyed, shrunk, settings[0])
-                links = Links.read(table, keyed.type_of(ID), scope, ranked=True) if counts["pairs"] else None
+                lists, tally = shrunk.planned.search(shrunk.search_for(settings[0]))
                 for setting in settings:
-                    yield (
-                        setting,
-                        _recommend(links.within(setting.k), split, options.at, scope) if links else _NOTHING,
-                    )
+                    links = Links.of_lists(lists, tally, setting.k)
+                    yield setting, _recommend(links, split, options.at, scope) if links.count else _NOTHING
 
 
 def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
     """The test users' recommendations."""
     search = Search(Recommender(detail_bytes=0), at, one_table=False)
     planned = links.planned(Held([Parcel(split.users)]), len(split.users), len(split.seen), search, cluster)
-    return pa.concat_tables(
-        pa.table(
-            {"over": lists.queries[ID].take(lists.query_rows), ID: lists.neighbor_ids, "rank": lists.ranks}
-        )
-        for lists in planned.lists(search).gather().values()
-    ).to_pandas()
+    tables = [
+        pa.table({"over": each.queries[ID].take(each.query_rows), ID: each.neighbor_ids, "rank": each.ranks})
+        for each in planned.lists(search).gather().values()
+    ]
+    return pa.concat_tables(tables).to_pandas() if tables else _NOTHING

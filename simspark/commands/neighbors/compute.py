@@ -6,6 +6,7 @@ from functools import partial
 
 from pyspark.sql import DataFrame
 
+from simspark.commands.dry_run import with_dry_run
 from simspark.commands.neighbors.inspection import title_table
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.neighbors.review import headline, review
@@ -23,10 +24,11 @@ log = logging.getLogger(__name__)
 _FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
 
 
+@with_dry_run
 def compute(df: DataFrame, options: NeighborsOptions) -> Result:
     titles = title_table(options.items, options.id, options.title) if options.title else None
     df = filtered(df, options.where)
-    with Cluster.of(df.sparkSession, options.memory, options.block_items) as cluster:
+    with Cluster.of(df.sparkSession, options.memory, options.block_items, options.dry_run) as cluster:
         if options.shape == "long":
             queries, histories = read_long(df, options, cluster)
             candidates, prepared = queries, prepare_long(histories, options, cluster)

@@ -8,7 +8,7 @@ from pydantic import Field
 from simspark.measures.catalog import Measure, Sums
 from simspark.names import folded
 from simspark.options.base import Gate, Options, Share, Wanted, flag, named
-from simspark.options.search import SHAPE_OPTIONS, SearchOptions
+from simspark.options.search import SHAPE_OPTIONS, DryRunOptions, SearchOptions
 
 _LONG_ONLY = ("value", "missing", "min_support", "shrinkage", "weighting", "half_life", "max_per_user")
 _SHAPES_OF = {
@@ -18,7 +18,7 @@ _SHAPES_OF = {
 }
 
 
-class NeighborsOptions(SearchOptions):
+class NeighborsOptions(DryRunOptions, SearchOptions):
     title: str | None = Field(None, description="The column of --items that the report and `show` print.")
 
     def wanted(self, table: str = "input") -> Wanted:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 
 from simspark.commands.neighbors.inspection import Inspection, as_text
-from simspark.engine.searching import EXCUSES, losses
+from simspark.engine.searching import UNLISTED_REASONS, losses
 from simspark.measures.catalog import Measure
 from simspark.reports.charts import BLUE, GREY, chart, plain_ticks
 from simspark.reports.page import render
@@ -36,7 +36,7 @@ def neighbor_report(
         measure=measure,
         churn=manifest["figures"].get("churn"),
         share=seen.share,
-        unlisted=[(excuse, counts[name]) for name, excuse in EXCUSES.items() if name in counts],
+        unlisted=[(reason, counts[name]) for name, reason in UNLISTED_REASONS.items() if name in counts],
         losses=[(name.replace("_", " "), count) for name, count in losses(counts).items()],
         scores=_scores(sample, measure.name),
         supports=_supports(sample["support"]) if "support" in sample and len(sample) else None,

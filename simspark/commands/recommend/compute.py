@@ -3,6 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from simspark.commands.dry_run import with_dry_run
 from simspark.commands.product import Product, Result, Review, as_dataframe
 from simspark.commands.recommend.options import RecommendOptions
 from simspark.engine.histories import EventColumns, read_histories
@@ -21,6 +22,7 @@ from simspark.spark.columns import filtered, resolve
 from simspark.spark.packed import Parcel
 
 
+@with_dry_run
 def compute(df: DataFrame, options: RecommendOptions) -> Result:
     df = filtered(df, options.where)
     names = resolve(df, named(options.id, options.over, options.value, options.time))
@@ -30,15 +32,14 @@ def compute(df: DataFrame, options: RecommendOptions) -> Result:
     search, item = Search(Recommender(), options.k, one_table=False), keyed.type_of(ID)
     refuse_distances(options.neighbors)
 
-    with Cluster.of(df.sparkSession, options.memory) as cluster:
+    with Cluster.of(df.sparkSession, options.memory, dry_run=options.dry_run) as cluster:
         links = Links.read(options.neighbors, item, cluster)
         histories = read_histories(columns.scan(df), columns, rules, cluster)
         log_losses(histories.counts)
         blocks = histories.parts.map(lambda parcels: (Parcel(user_block(each.value)) for each in parcels))
         users = histories.counts["users"]
-        lists, tally = links.planned(blocks, users, histories.counts["ratings"], search, cluster).search(
-            search
-        )
+        planned = links.planned(blocks, users, histories.counts["ratings"], search, cluster)
+        lists, tally = planned.search(search)
     if not tally["pairs"]:
         raise InputError(
             f"Nothing can be recommended: --neighbors leads from no {options.id} of the input to an unseen "
@@ -52,5 +53,12 @@ def compute(df: DataFrame, options: RecommendOptions) -> Result:
     headline = f"{tally['listed']:,} of {users:,} users have a list."
     review = Review(figures={"coverage": tally["listed"] / users})
     return as_dataframe(
-        Product({"": table}, counts, headline, {"": tally["pairs"]}, review=lambda staged: review)
+        Product(
+            {"": table},
+            counts,
+            headline,
+            {"": tally["pairs"]},
+            {"plan": planned.plan.to_json()},
+            lambda staged: review,
+        )
     )

@@ -186,6 +186,17 @@ def test_triangles_on_spark_equal_brute_force_where_nothing_may_be_cached(spark,
     assert_top_k(run(df, k=4, block_items=9).toPandas(), long_scores(rows), 4)
 
 
+def test_a_dry_run_gives_the_plan_of_the_real_one_and_neither_scores_nor_writes(spark, tmp_path):
+    random_ratings(3).to_parquet(source := tmp_path / "ratings.parquet")
+    job = {"kind": "neighbors", "input": source, "output": tmp_path / "out", **LONG}
+    dry, ran = stages_run_by(spark, lambda: simspark.run(job | {"dry_run": True}))
+    assert ran == 0 and list(tmp_path.iterdir()) == [source] and "Estimate: " in dry.manifest["headline"]
+    df = spark.read.parquet(str(source))
+    assert dry.manifest["plan"] == run(df).plan
+    with pytest.raises(InputError, match="nothing to publish"):
+        simspark.publish(run(df, dry_run=True), tmp_path / "out")
+
+
 def test_the_log_points_at_a_robot(spark, caplog):
     people = pd.DataFrame({"item": np.arange(600), "user": np.arange(600) // 3 + 1})
     rows = pd.concat([people, pd.DataFrame({"item": np.arange(1500), "user": 0})])

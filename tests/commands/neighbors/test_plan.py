@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simspark import InputError
-from simspark.engine.matrix import deal
 from simspark.engine.planner import choose_plan
 from simspark.engine.plans import Grid, Triangles, difference_set
-from simspark.engine.workload import BUCKETS, Size, Workload
+from simspark.engine.workload import BUCKETS, Size, Workload, deal
 from tests.scoring.search import CLUSTER
 
 
@@ -46,6 +45,15 @@ def test_sixteen_times_the_cores_take_far_less_time_for_about_four_times_the_tra
     workload = ratings(1e8, 50_000, 1e11, symmetric=symmetric)
     few, many = (choose_plan(workload, replace(CLUSTER, slots=slots)) for slots in (32, 512))
     assert many.traffic < 4.5 * few.traffic and many.seconds < few.seconds / 3
+
+
+def test_ten_times_the_users_and_links_make_ten_times_the_traffic_when_recommending():
+    def plan(scale):
+        users, links = Size(scale, 50 * scale, 200 * scale), Size(25 * scale, 325 * scale, 1000 * scale)
+        return choose_plan(Workload(users, links, 20, 500 * scale, 1e-8, linked=True), CLUSTER)
+
+    small, large = plan(10**6), plan(10**7)
+    assert large.traffic < 10.1 * small.traffic and large.held <= CLUSTER.usable
 
 
 def test_pairs_are_mirrored_where_work_dwarfs_the_lists_but_never_between_two_sets():
