@@ -26,6 +26,14 @@ def embeddings(rows: int, length: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal((rows, length), np.float32)
 
 
+def vector_file(bench: Bench, name: str, matrix: np.ndarray) -> Path:
+    cells = pa.ListArray.from_arrays(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
+    pq.write_table(
+        pa.table({"id": np.arange(len(matrix)), "vector": cells}), path := bench.folder / f"{name}.parquet"
+    )
+    return path
+
+
 def top_k(matrix: np.ndarray) -> Found:
     """What the tasks of a broadcast plan do, on threads."""
     count, length = matrix.shape
@@ -60,9 +68,7 @@ def dense(bench: Bench) -> None:
 @case("job-dense")
 def job_dense(bench: Bench) -> None:
     """The whole dense job, 10,000 x 128; with --slow-peers, beside nearestByJoin (55 GB of disk)."""
-    matrix, source = embeddings(300 if bench.small else 10_000, 128), bench.folder / "vectors.parquet"
-    cells = pa.ListArray.from_arrays(np.arange(len(matrix) + 1) * matrix.shape[1], matrix.ravel())
-    pq.write_table(pa.table({"id": np.arange(len(matrix)), "vector": cells}), source)
+    source = vector_file(bench, "vectors", embeddings(300 if bench.small else 10_000, 128))
 
     def nearest_by_join() -> Path:
         rows, output = bench.spark.read.parquet(str(source)), bench.folder / "nearest"

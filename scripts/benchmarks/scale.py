@@ -1,4 +1,4 @@
-"""Neighbours past the broadcast limit, and under skew: time, memory and a check against brute force."""
+"""Neighbours past the broadcast limit: time, memory and a check against brute force."""
 
 import json
 from functools import partial
@@ -12,14 +12,14 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from benchmarks.harness import Bench, case
-from benchmarks.sparse import LONG, K, our_job
+from benchmarks.sparse import LONG, K, our_job, script
 from benchmarks.workloads import rating_log
 
 
-def run_within_budget(bench: Bench, title: str, source: Path, **more: object) -> None:
+def run_within_budget(bench: Bench, title: str, source: Path) -> None:
     bench.settings = {"spark.driver.memory": "4g"}
     our_job(bench, rating_log(bench, "m1"), **LONG, block_items=2000)  # starts Spark and the workers
-    measured = bench.measure(partial(our_job, bench, source, **LONG, memory="2g", **more))
+    measured = bench.measure(partial(our_job, bench, source, **LONG, memory="2g"))
     manifest = json.loads((measured.answer / "_manifest.json").read_text())
     print(
         f"\n{title}\n  {measured}\n  {manifest['plan']}\n  {manifest['counts']}\n  {manifest['timings']}",
@@ -70,19 +70,8 @@ def scale_20m(bench: Bench) -> None:
 def scale_200m(bench: Bench) -> None:
     """200 million ratings over 1 million items, in the same memory; --set ids=text for string ids."""
     text = bench.arguments.get("ids") == "text"
-    run_within_budget(
-        bench, "200 million ratings" + ", string ids" * text, rating_log(bench, "lake200", text)
-    )
-
-
-@case("skew", by_default=False)
-def skew(bench: Bench) -> None:
-    """One item with 5 million raters and a robot with 200,000 items, in the same memory."""
-    raters, items = (50_000, 2000) if bench.small else (5_000_000, 200_000)
-    rng = np.random.default_rng(0)
-    user = np.concatenate([np.arange(raters), np.arange(raters), np.full(items, raters)])
-    item = np.concatenate([np.full(raters, items), rng.integers(0, items, raters), np.arange(items)])
-    source = bench.folder / "skew.parquet"
-    table = pa.table({"user": user, "item": item, "rating": rng.integers(1, 11, len(user)) / 2})
-    pq.write_table(table.take(rng.permutation(len(user))), source, row_group_size=1_000_000)
-    run_within_budget(bench, "A huge item and a robot", source, block_items=items // 4 + 1000)
+    source = rating_log(bench, "lake200", text)
+    run_within_budget(bench, "200 million ratings" + ", string ids" * text, source)
+    if bench.slow_peers and not text:
+        theirs = bench.measure(partial(script, "similaripy", source, bench.folder / "script.parquet"))
+        print(f"  A script with similaripy, given all the memory: {theirs}")

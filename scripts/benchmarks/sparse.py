@@ -1,4 +1,4 @@
-"""Ratings: the kernels and the whole job, beside the sparse libraries and Spark's self_rows tools."""
+"""Ratings: the kernels and the whole job, beside the sparse libraries and Spark's own tools."""
 
 import shutil
 from collections.abc import Callable
@@ -98,12 +98,17 @@ def _sparse_dot_topn(matrix: sp.csr_matrix) -> sp.spmatrix:
     return sp_matmul_topn(unit, unit.T.tocsr(), K + 1, n_threads=CORES)
 
 
-# Each lists an item as its self_rows neighbour, so each is asked for one more.
+# Each lists an item as its own neighbour, so each is asked for one more.
 PEERS: dict[str, Callable[[sp.csr_matrix], sp.spmatrix]] = {
     "similaripy": _similaripy,
     "implicit": _implicit,
     "sparse_dot_topn": _sparse_dot_topn,
 }
+
+
+def _peers(bench: Bench) -> list[str]:
+    """All of them, or those of --set peers=similaripy,implicit."""
+    return bench.arguments.get("peers", ",".join(PEERS)).split(",")
 
 
 def _rows(lists: sp.spmatrix) -> pd.DataFrame:
@@ -140,7 +145,7 @@ def found_rows(found: Found) -> pd.DataFrame:
 def _cosine(bench: Bench, name: str) -> tuple[sp.csr_matrix, dict[str, Any]]:
     matrix = matrix_of(rating_log(bench, name))
     contenders = {OURS: partial(top_k, matrix, "cosine")} | {
-        peer: partial(run, matrix) for peer, run in PEERS.items()
+        peer: partial(PEERS[peer], matrix) for peer in _peers(bench)
     }
     title = f"Cosine top-50 in memory, {name}"
     return matrix, bench.compare(
@@ -166,7 +171,7 @@ def m20(bench: Bench) -> None:
     from scipy import stats
 
     matrix, cosines = _cosine(bench, "m20")
-    peer = min(PEERS, key=lambda name: cosines[name].seconds)
+    peer = min(_peers(bench), key=lambda name: cosines[name].seconds)
     alone = bench.measure(partial(top_k, matrix, "cosine", threads=1))
     print(f"  {'simspark on one core':<30}{alone}")
     for measure, test in {
@@ -217,16 +222,16 @@ def same_tables(ours: Path, theirs: Path, k: int = K) -> None:
     same_scores(pd.read_parquet(ours), pd.read_parquet(theirs), k)
 
 
+def script(peer: str, source: Path, output: Path) -> Path:
+    pq.write_table(pa.Table.from_pandas(_rows(PEERS[peer](matrix_of(source)))), output)
+    return output
+
+
 @case("job-m20")
 def job_m20(bench: Bench) -> None:
     """The whole job, Parquet to published Parquet, 20 million ratings."""
     source, output = rating_log(bench, "m20"), bench.folder / "script.parquet"
-
-    def script(peer: str) -> Path:
-        pq.write_table(pa.Table.from_pandas(_rows(PEERS[peer](matrix_of(source)))), output)
-        return output
-
-    scripts = {f"a script with {peer}": partial(script, peer) for peer in PEERS}
+    scripts = {f"a script with {peer}": partial(script, peer, source, output) for peer in _peers(bench)}
     bench.compare(
         "The whole cosine job, m20", {OURS: partial(our_job, bench, source, **LONG)} | scripts, same_tables
     )

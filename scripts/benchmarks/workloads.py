@@ -22,7 +22,9 @@ class Shape:
 
 SHAPES = {
     "m1": Shape(6_040, 3_700, 1_000_000, 1.0),
+    "m2": Shape(13_800, 27_000, 2_000_000, 1.4),
     "m20": Shape(138_000, 27_000, 20_000_000, 1.4),
+    "wide1": Shape(100_000, 50_000, 1_000_000, 0.9),
     "wide": Shape(1_000_000, 500_000, 10_000_000, 0.9),
     "lake20": Shape(400_000, 100_000, 20_000_000, 1.0),
     "lake200": Shape(4_000_000, 1_000_000, 200_000_000, 1.0),
@@ -31,10 +33,13 @@ SHAPES = {
 
 def rating_log(bench: Bench, name: str, text_ids: bool = False) -> Path:
     """A Parquet file of user, item and rating, written the first time that it is asked for."""
+    path = bench.folder / f"{name}{'-text' * text_ids}{'-small' * bench.small}.parquet"
+    if name == "skew":
+        pq.write_table(_skewed(*(50_000, 2000) if bench.small else (5_000_000, 200_000)), path, 1_000_000)
+        return path
     shape = SHAPES[name]
     if bench.small:
         shape = replace(shape, users=shape.users // 20, items=shape.items // 10, ratings=shape.ratings // 100)
-    path = bench.folder / f"{name}{'-text' * text_ids}{'-small' * bench.small}.parquet"
     if not path.exists():
         parts = -(-shape.ratings // _ROWS_AT_ONCE)
         tables = (
@@ -79,6 +84,15 @@ def _part(shape: Shape, part: int, parts: int) -> pa.Table:
     return pa.table(
         {"user": user + part * users, "item": item, "rating": np.clip(np.rint(2 * stars), 1, 10) / 2}
     )
+
+
+def _skewed(raters: int, items: int) -> pa.Table:
+    """Every user rates the last item and one other, and a robot rates all the others."""
+    rng = np.random.default_rng(0)
+    user = np.concatenate([np.arange(raters), np.arange(raters), np.full(items, raters)])
+    item = np.concatenate([np.full(raters, items), rng.integers(0, items, raters), np.arange(items)])
+    table = pa.table({"user": user, "item": item, "rating": rng.integers(1, 11, len(user)) / 2})
+    return table.take(rng.permutation(len(user)))
 
 
 def _with_text_ids(table: pa.Table) -> pa.Table:
