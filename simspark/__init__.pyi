@@ -1,4 +1,4 @@
-# Written by scripts/stubs from the option fields. Do not edit.
+# Written by scripts/describe-options from the option fields. Do not edit.
 import datetime
 from collections.abc import Sequence
 from os import PathLike
@@ -380,6 +380,55 @@ def recommend(
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
+    """
+
+def blend(
+    df: Any,
+    *,
+    id: str,
+    neighbors: Any,
+    k: int | None = 10,
+    popularity: str | None = None,
+    category: str | None = None,
+    title: str | None = None,
+    where: str | None = None,
+    rule: str | None = None,
+    pinned: Any = None,
+    blocked: Any = None,
+    min_support: int | None = None,
+    cap: str | None = None,
+    layout: Literal["rows", "lists"] | None = "rows",
+    columns: Sequence[str] | str | None = None,
+    seed: int | None = 0,
+) -> _Table:
+    """Give each item of a catalogue the list that a shop shows.
+
+    The input is the catalogue, with one row for each item. Returns a Spark DataFrame of
+    `id, neighbor, rank, score, source`, computed by this call::
+
+        simspark.blend(products, id="sku", neighbors={"together": bought, "alike": described},
+                       popularity="sold", rule="neighbor.in_stock and neighbor.price <= 2 * item.price")
+
+    Args:
+        id: The column of the catalogue that names the items.
+        neighbors: A table from `neighbors`; repeat the flag for each, the most trusted first. NAME is
+            what the source column says; by default it is the folder's name.
+        k: How many neighbours each item gets.
+        popularity: The column, such as last month's sales, by which popular items fill the short lists.
+            By default, those in the most lists of the first table do.
+        category: Fill first with the popular items that have the item's own value of this column.
+        title: The column that the report and `show` print.
+        where: Use only the rows that pass this SQL condition.
+        rule: A SQL condition that every pair must pass, on the catalogue's columns: 'neighbor.in_stock
+            and neighbor.price <= 2 * item.price'.
+        pinned: A table with the columns id, neighbor and perhaps rank: these pairs come first.
+        blocked: A table with the columns id and neighbor: these pairs are never listed. The id * stands
+            for every item.
+        min_support: The fewest shared users of a pair, in the tables that have a support column.
+        cap: COLUMN=N, such as brand=2: a list holds at most N items with each value.
+        layout: rows has a row for each pair, and lists one for each item, with an array.
+        columns: Columns of the catalogue to write beside the ids: a,b,c.
+        seed: Seed of everything random.
     """
 
 def publish(

@@ -1,8 +1,6 @@
 """From planned blocks to a neighbour table with its counts."""
 
-import logging
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,12 +16,10 @@ from simspark.options.search import SearchOptions
 from simspark.scoring.search import Search
 from simspark.scoring.tile import Scorer
 
-log = logging.getLogger(__name__)
-
 # Why an item can have no list: as counted in the manifest, and in words.
 UNLISTED_REASONS = {
-    "unlisted_too_few_users": "have fewer users than --min-support",
-    "unlisted_no_shared_user": "share no user with another item",
+    "unlisted_too_few_users": "have fewer values of {over} than --min-support",
+    "unlisted_no_shared_user": "share no {over} with another item",
     "unlisted_constant": "have one value throughout, so no correlation",
     "unlisted_no_pair_passed": "have no candidate with a defined score that passes the filters",
 }
@@ -76,14 +72,3 @@ def find_neighbors(
     tally[NO_PAIR_PASSED] = tally["queries"] - tally["listed"] - sum(tally[name] for name in UNLISTED_REASONS)
     counts |= {"queries": tally["queries"], "listed": tally["listed"]}
     return table, counts | {name: tally[name] for name in UNLISTED_REASONS if tally[name]}
-
-
-def losses(counts: Mapping[str, int]) -> dict[str, int]:
-    """The counts of rows that were left out, merged or sampled."""
-    words = ("without", "merged", "sampled")
-    return {name: count for name, count in counts.items() if count and any(word in name for word in words)}
-
-
-def log_losses(counts: Mapping[str, int]) -> None:
-    for name, count in losses(counts).items():
-        log.info("%s: %s", name.replace("_", " ").capitalize(), f"{count:,}")

@@ -31,7 +31,7 @@ Ceiling = Callable[[Any, Any, float], tuple[Any, Any]]
 @dataclass(frozen=True)
 class Measure:
     name: str
-    definition: str
+    definition: str  # in plain words, to follow "The measure cosine is"
     formula: Callable[[formulas.Pair], float]
     sums: Sums = Sums.PRODUCTS
     is_distance: bool = False  # lower is closer
@@ -79,24 +79,30 @@ _STRAIGHT_LINE: dict[str, Any] = {  # these two bound the negated square of the 
 }
 
 _ALL = (
-    Measure("cosine", "dot product over the norms", missing=_ZERO + _SKIP, vectors=True, **_COSINE),
+    Measure(
+        "cosine",
+        "the cosine of the angle between the two items' values, which ignores their scale",
+        missing=_ZERO + _SKIP,
+        vectors=True,
+        **_COSINE,
+    ),
     Measure(
         "adjusted-cosine",
-        "cosine after subtracting each user's mean",
+        "the cosine after subtracting each user's mean from that user's values",
         missing=_SKIP + _ZERO,
         centered_by="user",
         **_COSINE,
     ),
     Measure(
         "centered-cosine",
-        "cosine after subtracting each item's mean over all its ratings",
+        "the cosine after subtracting each item's mean from that item's values",
         missing=_ZERO + _SKIP,
         centered_by="item",
         **_COSINE,
     ),
     Measure(
         "dot",
-        "cosine times both norms, each to the power --norm-exponent",
+        "the dot product, which favours items with many or large values",
         formulas.dot,
         missing=_ZERO,
         vectors=True,
@@ -104,30 +110,74 @@ _ALL = (
         ceiling=lambda xx, n, p: (xx ** ((p - 1) / 2), xx ** ((p - 1) / 2)),
     ),
     Measure(
-        "pearson", "correlation of the entries compared", formulas.correlation, Sums.CENTERED, **_CORRELATION
+        "pearson",
+        "the correlation of the two items' values",
+        formulas.correlation,
+        Sums.CENTERED,
+        **_CORRELATION,
     ),
-    Measure("spearman", "Pearson of their average ranks", formulas.correlation, Sums.RANKED, **_CORRELATION),
-    Measure("kendall", "tau-b: concordant less discordant, corrected for ties", formulas.cosine, **_KENDALL),
-    Measure("kendall-a", "concordant less discordant, over all pairs", formulas.kendall_a, **_KENDALL),
-    Measure("gamma", "concordant less discordant, over their sum", formulas.gamma, **_KENDALL),
-    Measure("jaccard", "shared over either", formulas.jaccard, vectors=True, ceiling=_angle, **_CLICKS),
-    Measure("dice", "twice the shared over the sum of both counts", formulas.dice, ceiling=_angle, **_CLICKS),
+    Measure(
+        "spearman",
+        "the correlation of the ranks of the two items' values",
+        formulas.correlation,
+        Sums.RANKED,
+        **_CORRELATION,
+    ),
+    Measure(
+        "kendall",
+        "how well the two items agree on the order of each pair of entries, corrected for ties (tau-b)",
+        formulas.cosine,
+        **_KENDALL,
+    ),
+    Measure(
+        "kendall-a",
+        "how well the two items agree on the order of each pair of entries, with a tie as no agreement",
+        formulas.kendall_a,
+        **_KENDALL,
+    ),
+    Measure(
+        "gamma",
+        "how well the two items agree on the order of each pair of entries, leaving ties out",
+        formulas.gamma,
+        **_KENDALL,
+    ),
+    Measure(
+        "jaccard",
+        "the share that has both items, among the users who have either",
+        formulas.jaccard,
+        vectors=True,
+        ceiling=_angle,
+        **_CLICKS,
+    ),
+    Measure(
+        "dice",
+        "the number of shared users, divided by the mean number of users of the two items",
+        formulas.dice,
+        ceiling=_angle,
+        **_CLICKS,
+    ),
     Measure(
         "tversky",
-        "shared over shared plus each side's rest, weighted by --tversky",
+        "like jaccard, with a weight for the users that only the item has, and one for the neighbour's",
         formulas.tversky,
         parameter="tversky",
         **_CLICKS,
     ),
     Measure(
         "asymmetric-cosine",
-        "dot product over the norms to the powers 2q and 2 - 2q, q from --asymmetry",
+        "like cosine, but it can discount the neighbour's popularity more or less than the item's",
         formulas.asymmetric,
         missing=_ZERO,
         parameter="asymmetry",
         ceiling=lambda xx, n, p: (xx**-p, xx ** (p - 1)),
     ),
-    Measure("cooccurrence", "shared users", formulas.plain, ceiling=lambda xx, n, p: (1.0, 1.0), **_CLICKS),
+    Measure(
+        "cooccurrence",
+        "the number of users who have both items",
+        formulas.plain,
+        ceiling=lambda xx, n, p: (1.0, 1.0),
+        **_CLICKS,
+    ),
     Measure(
         "confidence",
         "the share of the item's users who have the neighbour",
@@ -137,15 +187,20 @@ _ALL = (
     ),
     Measure(
         "lift",
-        "shared users over the number that chance would give",
+        "how many times more users the two items share than chance would give",
         formulas.lift,
         ceiling=lambda xx, n, p: (n / xx, 1 / xx),
         **_CLICKS,
     ),
-    Measure("llr", "Dunning's log-likelihood ratio, negated where lift is under 1", formulas.llr, **_CLICKS),
+    Measure(
+        "llr",
+        "the evidence that the items share more users than by chance (Dunning's log-likelihood ratio)",
+        formulas.llr,
+        **_CLICKS,
+    ),
     Measure(
         "rp3beta",
-        "chance of the walk item, user, neighbour, over the neighbour's users to --popularity-exponent",
+        "the chance that a random user of the item picks the neighbour, reduced for popular neighbours",
         formulas.rp3beta,
         shared_among_items=True,
         parameter="popularity_exponent",
@@ -161,12 +216,12 @@ _ALL = (
         ceiling=lambda xx, n, p: ((2 / n) ** 0.5, (2 / n) ** 0.5),
         offset=lambda xx, n: 0.5 - xx / n,
     ),
-    Measure("euclidean", "straight-line distance", formulas.root, Sums.SQUARES, **_STRAIGHT_LINE),
-    Measure("manhattan", "sum of the absolute differences", formulas.plain, Sums.ABSOLUTE, **_DISTANCE),
+    Measure("euclidean", "the straight-line distance", formulas.root, Sums.SQUARES, **_STRAIGHT_LINE),
+    Measure("manhattan", "the sum of the absolute differences", formulas.plain, Sums.ABSOLUTE, **_DISTANCE),
     Measure("chebyshev", "the largest absolute difference", formulas.plain, Sums.LARGEST, **_DISTANCE),
     Measure(
         "minkowski",
-        "p-th root of the sum of differences to the power --p",
+        "the distance of order --p, where 1 is manhattan and 2 is euclidean",
         formulas.minkowski,
         Sums.POWERS,
         parameter="p",
@@ -174,17 +229,21 @@ _ALL = (
     ),
     Measure(
         "mahalanobis",
-        "Euclidean distance after whitening by the covariance",
+        "the straight-line distance, allowing for the columns' spreads and correlations",
         formulas.root,
         Sums.WHITENED,
         **_STRAIGHT_LINE,
     ),
     Measure(
-        "gower", "weighted mean of the features' distances", formulas.plain, Sums.FEATURES, is_distance=True
+        "gower",
+        "the weighted mean of the features' distances",
+        formulas.plain,
+        Sums.FEATURES,
+        is_distance=True,
     ),
     Measure(
         "rmse",
-        "root of the weighted mean of their squares",
+        "the root of the weighted mean of the features' squared distances",
         formulas.root,
         Sums.FEATURES,
         is_distance=True,

@@ -4,13 +4,15 @@ import base64
 import datetime
 import hashlib
 import math
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from simspark.options.base import flag
 from simspark.reports.words import in_words
 
 
@@ -33,7 +35,15 @@ def in_units(value: float | None, column: Any) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{number(100 * share, 3)}%"
+    """Nearly all is not shown as all."""
+    return f"{number(100 * (min(share, 0.999) if share < 1 else share), 3)}%"
+
+
+def reasons_of_pair(reasons: Iterable[Mapping[str, Any]]) -> str:
+    """The words that two items share, or else the two features in which they differ most."""
+    words = [word for reason in reasons if reason.get("words") is not None for word in reason["words"]]
+    differing = [reason["feature"] for reason in reasons if reason["distance"]][:2]
+    return f"share {', '.join(words)}" if words else f"differ in {', '.join(differing)}" if differing else ""
 
 
 def clipped(text: object, length: int = 80) -> str:
@@ -58,6 +68,23 @@ def cell(value: object, length: int = 40) -> str:
     )
 
 
+def as_flags(options: Mapping[str, Any]) -> str:
+    """A manifest's options, much as they would be typed."""
+
+    def typed(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key}={typed(inner)}" for key, inner in value.items() if inner is not None)
+        if isinstance(value, list):
+            return ",".join(map(typed, value))
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+    return " ".join(
+        flag(name) if value is True else f"{flag(name)} {shlex.quote(typed(value))}"
+        for name, value in options.items()
+        if name != "name" and value is not None
+    )
+
+
 def script(name: str) -> dict[str, Markup]:
     """One of our scripts, with the hash by which the page's content policy lets it, and no other, run."""
     text = (files("simspark.reports") / "templates" / name).read_text()
@@ -73,7 +100,13 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    number=number, percent=percent, clipped=clipped, cell=cell, in_units=in_units, in_words=in_words
+    as_flags=as_flags, reasons_of_pair=reasons_of_pair,
+    number=number,
+    percent=percent,
+    clipped=clipped,
+    cell=cell,
+    in_units=in_units,
+    in_words=in_words,
 )
 
 

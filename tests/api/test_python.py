@@ -40,9 +40,10 @@ def test_dir_and_help_know_every_function_and_option(name):
     assert "where: Use only the rows" in pydoc.render_doc(function)
 
 
-def test_the_stub_for_editors_is_up_to_date(pytestconfig):
-    script = runpy.run_path(str(pytestconfig.rootpath / "scripts" / "stubs"))
-    assert script["STUB"].read_text(encoding="utf-8") == script["stub"](), "Run scripts/stubs."
+def test_the_stub_for_editors_and_the_page_of_options_are_up_to_date(pytestconfig):
+    script = runpy.run_path(str(pytestconfig.rootpath / "scripts" / "describe-options"))
+    for path, write in script["WRITERS"].items():
+        assert path.read_text(encoding="utf-8") == write(), "Run scripts/describe-options."
 
 
 def test_tables_in_memory_paths_and_lists_of_ids(points):

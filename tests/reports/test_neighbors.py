@@ -15,7 +15,7 @@ def test_the_report_names_items_and_churn_holds_back_a_changed_table(spark, tmp_
     job = {"kind": "neighbors", "id": "item", "over": "user", "k": 3, "title": "name", **places}
 
     def night(seed, **gates):
-        lone = pd.DataFrame({"item": [999], "user": [999], "value": [1.0]})
+        lone = pd.DataFrame({"item": [999, 3], "user": [999, None], "value": 1.0})
         pd.concat([random_ratings(seed), lone]).to_parquet(tmp_path / "input", index=False)
         figures = run_job(spark, parse_job(job | gates)).manifest["figures"]
         return figures, set(pd.read_parquet(tmp_path / "output").set_index(["id", "neighbor"]).index)
@@ -25,7 +25,8 @@ def test_the_report_names_items_and_churn_holds_back_a_changed_table(spark, tmp_
     page = (tmp_path / "output/_report.html").read_text()
     assert "&lt;script&gt;x" in page
     assert "<script" not in page
-    assert "share no user with another item" in page
+    assert "share no user with another item" in page and "x&lt;/script&gt; (3)" in page
+    assert "--id item --over user" in page and "1</td><td>row was left out: no user" in page
     with pytest.raises(GateError, match=r"--max-churn 0\.1 failed"):
         night(1, max_churn=0.1)
     figures, after = night(1)

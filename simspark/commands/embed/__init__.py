@@ -11,6 +11,7 @@ from simspark.commands.embed.options import EmbedOptions
     example="lake/houses lake/house_vectors --id house --label Sale_Price",
     topics={
         "For a first run": "id label dimensions",
+        "Repeated ids": "repeats time",
         "Earlier models": "model warm_start",
         "Training": "hidden min_count epochs patience validation batch_size learning_rate workers",
     },

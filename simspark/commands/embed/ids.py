@@ -51,13 +51,13 @@ def one_row_per_id(
             "Add --repeats last --time COLUMN to keep each id's last row."
         )
     if found.without_id:
-        log.warning("Left out %s rows without an id.", f"{found.without_id:,}")
+        log.warning("%s rows were left out: no %s.", f"{found.without_id:,}", id_column)
         df = df.where(column(id_column).isNotNull())
     counts = {"items": found.ids, "rows_without_id": found.without_id, "repeats_merged": repeats}
     if time is None:
         return df, counts
     if found.without_time:
-        log.warning("Left out %s rows without a time.", f"{found.without_time:,}")
+        log.warning("%s rows were left out: no %s.", f"{found.without_time:,}", time)
         df = df.where(is_timed)
     if repeats:
         log.info("Left out %s earlier rows of repeated ids.", f"{repeats:,}")

@@ -18,11 +18,11 @@ from pyspark.sql import DataFrame
 from simspark.commands.evaluate.holdout import Split, hold_out, popular_items
 from simspark.commands.evaluate.options import EvaluateOptions
 from simspark.commands.evaluate.report import BASELINE, printed
+from simspark.commands.losses import log_losses
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.product import Product, Result, Review, Staged, as_dataframe
 from simspark.engine.links import Links
 from simspark.engine.long import prepare_long, read_long
-from simspark.engine.searching import log_losses
 from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.scoring import metrics
@@ -52,12 +52,13 @@ def compute(df: DataFrame, options: EvaluateOptions) -> Result:
         # With the times even where only the split needs them.
         reading = settings[0].model_copy(update={"time": options.time})
         _, histories = read_long(df, reading, cluster, keeps_times=options.time is not None)
-        log_losses(histories.counts)
+        log_losses(histories.counts, options)
         split = hold_out(histories, options, cluster)
         popular, items = popular_items(
             split.training, options.at + int(split.seen["over"].value_counts().max()), cluster
         )
-        log.info("Trying %d settings on %s test users.", len(settings), f"{len(split.users):,}")
+        trial = f"{len(settings)} settings" if len(settings) > 1 else "one setting"
+        log.info("Testing %s on %s values of %s.", trial, f"{len(split.users):,}", options.over)
 
         def judged(recommended: pd.DataFrame) -> dict[str, float]:
             return metrics.summary(recommended, split.held_out, options.at, items)

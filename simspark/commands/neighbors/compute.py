@@ -7,12 +7,13 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 from simspark.commands.dry_run import with_dry_run
+from simspark.commands.losses import log_losses
 from simspark.commands.neighbors.inspection import title_table
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.neighbors.review import headline, review
 from simspark.commands.product import Product, Result, as_dataframe
 from simspark.engine.long import prepare_long, read_long
-from simspark.engine.searching import UNLISTED_REASONS, find_neighbors, log_losses
+from simspark.engine.searching import UNLISTED_REASONS, find_neighbors
 from simspark.engine.wide import read_wide
 from simspark.engine.workload import Cluster
 from simspark.errors import InputError
@@ -35,7 +36,7 @@ def compute(df: DataFrame, options: NeighborsOptions) -> Result:
         else:
             queries, candidates, prepared = read_wide(df, options, cluster)
         plan = prepared.planned.plan
-        log_losses(prepared.counts)
+        log_losses(prepared.counts, options)
         log.info("%s", plan.describe())
         table, counts = find_neighbors(queries, candidates, prepared, options)
     if options.pairs is None and not counts["pairs"]:
@@ -50,7 +51,9 @@ def _why_empty(counts: Mapping[str, int], options: NeighborsOptions) -> str:
     if not counts["queries"]:
         return "No pair was found: no id in --queries is in the input. Check that they are written alike."
     reasons = "; ".join(
-        f"{counts[name]:,} {reason}" for name, reason in UNLISTED_REASONS.items() if name in counts
+        f"{counts[name]:,} {reason.format(over=options.over)}"
+        for name, reason in UNLISTED_REASONS.items()
+        if name in counts
     )
     filters = [flag(name) for name in _FILTERS if options.given(name)]
     fix = f"Loosen {' or '.join(filters)}." if filters else "Check the columns, or try another --measure."

@@ -45,7 +45,7 @@ def sampled_share(pairs: int) -> float:
 def inspect(table: DataFrame, share: float) -> Inspection:
     names = [
         name
-        for name in (keys.GROUP, keys.ID, "neighbor", "rank", "score", "support", "source")
+        for name in (keys.GROUP, keys.ID, "neighbor", "rank", "score", "support", "source", "reasons")
         if name in table.columns
     ]
 

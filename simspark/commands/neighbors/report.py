@@ -1,6 +1,6 @@
 """The report of a neighbour table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from markupsafe import Markup
 
+from simspark.commands.losses import losses
 from simspark.commands.neighbors.inspection import Inspection, as_text
-from simspark.engine.searching import UNLISTED_REASONS, losses
-from simspark.measures.catalog import Measure
+from simspark.commands.neighbors.options import NeighborsOptions
+from simspark.engine.searching import UNLISTED_REASONS
 from simspark.reports.charts import BLUE, GREY, chart, plain_ticks
-from simspark.reports.page import render
+from simspark.reports.page import clipped, render
 
 _CROWDING, _LISTS, _LIST_LENGTH = 10, 8, 6
 
 
 def neighbor_report(
     headline: str,
-    measure: Measure,
+    options: NeighborsOptions,
     plan: str,
     seen: Inspection,
     titles: pa.Table | None,
     manifest: Mapping[str, Any],
 ) -> bytes:
-    counts, sample = manifest["counts"], seen.sample
+    counts, sample, measure = manifest["counts"], seen.sample, options.chosen
     crowding, lists = seen.appearances.head(_CROWDING), lists_to_read(seen)
     return render(
         "neighbors/report.html",
@@ -36,10 +37,11 @@ def neighbor_report(
         measure=measure,
         churn=manifest["figures"].get("churn"),
         share=seen.share,
-        unlisted=[(reason, counts[name]) for name, reason in UNLISTED_REASONS.items() if name in counts],
-        losses=[(name.replace("_", " "), count) for name, count in losses(counts).items()],
+        over=options.over,
+        shrinkage=options.shrinks_by,
+        missing=[*_unlisted(counts, options.over), *losses(counts, options)],
         scores=_scores(sample, measure.name),
-        supports=_supports(sample["support"]) if "support" in sample and len(sample) else None,
+        supports=_supports(sample["support"], options.over) if "support" in sample and len(sample) else None,
         crowding=list(crowding.items()),
         lists=[rows.to_dict("records") for rows in lists],
         name=namer(titles, crowding, lists),
@@ -48,15 +50,21 @@ def neighbor_report(
     )
 
 
+def _unlisted(counts: Mapping[str, int], over: str | None) -> Iterator[tuple[int, str]]:
+    for name, reason in UNLISTED_REASONS.items():
+        if name in counts:
+            yield counts[name], f"items without a list {reason.format(over=over)}"
+
+
 def namer(titles: pa.Table | None, crowding: pd.Series, lists: list[pd.DataFrame]) -> Callable[[str], str]:
-    """From the id of an item in the report to its title."""
+    """From the id of an item in the report to its title with that id."""
     if titles is None:
         return str
     shown = {*crowding.index, *(cell for rows in lists for name in ("id", "neighbor") for cell in rows[name])}
     ids = as_text(titles["id"])
     wanted = pc.is_in(ids, pa.array(list(shown), pa.string()))
     known = dict(zip(ids.filter(wanted).to_pylist(), titles["title"].filter(wanted).to_pylist(), strict=True))
-    return lambda item: known.get(item, item)
+    return lambda item: f"{clipped(known[item], 50)} ({item})" if item in known else item
 
 
 def lists_to_read(seen: Inspection) -> list[pd.DataFrame]:
@@ -97,7 +105,7 @@ def _scores(sample: pd.DataFrame, measure: str) -> Markup | None:
     return chart(draw, f"score ({measure})", "% of rows", 3.0)
 
 
-def _supports(supports: pd.Series) -> Markup:
+def _supports(supports: pd.Series, over: str | None) -> Markup:
     edges = np.unique(np.geomspace(supports.min(), supports.max() + 1, 24).round())
 
     def draw(axes: Any) -> None:
@@ -105,4 +113,4 @@ def _supports(supports: pd.Series) -> Markup:
         axes.set_xscale("log")
         plain_ticks(axes.xaxis)
 
-    return chart(draw, "shared users", "% of rows", 3.0)
+    return chart(draw, f"shared values of {over}", "% of rows", 3.0)

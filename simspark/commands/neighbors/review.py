@@ -37,9 +37,7 @@ def review(
     seen, figures = coverage_and_churn(staged, counts)
     for warning in _warnings(options, counts, seen):
         log.warning("%s", warning)
-    return Review(
-        files, figures, partial(neighbor_report, headline(counts), options.chosen, plan, seen, titles)
-    )
+    return Review(files, figures, partial(neighbor_report, headline(counts), options, plan, seen, titles))
 
 
 def stored_titles(named: DataFrame | None) -> tuple[pa.Table | None, dict[str, bytes]]:
@@ -67,7 +65,7 @@ def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspec
     if "support" in seen.sample and (lone := (seen.sample["support"] == 1).mean()) > 0.25:
         untried = [flag(option) for option in ("min_support", "shrinkage") if not options.given(option)]
         advice = f" Try {' or '.join(untried)}." if untried else ""
-        yield f"{percent(lone)} of the rows rest on one shared user.{advice}"
+        yield f"{percent(lone)} of the rows rest on one shared {options.over}.{advice}"
     crowded, usual = seen.appearances.iloc[0] / counts["listed"], counts["pairs"] / counts["listed"] ** 2
     if crowded > max(0.25, 10 * usual):
         advice = "" if options.given("candidates") else " --candidates can keep such items out."

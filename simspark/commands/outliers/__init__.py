@@ -13,6 +13,7 @@ from simspark.commands.outliers.options import OutlierGates, OutliersOptions
     topics={
         "For a first run": "id columns method target",
         "The fit and its cutoff": "alpha cutoff scale ledoit_wolf group model",
+        "Mixed features": "features",
         "From night to night": "previous accepted",
         "Output": "top only_outliers",
     },

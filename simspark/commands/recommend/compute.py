@@ -4,12 +4,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from simspark.commands.dry_run import with_dry_run
+from simspark.commands.losses import log_losses
 from simspark.commands.product import Product, Result, Review, as_dataframe
 from simspark.commands.recommend.options import RecommendOptions
 from simspark.engine.histories import EventColumns, read_histories
 from simspark.engine.keyed import Keyed
 from simspark.engine.links import Links, refuse_distances
-from simspark.engine.searching import log_losses
 from simspark.engine.table import list_table
 from simspark.engine.workload import Cluster
 from simspark.errors import InputError
@@ -35,7 +35,7 @@ def compute(df: DataFrame, options: RecommendOptions) -> Result:
     with Cluster.of(df.sparkSession, options.memory, dry_run=options.dry_run) as cluster:
         links = Links.read(options.neighbors, item, cluster)
         histories = read_histories(columns.scan(df), columns, rules, cluster)
-        log_losses(histories.counts)
+        log_losses(histories.counts, options)
         blocks = histories.parts.map(lambda parcels: (Parcel(user_block(each.value)) for each in parcels))
         users = histories.counts["users"]
         planned = links.planned(blocks, users, histories.counts["ratings"], search, cluster)
