@@ -61,6 +61,7 @@ def neighbors(
     features: Any = {},
     postal_codes: Any = None,
     geonames: str | None = None,
+    dry_run: bool | None = False,
 ) -> _Table:
     """Find each item's k most similar items.
 
@@ -115,6 +116,7 @@ def neighbors(
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
             Without it or geonames, codes are US ZIP codes.
         geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
+        dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
     """
 
 def outliers(
@@ -130,13 +132,13 @@ def outliers(
     ledoit_wolf: bool | None = False,
     group: str | None = None,
     model: Any = None,
+    features: Any = {},
     previous: Any = None,
     accepted: Any = None,
     top: int | None = None,
     only_outliers: bool | None = False,
     where: str | None = None,
     seed: int | None = 0,
-    features: Any = {},
     postal_codes: Any = None,
     geonames: str | None = None,
     date: Any = None,
@@ -167,6 +169,9 @@ def outliers(
         ledoit_wolf: Shrink the correlations, for few rows per column.
         group: Fit one model for each value of this column.
         model: An earlier outliers OUTPUT whose model scores these rows, without fitting.
+        features: With method local: a column that is not a plain number, as NAME=TYPE, such as
+            brand=category. Repeat the flag for each. Types: numeric, ordinal, category, binary, flag,
+            geo, postal, color.
         previous: The earlier OUTPUT that says, with id, which outliers are new. Gates compare with it
             too. Default in a job: the one being replaced.
         accepted: A table of rows that a person has looked at, with their id and measured columns. They
@@ -175,9 +180,6 @@ def outliers(
         only_outliers: Write only the flagged rows.
         where: Use only the rows that pass this SQL condition.
         seed: Seed of everything random.
-        features: With method local: a column that is not a plain number, as NAME=TYPE, such as
-            brand=category. Repeat the flag for each. Types: numeric, ordinal, category, binary, flag,
-            geo, postal, color.
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
             Without it or geonames, codes are US ZIP codes.
         geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
@@ -222,6 +224,8 @@ def embed(
     id: str,
     label: Sequence[str] | str | None = None,
     dimensions: int | None = None,
+    repeats: Literal["error", "last"] | None = "error",
+    time: str | None = None,
     model: Any = None,
     warm_start: Any = None,
     hidden: Sequence[int] | int | str | None = None,
@@ -237,8 +241,6 @@ def embed(
     features: Any = {},
     postal_codes: Any = None,
     geonames: str | None = None,
-    repeats: Literal["error", "last"] | None = "error",
-    time: str | None = None,
 ) -> EmbedResult:
     """Learn a vector for each row of a mixed table.
 
@@ -254,6 +256,8 @@ def embed(
         id: The column that identifies a row.
         label: Columns or features to predict from the others. Without any, an autoencoder is trained.
         dimensions: Length of the embedding. Default: 16, or half the width of a narrow autoencoder.
+        repeats: What a repeated id means: an error, or that its last row by time counts.
+        time: The column that orders rows for repeats last.
         model: Embed with the model of this earlier OUTPUT, without training.
         warm_start: Continue from the model of this OUTPUT, so that embeddings stay comparable. Where
             the job's own output or {previous} is not there yet, training starts cold.
@@ -274,8 +278,6 @@ def embed(
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
             Without it or geonames, codes are US ZIP codes.
         geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
-        repeats: What a repeated id means: an error, or that its last row by time counts.
-        time: The column that orders rows for repeats last.
     """
 
 def evaluate(
@@ -360,6 +362,7 @@ def recommend(
     value: str | None = None,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
+    dry_run: bool | None = False,
 ) -> _Table:
     """List each user's best unseen items, from a neighbour table.
 
@@ -380,6 +383,7 @@ def recommend(
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
+        dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
     """
 
 def blend(

@@ -1,7 +1,8 @@
-"""Signatures and docstrings from option fields, so that no option is written out a second time."""
+"""Signatures, docstrings and flags from option fields, so that no option is written out a second time."""
 
 import inspect
 import re
+import shlex
 import textwrap
 import types
 import typing
@@ -9,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic.fields import FieldInfo
+
+from simspark.options.base import flag
 
 
 def signature(function: Callable[..., Any], fields: Mapping[str, FieldInfo]) -> inspect.Signature:
@@ -30,11 +33,28 @@ def signature(function: Callable[..., Any], fields: Mapping[str, FieldInfo]) -> 
 def docstring(introduction: str, fields: Mapping[str, FieldInfo]) -> str:
     entries = []
     for name, field in sorted(fields.items(), key=lambda pair: not pair[1].is_required()):
-        help = re.sub(r"--(\w[\w-]*)", lambda flag: flag[1].replace("-", "_"), field.description or "")
+        help = re.sub(r"--(\w[\w-]*)", lambda found: found[1].replace("-", "_"), field.description or "")
         entries.append(
             textwrap.fill(f"{name}: {help}", 100, initial_indent=" " * 4, subsequent_indent=" " * 8)
         )
     return "\n".join([inspect.cleandoc(introduction), "", "Args:", *entries])
+
+
+def as_flags(options: Mapping[str, Any]) -> str:
+    """A manifest's options, much as they would be typed."""
+
+    def typed(value: Any) -> str:
+        if isinstance(value, dict):
+            return ", ".join(f"{key}={typed(inner)}" for key, inner in value.items() if inner is not None)
+        if isinstance(value, list):
+            return ",".join(map(typed, value))
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+    return " ".join(
+        flag(name) if value is True else f"{flag(name)} {shlex.quote(typed(value))}"
+        for name, value in options.items()
+        if name != "name" and value is not None
+    )
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:

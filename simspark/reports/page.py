@@ -4,7 +4,6 @@ import base64
 import datetime
 import hashlib
 import math
-import shlex
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from simspark.options.base import flag
+from simspark.options.describing import as_flags
 from simspark.reports.words import in_words
 
 
@@ -68,23 +67,6 @@ def cell(value: object, length: int = 40) -> str:
     )
 
 
-def as_flags(options: Mapping[str, Any]) -> str:
-    """A manifest's options, much as they would be typed."""
-
-    def typed(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{key}={typed(inner)}" for key, inner in value.items() if inner is not None)
-        if isinstance(value, list):
-            return ",".join(map(typed, value))
-        return f"{value:.15g}" if isinstance(value, float) else str(value)
-
-    return " ".join(
-        flag(name) if value is True else f"{flag(name)} {shlex.quote(typed(value))}"
-        for name, value in options.items()
-        if name != "name" and value is not None
-    )
-
-
 def script(name: str) -> dict[str, Markup]:
     """One of our scripts, with the hash by which the page's content policy lets it, and no other, run."""
     text = (files("simspark.reports") / "templates" / name).read_text()
@@ -100,7 +82,8 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    as_flags=as_flags, reasons_of_pair=reasons_of_pair,
+    as_flags=as_flags,
+    reasons_of_pair=reasons_of_pair,
     number=number,
     percent=percent,
     clipped=clipped,

@@ -1,6 +1,7 @@
 """One job: read its tables, call its command's function, and publish the result."""
 
 import datetime
+import logging
 
 from pyspark.sql import SparkSession
 
@@ -8,10 +9,13 @@ from simspark.commands.registry import COMMANDS
 from simspark.lake.fingerprints import content_fingerprint
 from simspark.lake.stores import refusals_explained
 from simspark.options.base import all_tables
+from simspark.options.describing import as_flags
 from simspark.options.job import Job
 from simspark.runner.night import Night, today
 from simspark.runner.publication import Published, publication
 from simspark.runner.sources import load, table_paths
+
+log = logging.getLogger(__name__)
 
 
 def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) -> Published:
@@ -19,6 +23,8 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     night = Night(spark, date or today())
     with refusals_explained():
         paths = table_paths(night, job)
+    options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
+    log.info("Running %s on %s, with %s", job.kind, paths["input"], as_flags(options) or "default options")
     if getattr(job, "dry_run", False):  # which must not claim the output from a real run
         df, arguments = load(night, job, paths, None)
         product = COMMANDS[job.kind].function(df, **arguments)._product
@@ -30,6 +36,5 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
             fingerprint = content_fingerprint(df)
         with tonight.timed("compute"):
             result = COMMANDS[job.kind].function(df, **arguments)
-        options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
         origin = {"input": paths["input"], "input_as_given": job.input, "input_fingerprint": fingerprint}
         return tonight.publish(result, origin | {"options": options})

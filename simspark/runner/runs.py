@@ -21,8 +21,8 @@ from simspark.runner.publication import HeldError, Published
 
 log = logging.getLogger(__name__)
 
-State = Literal["published", "held", "failed", "skipped"]
-_FATES = {"held": "was held back", "failed": "failed", "skipped": "was skipped"}
+State = Literal["published", "planned", "held", "failed", "skipped"]
+_FATES = {"planned": "was a dry run", "held": "was held back", "failed": "failed", "skipped": "was skipped"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ def _attempt(night: Night, job: Job, unpublished: list[Outcome]) -> Outcome:
         state: State = "held" if isinstance(error, GateError) else "failed"
         held = error.held if isinstance(error, HeldError) else None
         return Outcome(job, night.date, state, time.perf_counter() - started, held, error)
-    return Outcome(job, night.date, "published", time.perf_counter() - started, written)
+    state = "planned" if getattr(job, "dry_run", False) else "published"
+    return Outcome(job, night.date, state, time.perf_counter() - started, written)
 
 
 def _reads(night: Night, job: Job, writer: Job) -> str | None:

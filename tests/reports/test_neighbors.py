@@ -40,3 +40,10 @@ def test_churn_of_a_sample_follows_the_same_lists_on_both_nights(spark):
     assert 600 < len(before.sample) < 1000
     assert after.churn_since(before) == 0.25
     assert before.appearances.tolist() == [2000] * 4
+
+
+def test_lists_of_features_say_where_each_pair_differs(spark, tmp_path):
+    pd.DataFrame({"id": [1, 2], "town": "Ames", "price": [1.0, 2.0]}).to_parquet(tmp_path / "input")
+    job = {"kind": "neighbors", "id": "id", "features": {"town": "category", "price": "numeric"}}
+    run_job(spark, parse_job(job | {name: str(tmp_path / name) for name in ("input", "output")}))
+    assert ">differ in price<" in (tmp_path / "output/_report.html").read_text()

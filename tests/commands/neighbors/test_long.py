@@ -131,7 +131,10 @@ def test_ids_keep_their_type_and_what_is_left_out_is_counted(spark):
         ),
         ({"where": "value > 9"}, "no rows in the input"),
         ({"value": "note"}, "'note'.*great"),
-        ({"min_support": 3}, "No pair was found. Of 2 items, 2 have fewer values of user.*Loosen --min-support"),
+        (
+            {"min_support": 3},
+            "No pair was found. Of 2 items, 2 have fewer values of user.*Loosen --min-support",
+        ),
         ({"measure": "pearson"}, "No pair was found.*one value throughout"),
     ],
 )
