@@ -57,13 +57,13 @@ class _OneCompiler(event.Listener):
     """Workers compile in turn: two that save at once can leave Numba's index pointing at the wrong code."""
 
     def __init__(self, folder: Path) -> None:
-        self._lock = FileLock(folder / "lock")
+        self._lock_of = cache(lambda process: FileLock(folder / "lock"))  # a lock does not survive a fork
 
     def on_start(self, started: event.Event) -> None:
-        self._lock.acquire()
+        self._lock_of(os.getpid()).acquire()
 
     def on_end(self, ended: event.Event) -> None:
-        self._lock.release()
+        self._lock_of(os.getpid()).release()
 
 
 if _FOLDER := _cache_folder():

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from simspark.kernels.compiling import callback
 
 intrinsic: Any = extending.intrinsic  # callers do not pass its first argument
-MASK_BITS = 64
+MASK_BITS, LANES = 64, 32
 
 
 def formula_address(formula: Callable[[Any], float], argument: Any) -> int:
@@ -68,6 +68,32 @@ def mask_at_least(typing: Any, array: Any, first: Any, least: Any) -> Any:
         return builder.bitcast(passed, ir.IntType(MASK_BITS))
 
     return types.int64(array, types.int64, types.float32), generate
+
+
+@intrinsic
+def add_lanes(typing: Any, products: Any, supports: Any, cells: Any, first: Any, factor: Any) -> Any:
+    """Add LANES bytes times the factor to uint16 products, and count those above 0 in uint8 supports."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def lanes(argument: int, bits: int) -> Any:
+            data = context.make_array(signature.args[argument])(context, builder, values[argument]).data
+            vector = ir.VectorType(ir.IntType(bits), LANES)
+            return builder.bitcast(builder.gep(data, [values[3]]), vector.as_pointer())
+
+        narrow, wide = builder.load(lanes(2, 8), align=1), ir.VectorType(ir.IntType(16), LANES)
+        one = builder.insert_element(ir.Constant(wide, None), values[4], ir.IntType(32)(0))
+        factors = builder.shuffle_vector(one, one, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+        present = builder.zext(
+            builder.icmp_unsigned("!=", narrow, ir.Constant(narrow.type, None)), narrow.type
+        )
+        for place, term in (
+            (lanes(0, 16), builder.mul(factors, builder.zext(narrow, wide))),
+            (lanes(1, 8), present),
+        ):
+            builder.store(builder.add(builder.load(place, align=1), term), place, align=1)
+        return context.get_dummy_value()
+
+    return types.void(products, supports, cells, types.int64, types.uint16), generate
 
 
 @intrinsic
