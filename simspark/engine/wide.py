@@ -28,10 +28,12 @@ from simspark.errors import InputError
 from simspark.features.encoders import Intake
 from simspark.features.encoding import Encoding
 from simspark.fitting.features import fit_encoding, gazetteers, infer_features, vectors_as_arrays
+from simspark.fitting.sentences import with_sentence_vectors
 from simspark.options.base import named
 from simspark.options.search import SearchOptions
 from simspark.scoring import keys
 from simspark.scoring.features import FeatureScorer
+from simspark.scoring.text import text_scorer
 from simspark.scoring.tile import Block, RowScorer
 from simspark.spark.columns import column
 from simspark.spark.packed import NOTE, Parcel, Parts
@@ -63,8 +65,12 @@ def read_wide(df: DataFrame, options: SearchOptions, cluster: Cluster) -> tuple[
             df, options, [*keyed.keys.names.values(), *names.values()]
         )
         fitted = fit_encoding(df, Encoding.unfitted(features), Intake(gazetteers(options)), options.seed)
-        keyed, scorer = with_roles(keyed, options, both), FeatureScorer(options.chosen.name, fitted.encoding)
-        table = _read(keyed, fitted.encoding.columns, names, options, cluster, "the input")
+        keyed, measure = with_roles(keyed, options, both), options.chosen
+        encoded, encoding = with_sentence_vectors(keyed.df, fitted.encoding, cluster.slots)
+        scorer = (
+            FeatureScorer(measure.name, encoding) if measure.is_distance else text_scorer(encoding, options)
+        )
+        table = _read(replace(keyed, df=encoded), encoding.columns, names, options, cluster, "the input")
         prepared = prepare_wide([table], scorer, options, cluster, keyed.has_joined_groups)
         return keyed, keyed, replace(prepared, details={"features": fitted.report})
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, model_serializer, model_validator
 
 FeatureType = Literal[
-    "numeric", "ordinal", "category", "binary", "flag", "set", "geo", "postal", "color", "vector"
+    "numeric", "ordinal", "category", "binary", "flag", "set", "geo", "postal", "color", "vector", "text"
 ]
 TYPES: tuple[str, ...] = get_args(FeatureType)
 
@@ -19,6 +19,7 @@ _SETTINGS = {
     "geo": ("latitude", "longitude", "metric", "radius_km"),
     "postal": ("column", "country", "metric", "radius_km"),
     "color": ("column", "names"),
+    "text": ("column", "model"),
 }
 # A comma starts a new setting only before `key=`, so that levels and separators may hold commas.
 _NEXT_SETTING = re.compile(r",\s*(?=\w+(?:\.[^=,]+)?\s*=)")
@@ -43,6 +44,7 @@ class Feature(BaseModel):
     radius_km: Annotated[float, Field(gt=0)] | None = None
     country: str | None = None
     names: dict[str, str] = {}
+    model: Annotated[str, Field(min_length=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """One encoder for each feature type: cells to the numbers that both Gower and the networks read."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
+from scipy import sparse
 
 from simspark.cells import (
     AROUND_VECTOR,
@@ -25,7 +27,9 @@ from simspark.features.colors import to_palette, to_rgb
 from simspark.features.definition import Feature
 from simspark.features.labels import count_labels, is_list, look_up, to_labels, to_members, whole
 from simspark.features.places import Gazetteer, Place, check_degrees
+from simspark.features.sentences import sentence_length, sentence_vectors
 from simspark.features.survey import MOST_LABELS, Survey
+from simspark.features.terms import term_counts
 from simspark.scales import Scale, signed_log
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], (1.0,)) | dict.fromkeys(
@@ -212,14 +216,47 @@ class Set(Category):
         rows, labels, _ = to_members(table[self.column], self.column, self.feature.separator)
         return Survey(len(np.unique(rows)), count_labels(labels))
 
-    def members(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The encoded sizes, then the row and the code of each member."""
+    def members(self, table: pa.Table) -> tuple[np.ndarray, sparse.csr_array]:
+        """The encoded sizes, and the members in a column for each code. Those in the bucket add up."""
         rows, labels, known = to_members(table[self.column], self.column, self.feature.separator)
         sizes = np.where(known, np.bincount(rows, minlength=len(known)), np.nan)
-        return sizes[:, None], rows, self._codes(labels)
+        cells = np.ones(len(rows)), (rows, self._codes(labels))
+        return sizes[:, None], sparse.csr_array(cells, (len(known), len(self.labels) + 1))
 
     def encode(self, table: pa.Table) -> np.ndarray:
         return self.members(table)[0]
+
+
+class Words(Set):
+    """A text as the set of its terms. Their TF-IDF weights make a vector of length 1."""
+
+    rarities: list[float] = []  # the inverse document frequency of each code
+    usual_size: float = 1
+
+    def survey(self, table: pa.Table) -> Survey:
+        counts, terms = term_counts(self._labels(table))
+        texts = np.bincount(counts.indices, minlength=len(terms)).tolist()
+        present = int(np.count_nonzero(np.diff(counts.indptr)))
+        return Survey(present, Counter(dict(zip(terms.to_pylist(), texts, strict=True))))
+
+    def learn(self, survey: Survey, intake: Intake) -> None:
+        super().learn(survey, intake)
+        texts = [1, *(survey.labels[term] for term in self.labels)][len(self.rarities) :]
+        self.rarities = self.rarities + [1 + math.log((1 + survey.present) / (1 + each)) for each in texts]
+        self.usual_size = max(1, survey.labels.total() / max(1, survey.present))
+
+    def members(self, table: pa.Table) -> tuple[np.ndarray, sparse.csr_array]:
+        counts, terms = term_counts(self._labels(table))
+        cells = counts.data, self._codes(terms)[counts.indices], counts.indptr
+        members = sparse.csr_array(cells, (table.num_rows, len(self.rarities)))
+        members.sum_duplicates()
+        # From a table, since NumPy's logarithm of a number can depend on its place in the array.
+        damped = [1 + math.log(count) for count in range(1, 1 + members.data.max(initial=0))]
+        weights = np.take(damped, members.data - 1) * np.take(self.rarities, members.indices)
+        sizes = np.diff(members.indptr)
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        members.data = weights / np.sqrt(np.bincount(rows, weights * weights))[rows]
+        return np.where(sizes, sizes, np.nan)[:, None], members
 
 
 class Flag(Encoder):
@@ -352,7 +389,20 @@ class Vector(Encoder):
         return cells
 
 
-ENCODERS: dict[str, type[Encoder]] = {
+class Sentences(Vector):
+    """A text as the direction that a sentence encoder gives it."""
+
+    def survey(self, table: pa.Table) -> Survey:
+        return Survey(table.num_rows - self._labels(table).null_count)
+
+    def learn(self, survey: Survey, intake: Intake) -> None:
+        self.length = self.length or sentence_length(str(self.feature.model))
+
+    def encode(self, table: pa.Table) -> np.ndarray:
+        return sentence_vectors(str(self.feature.model), self._labels(table), self.length)
+
+
+_ENCODERS: dict[str, type[Encoder]] = {
     "numeric": Numeric,
     "ordinal": Ordinal,
     "category": Category,
@@ -363,4 +413,9 @@ ENCODERS: dict[str, type[Encoder]] = {
     "postal": Postal,
     "color": Color,
     "vector": Vector,
+    "text": Words,
 }
+
+
+def encoder_type(feature: Feature) -> type[Encoder]:
+    return Sentences if feature.model else _ENCODERS[feature.type]

@@ -10,13 +10,13 @@ import pyarrow as pa
 from scipy import sparse
 
 from simspark.features.definition import Feature
-from simspark.features.encoders import ENCODERS, Encoder, Set
+from simspark.features.encoders import Encoder, Set, encoder_type
 
 
 @dataclass(frozen=True)
 class EncodedRows:
     numbers: np.ndarray  # (rows, width) float64: each encoder's columns in turn
-    members: sparse.csr_array  # a column for each code of each set feature in turn, sorted within a row
+    members: sparse.csr_array  # a column for each code of each set and text in turn, sorted within a row
 
     def take(self, rows: np.ndarray) -> "EncodedRows":
         return EncodedRows(self.numbers[rows], self.members[rows])
@@ -28,11 +28,11 @@ class Encoding:
 
     @classmethod
     def unfitted(cls, features: Mapping[str, Feature]) -> "Encoding":
-        return cls([ENCODERS[feature.type](name=name, feature=feature) for name, feature in features.items()])
+        return cls([encoder_type(feature)(name=name, feature=feature) for name, feature in features.items()])
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> "Encoding":
-        return cls([ENCODERS[encoder["feature"]["type"]].model_validate(encoder) for encoder in stored])
+        return cls([encoder_type(Feature(**own["feature"])).model_validate(own) for own in stored])
 
     def to_json(self) -> list[dict[str, Any]]:
         return [encoder.model_dump(mode="json") for encoder in self.encoders]
@@ -66,19 +66,15 @@ class Encoding:
         return spans(len(own.labels) + 1 if isinstance(own, Set) else 0 for own in self.encoders)
 
     def encode(self, table: pa.Table) -> EncodedRows:
-        numbers, rows, codes = [], [np.empty(0, int)], [np.empty(0, int)]
-        for encoder, span in zip(self.encoders, self.member_spans, strict=True):
+        numbers, sets = [], [sparse.csr_array((table.num_rows, 0))]
+        for encoder in self.encoders:
             if isinstance(encoder, Set):
-                sizes, own_rows, own_codes = encoder.members(table)
+                sizes, own = encoder.members(table)
                 numbers.append(sizes)
-                rows.append(own_rows)
-                codes.append(own_codes + span.start)
+                sets.append(own)
             else:
                 numbers.append(encoder.encode(table))
-        places = (np.concatenate(rows), np.concatenate(codes))
-        shape = (table.num_rows, self.member_spans[-1].stop)
-        # Members that share the bucket add up.
-        members = sparse.csr_array((np.ones(len(places[0]), np.float32), places), shape)
+        members = sparse.csr_array(sparse.hstack(sets, "csr"))
         members.sort_indices()
         return EncodedRows(np.ascontiguousarray(np.hstack(numbers)), members)
 

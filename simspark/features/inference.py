@@ -104,7 +104,7 @@ def infer(
         elif kind := _guess(column, profile, gazetteer):
             features[column] = Feature.model_validate(kind)
         else:
-            skipped[column] = "most of its texts differ, like names or ids"
+            skipped[column] = "most of its texts differ, like names or ids (the type text reads titles)"
     return features, skipped
 
 

@@ -116,7 +116,8 @@ class Layout:
         ):
             values = rows.numbers[:, own.start]
             if isinstance(encoder, Set):
-                classes.append(rows.members[:, members].multiply(1 / np.fmax(values, 1)[:, None]))
+                weights = rows.members[:, members]
+                classes.append(weights.multiply(1 / np.fmax(weights.sum(axis=1), 1)[:, None]))
             elif count := _class_count(encoder):
                 present = np.flatnonzero(~np.isnan(values))
                 ones = (np.ones(len(present)), (present, values[present].astype(int)))

@@ -21,6 +21,7 @@ ARC = 3  # latitude and longitude in degrees; on the screen x, y and z, whose ch
 TAXICAB = 4
 EUCLIDEAN = 5
 ANGLE = 6  # between vectors of length 1
+WORDS = 7  # a set whose members' weights make a vector of length 1
 
 # So many candidates' screen columns stay in the first-level cache while all queries pass over them.
 RUN = 512
@@ -44,6 +45,7 @@ class FeatureRows(NamedTuple):
     numbers: np.ndarray  # (rows, columns) float64, NaN where missing
     member_starts: np.ndarray
     members: np.ndarray  # of all sets of a row in turn, ascending
+    member_weights: np.ndarray
 
 
 class Screen(NamedTuple):
@@ -53,6 +55,7 @@ class Screen(NamedTuple):
     four_weights: np.ndarray  # float32, with zeros where the last group is padded
     holder_starts: np.ndarray
     holders: np.ndarray  # for each member, the candidates that have it, ascending
+    holder_weights: np.ndarray  # float32
     error: np.float32  # the most that float32 can add to a weighted sum
 
 
@@ -74,6 +77,20 @@ def _shared_members(first: np.ndarray, second: np.ndarray) -> int:
         a += one <= other
         b += one >= other
     return shared
+
+
+@inlined
+def _word_distance(first: FeatureRows, a: int, a_end: int, second: FeatureRows, b: int, b_end: int) -> float:
+    """1 - cosine, as half the squared differences, so that equal texts are exactly 0 apart."""
+    squares = 0.0
+    while a < a_end or b < b_end:
+        in_a = b == b_end or (a < a_end and first.members[a] <= second.members[b])
+        in_b = a == a_end or (b < b_end and second.members[b] <= first.members[a])
+        squares += (
+            (first.member_weights[a] if in_a else 0.0) - (second.member_weights[b] if in_b else 0.0)
+        ) ** 2
+        a, b = a + in_a, b + in_b
+    return squares / 2
 
 
 @inlined
@@ -117,6 +134,11 @@ def _score(
             next_a, next_b = next_a + len(set_a), next_b + len(set_b)
             shared = _shared_members(set_a, set_b)
             distance = (a[at] + b[at] - 2 * shared) / (a[at] + b[at] - shared)
+        elif kind == WORDS:
+            end_a, end_b = next_a + _size(a[at]), next_b + _size(b[at])
+            if distance == distance:
+                distance = _word_distance(queries, next_a, end_a, candidates, next_b, end_b)
+            next_a, next_b = end_a, end_b
         elif kind == FLAG:
             distance /= a[at] + b[at]  # 0 / 0 where both are false
         elif kind != DIFFERENCE and distance == distance:
@@ -194,18 +216,27 @@ def _point_distances(kind: int, point: np.ndarray, columns: np.ndarray, start: i
 
 @inlined
 def _set_distances(
-    screen: Screen, members: np.ndarray, sizes: np.ndarray, start: int, out: np.ndarray
+    kind: int,
+    screen: Screen,
+    members: np.ndarray,
+    weights: np.ndarray,
+    sizes: np.ndarray,
+    start: int,
+    out: np.ndarray,
 ) -> None:
     out[:] = 0
-    for member in members:
-        holders = screen.holders[screen.holder_starts[member] : screen.holder_starts[member + 1]]
-        for holder in holders[np.searchsorted(holders, start) :]:
-            if holder >= start + len(out):
+    for place, member in enumerate(members):
+        first, end = screen.holder_starts[member], screen.holder_starts[member + 1]
+        for at in range(np.uint64(first + np.searchsorted(screen.holders[first:end], start)), np.uint64(end)):
+            if screen.holders[at] >= start + len(out):
                 break
-            out[np.uint32(holder - start)] += _ONE
+            out[np.uint32(screen.holders[at] - start)] += (
+                np.float32(weights[place]) * screen.holder_weights[at]
+            )
     size = np.float32(len(members))
     for j in range(len(out)):
-        out[j] = _ONE - out[j] / (size + sizes[j] - out[j])
+        # Either way, a candidate without a size gets NaN.
+        out[j] = _ONE - out[j] / (size + sizes[j] - out[j] if kind == SET else sizes[j] / sizes[j])
 
 
 @inlined
@@ -232,9 +263,12 @@ def _screen(
             continue
         if np.isnan(point[at]):
             distances[:] = np.nan
-        elif kind == SET:
-            members = queries.members[member : member + int(point[at])]
-            _set_distances(screen, members, screen.candidates[at][start:], start, distances)
+        elif kind in (SET, WORDS):
+            members, weights = (
+                queries.members[member : member + int(point[at])],
+                queries.member_weights[member:],
+            )
+            _set_distances(kind, screen, members, weights, screen.candidates[at][start:], start, distances)
             member += len(members)
         else:
             _point_distances(kind, point[at:end], screen.candidates[at:end], start, distances)

@@ -58,6 +58,12 @@ class FeatureOptions(Options):
             if feature.country and not self.given("geonames"):
                 yield f"The country of feature {name!r} picks rows of a GeoNames file. Add --geonames FILE."
 
+    @property
+    def is_text_alone(self) -> bool:
+        """Whether all features are texts that are read in one way: as words, or by models."""
+        ways = {(feature.type, feature.model is None) for feature in self.features.values()}
+        return len(ways) == 1 and ways.pop()[0] == "text"
+
     def wanted_features(self, table: str = "input") -> Wanted:
         """The columns that the features need from the input, or from the table `postal_codes`."""
         if table == "postal_codes":
@@ -68,7 +74,7 @@ class FeatureOptions(Options):
             return tuple(column for name, feature in chosen.items() for column in feature.columns(name))
 
         return Wanted(
-            text=columns("category", "binary", "flag", "set", "postal", "color"),
+            text=columns("category", "binary", "flag", "set", "postal", "color", "text"),
             numbers=columns("geo"),
             # A numeric feature may be a date, levels may be numbers or words, and a vector is an array.
             inferred=columns("numeric", "ordinal", "vector"),

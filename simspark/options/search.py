@@ -26,7 +26,7 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
     columns: Names | None = Field(None, description="Compare rows by these columns of numbers: a,b,c.")
     vector: str | None = Field(None, description="Compare rows by this array or MLlib vector column.")
     measure: MeasureName | None = Field(
-        None, description="See `simspark measures`. By default cosine, and gower for features."
+        None, description="See `simspark measures`. By default cosine, and gower for mixed features."
     )
     k: Count = Field(20, description="How many neighbours each item gets at most.")
     shrinkage: Amount | None = Field(
@@ -65,7 +65,8 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
 
     @property
     def chosen(self) -> Measure:
-        return MEASURES[self.measure or ("gower" if self.shape == "features" else "cosine")]
+        is_mixed = self.shape == "features" and not self.is_text_alone
+        return MEASURES[self.measure or ("gower" if is_mixed else "cosine")]
 
     @property
     def skips_missing(self) -> bool:

@@ -45,7 +45,7 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
         if len(given := [flag(option) for option in SHAPE_OPTIONS.values() if getattr(self, option)]) > 1:
             yield f"{' and '.join(given)} describe different input shapes. Give one of them."
             return
-        if shape not in measure.shapes:
+        if shape not in measure.shapes and not (self.is_text_alone and measure.name == "cosine"):
             ways = " or ".join(flag(SHAPE_OPTIONS[each]) for each in measure.shapes)
             yield f"--measure {measure.name} works on {' or '.join(measure.shapes)} input. Use {ways}."
             return
