@@ -86,11 +86,11 @@ class StoredOutput:
     def sizes(self) -> dict[str, int]:
         """By path, of every file that the manifest names."""
         side_files = self.manifest.get("side_files", {})
-        return {self._side_file(name).path: size for name, size in side_files.items()} | {
-            (self.location / name / at).path: size
-            for name, table in self.manifest["tables"].items()
-            for at, size in table.get("files", {}).items()
-        }
+        sizes = {self._side_file(name).path: size for name, size in side_files.items()}
+        for name, table in self.manifest["tables"].items():
+            sizes |= {(self.location / name / at).path: size for at, size in table.get("files", {}).items()}
+            sizes |= {(self.location / at).path: size for at, size in table.get("parquet", {}).items()}
+        return sizes
 
     def _side_file(self, name: str) -> Location:
         return self.location / self.manifest.get("side_folder", "") / name
@@ -111,6 +111,8 @@ class StoredOutput:
     def files(self, name: str = "") -> list[Location]:
         """The Parquet files of one table."""
         folder, table = self.location / name, self.manifest["tables"][name]
+        if "parquet" in table:  # the copy of a table in text
+            return [self.location / file for file in table["parquet"]]
         return [folder / file for file in table["files"]] if "files" in table else folder.data_files()
 
     def tables(self, spark: "SparkSession") -> dict[str, "DataFrame"]:
@@ -130,8 +132,8 @@ class StoredOutput:
 
     @property
     def _shares_folder(self) -> bool:
-        """Whether the files of other runs may lie beside this one's."""
-        return self.location.on_object_store or "side_folder" in self.manifest
+        """Whether the files of other runs, or of another format, may lie beside this one's."""
+        return self.location.on_object_store or bool({"side_folder", "output_format"} & {*self.manifest})
 
 
 def _damage_without_sizes(folder: Location) -> str | None:
@@ -160,6 +162,7 @@ def current_files(root: Location, walked: list[Listed]) -> list[Listed]:
             stored = StoredOutput(folder)
             tables = stored.manifest["tables"] if stored.exists else ()
             named = {file.path for name in tables for file in stored.files(name)}
+            named |= {*stored.sizes()} if tables else set()
             walked = [
                 file
                 for file in walked

@@ -15,8 +15,8 @@ class WriteOptions(Options):
     artifacts: str | None = Field(
         None, description="With a table:NAME output: the folder for the manifest, model and report."
     )
-    output_format: Literal["parquet", "delta"] = Field(
-        "parquet", description="delta makes OUTPUT a Delta table, with one commit for each run."
+    output_format: Literal["parquet", "delta", "csv", "jsonl"] = Field(
+        "parquet", description="The format of the rows in OUTPUT. A Delta table gets one commit for each run."
     )
 
     @property

@@ -1,5 +1,6 @@
 """One destination of each kind, with a reader that is not simspark's and a way to see debris."""
 
+import json
 import os
 import re
 import secrets
@@ -17,7 +18,7 @@ from simspark.options.writing import WriteOptions
 
 ICEBERG = "smfs.shaded.org.apache.iceberg.spark"
 ON_SERVERS = os.environ.get("SIMSPARK_TEST_SINKS")
-KINDS = (ON_SERVERS or "disk,delta,memory").split(",")
+KINDS = (ON_SERVERS or "disk,delta,jsonl,memory").split(",")
 
 
 def only(*kinds):
@@ -52,14 +53,19 @@ def lake_settings(kinds, folder):
 @dataclass
 class Destination:
     spark: object
-    kind: str  # disk, hdfs, s3, delta, delta-s3, memory, hive or iceberg
+    kind: str  # disk, hdfs, s3, delta, delta-s3, jsonl, jsonl-s3, memory, hive or iceberg
     parent: str
     space: str | None = None
 
     @classmethod
     def new(cls, spark, kind, folder):
         name = f"t{secrets.token_hex(4)}"
-        roots = {"hdfs": os.environ.get("HDFS"), "s3": "s3a://lake", "delta-s3": "s3a://lake"}
+        roots = {
+            "hdfs": os.environ.get("HDFS"),
+            "s3": "s3a://lake",
+            "delta-s3": "s3a://lake",
+            "jsonl-s3": "s3a://lake",
+        }
         space = {"memory": name, "hive": f"spark_catalog.{name}", "iceberg": f"ice.{name}"}.get(kind)
         if space:
             spark.sql(f"CREATE NAMESPACE {space}")
@@ -76,7 +82,10 @@ class Destination:
     def options(self, dated=""):
         if self.space:
             return {"output": f"table:{self.table}", "artifacts": self.folder + dated}
-        return {"output": self.folder + dated} | ({"output_format": "delta"} if "delta" in self.kind else {})
+        format = self.kind.removesuffix("-s3")
+        return {"output": self.folder + dated} | (
+            {"output_format": format} if format in ("delta", "jsonl") else {}
+        )
 
     def stage(self, kind="neighbors"):
         return open_sink(self.spark, WriteOptions(**self.options()), kind, []).stage()
@@ -110,6 +119,9 @@ class Destination:
         if "delta" in self.kind:
             table = DeltaTable(self.folder.replace("s3a:", "s3:"), storage_options={"AWS_ALLOW_HTTP": "true"})
             return whole_night(delta_nights(table))
+        if "jsonl" in self.kind:
+            text = b"".join(file.read_bytes() for file in locate(None, self.folder).data_files())
+            return whole_night([json.loads(line)["night"] for line in text.splitlines()])
         if self.kind == "hdfs":
             rows = pa.Table.from_pylist(
                 [row.asDict() for row in self.spark.read.parquet(self.folder).collect()]
@@ -130,6 +142,7 @@ class Destination:
             f"({stored.manifest.get('side_folder')}/)?(_model/model.json|_started)",
         ]
         own += [re.escape(file) for file in stored.manifest["tables"][""].get("files", ())]
+        own += [f"{path.rpartition('/')[0]}/.*" for path in stored.manifest["tables"][""].get("parquet", ())]
         if "delta" in self.kind:
             log = "".join(
                 file.read_bytes().decode("latin-1") for file in (stored.location / "_delta_log").children()

@@ -59,7 +59,9 @@ def test_two_runs_at_once_never_mix(place):
         assert place.night_loaded() == 2
         place.commit(earlier, 1)
     # Only a disk has locks, which let the earlier run live.
-    assert place.night_loaded() == place.night_read_by_others() == (1 if place.kind == "disk" else 2)
+    assert (
+        place.night_loaded() == place.night_read_by_others() == (1 if place.kind in ("disk", "jsonl") else 2)
+    )
     assert place.debris() == []
 
 
@@ -101,7 +103,7 @@ def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monk
             read = [file.location for file in current_files(at, at.walk(side_files=True))]
             assert [file for file in read if "part-" in file.name] == open_output(spark, at.path).files()
             assert not (at / "_SUCCESS").exists() or place.night_read_by_others() == found
-        elif place.kind != "hdfs":
+        elif place.kind not in ("hdfs", "jsonl-s3"):
             assert place.night_read_by_others() >= found
         if next(left) >= -1:
             break

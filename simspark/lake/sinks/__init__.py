@@ -1,6 +1,7 @@
 """Where an output goes. Each module has the sink of one kind of destination."""
 
 import logging
+import re
 from collections.abc import Iterable
 
 from pyspark.sql import SparkSession
@@ -12,12 +13,15 @@ from simspark.lake.outputs import CATALOG_PREFIX, StoredOutput
 from simspark.lake.publishing import check_apart
 from simspark.lake.sinks.base import FolderSink, Sink
 from simspark.lake.sinks.catalog import CatalogSink, Table, same_table
+from simspark.lake.sinks.exporting import ObjectStoreTextSink, RenamingTextSink
 from simspark.lake.sinks.in_place import DeltaSink, ObjectStoreSink
 from simspark.lake.sinks.renaming import RenamingSink
 from simspark.lake.stores import refusals_explained
 from simspark.options.writing import WriteOptions
 
 log = logging.getLogger(__name__)
+
+_TEXT_FILE = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?)(\.gz)?/*$", re.I)
 
 
 @refusals_explained()
@@ -26,6 +30,12 @@ def open_sink(spark: SparkSession, destination: WriteOptions, kind: str, inputs:
     inputs = list(inputs)
     paths = [path for path in inputs if not path.startswith(CATALOG_PREFIX)]
     if not destination.output.startswith(CATALOG_PREFIX):
+        if _TEXT_FILE.search(destination.output) and not destination.given("output_format"):
+            log.warning(
+                "OUTPUT %s is named like a file, but will be a folder of Parquet files. "
+                "For text, add --output-format csv or --output-format jsonl.",
+                destination.output,
+            )
         return _folder_sink(spark, destination.output, kind, paths, destination.output_format)
     table = destination.output.removeprefix(CATALOG_PREFIX)
     if any(same_table(spark, table, read.removeprefix(CATALOG_PREFIX)) for read in {*inputs} - {*paths}):
@@ -57,4 +67,6 @@ def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], f
             )
     if format == "delta":
         return DeltaSink(folder)
+    if format != "parquet":
+        return (ObjectStoreTextSink if folder.on_object_store else RenamingTextSink)(folder, format)
     return ObjectStoreSink(folder) if folder.on_object_store else RenamingSink(folder)

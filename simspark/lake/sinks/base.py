@@ -38,6 +38,7 @@ class Written:
     table: DataFrame  # as read back
     rows: int
     files: Mapping[Listed, int] = field(default_factory=dict)  # with the rows of each
+    copy: Mapping[str, int] = field(default_factory=dict)  # of text files, as Parquet: paths and sizes
 
 
 class Sink(ABC):
@@ -108,6 +109,7 @@ class FolderSink(Sink):
                 "schema": each.table.schema.jsonValue(),
                 "rows": each.rows,
                 "files": {(at.below(root / name) if root else at.name): size for at, size, _ in each.files},
+                **({"parquet": each.copy} if each.copy else {}),
             }
             for name, each in self.written.items()
         }
