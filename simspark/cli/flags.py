@@ -21,6 +21,7 @@ _NAMED_METAVARS = {
     "memory": "SIZE",
     "max_age": "SPAN",
     "half_life": "SPAN",
+    "window": "SPAN",
 }
 _LAST_TOPICS = (Options.topic, "Gates", "Output", "Reading files")
 

@@ -29,7 +29,13 @@ def show_output(path: str, id: str | None, most: int) -> None:
     manifest = stored.manifest
     if any("catalog" in table for table in manifest["tables"].values()):
         raise InputError(f"The rows of {path} are in {manifest['output']}, which takes Spark to read.")
-    views = {"neighbors": _neighbors, "blend": _neighbors, "outliers": _outliers, "stats": _stats}
+    views = {
+        "neighbors": _neighbors,
+        "blend": _neighbors,
+        "recommend": _recommended,
+        "outliers": _outliers,
+        "stats": _stats,
+    }
     title, rows = views.get(manifest["kind"], _plain)(stored, id, most)
     rows = rows[:most]
     header = list(rows[0]) if rows else []
@@ -68,6 +74,15 @@ def _neighbors(stored: StoredOutput, id: str | None, most: int) -> View:
     first = ["rank"] if "rank" in rows[0] else []
     rows = [{key: row[key] for key in (*first, *row) if key != "id"} for row in rows[:most]]
     return f"Neighbours of {name}", _titled(rows, ["neighbor"], titles)
+
+
+def _recommended(stored: StoredOutput, id: str | None, most: int) -> View:
+    rows, titles = _plain(stored, id, most)[1][:most], Titles(stored)
+    reasons = [reason for row in rows for reason in row["reasons"]]
+    names = titles.of([reason["id"] for reason in reasons])
+    for reason in reasons:
+        reason["id"] = names.get(str(reason["id"]), reason["id"])
+    return "", _titled(rows, ["id"], titles)
 
 
 def _pairs(rows: list[Row]) -> list[Row]:

@@ -27,6 +27,7 @@ from simspark.engine.keyed import (
 )
 from simspark.engine.matrix import read_pieces
 from simspark.engine.workload import BUCKETS, Cluster
+from simspark.errors import InputError
 from simspark.kernels.csr import row_steps
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
@@ -136,6 +137,11 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
         counts.update(batch_counts)
         newest.update({name: max(time, newest.get(name, time)) for name, time in batch_newest.items()})
     usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
+    if not usable and counts["rows_outside_window"]:
+        raise InputError(
+            "No event is in the --window before --date, which is today unless you give it. "
+            f"Check both against the column {columns.time!r}."
+        )
     refuse_empty(counts, usable, "the input")
     events = events.gather() if fits(usable, size) else events
     buckets = 1 if isinstance(events, Held) else cluster.tasks_for(size, usable * _MERGING_BYTES + 2 * size)
@@ -173,7 +179,10 @@ def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterato
     conditions |= {
         name: ~np.isnan(cells) for name, cells in (("value", values), ("time", times)) if cells is not None
     }
+    if rules.span and times is not None:
+        conditions["window"] = (rules.span[0] <= times) & (times < rules.span[1])
     kept, counts = leave_out(rows.num_rows, conditions)
+    counts["rows_outside_window"] = counts.pop("rows_without_window", 0)
     if kept is not None:
         items, users = items.take(kept), users.take(kept)
         values, times = (None if cells is None else cells[kept] for cells in (values, times))

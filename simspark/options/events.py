@@ -1,5 +1,6 @@
 """The options for long input, which `neighbors`, `evaluate` and `recommend` share."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
@@ -35,6 +36,12 @@ class LongOptions(CommonOptions):
         "In the other shapes a repeated id is an error, unless this is last. last needs --time.",
     )
     time: str | None = Field(None, description="The column with each row's date, time or epoch seconds.")
+    window: Days | None = Field(
+        None, description="Long input: use only the events of this span before --date begins: 90d, 12h, 2w."
+    )
+    date: datetime.date | None = Field(
+        None, description="The day before which `window` ends; today by default."
+    )
     memory: Mebibytes | None = Field(
         None, description="What one task may use, such as 2g. By default, from the executor's settings."
     )
@@ -43,6 +50,8 @@ class LongOptions(CommonOptions):
         yield from super().mistakes()
         if self.repeats == "last" and self.time is None:
             yield "--repeats last needs the time of each row. Add --time COLUMN."
+        if self.window and self.time is None:
+            yield "--window needs the time of each row. Add --time COLUMN."
         if self.over and not self.value and self.repeats in ("mean", "sum", "max", "last"):
             yield f"--repeats {self.repeats} needs --value: without one, a repeated pair counts once."
         if self.over and folded(self.over) == folded(self.id):
@@ -50,7 +59,16 @@ class LongOptions(CommonOptions):
 
     @property
     def uses_time(self) -> bool:
-        return self.repeats == "last"
+        return self.repeats == "last" or self.window is not None
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The window's first moment and its end, in seconds since 1970. Days begin in UTC."""
+        if self.window is None:
+            return None
+        date = self.date or datetime.datetime.now(datetime.UTC).date()
+        end = datetime.datetime.combine(date, datetime.time(), datetime.UTC)
+        return end.timestamp() - self.window * 86_400, end.timestamp()
 
     def wanted(self, table: str = "input") -> Wanted:
         if table != "input":

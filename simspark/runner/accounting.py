@@ -23,7 +23,9 @@ def _faults(result: Result, written: Mapping[str, int]) -> Iterator[str]:
     call, counts = result._call, result.counts
     read, given = counts["input_rows"], call.options.given_values()
     if (source := source_of(call.input)) and (listed := source.listed_rows) is not None:
-        may_lose = not source.is_whole(given.get("where")) or "window" in given
+        may_lose = not source.is_whole(given.get("where")) or (
+            call.kind == "recommend" and "queries" in given
+        )
         may_gain = "group" in given and "items" in given  # a row counts in each of its item's groups
         if (read < listed and not may_lose) or (read > listed and not may_gain):
             yield f"the files list {listed:,} and {read:,} were read"

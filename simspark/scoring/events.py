@@ -32,11 +32,12 @@ class EventRules:
     max_per_user: int | None = None
     seed: int = 0
     keeps_times: bool = False  # whether to tell when each user first had each item
+    span: tuple[float, float] | None = None  # of the times that count
 
     @classmethod
     def of(cls, options: EventOptions, keeps_times: bool = False) -> "EventRules":
         repeats = options.repeats or ("mean" if options.value else "max")
-        rest = (options.half_life, options.max_per_user, options.seed, keeps_times)
+        rest = (options.half_life, options.max_per_user, options.seed, keeps_times, options.span)
         return cls(options.id, str(options.over), repeats, *rest)
 
 

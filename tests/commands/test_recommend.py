@@ -1,8 +1,10 @@
 import pytest
 from chispa import assert_df_equality
+from click.testing import CliRunner
 
 import simspark
 from simspark import InputError
+from simspark.cli import main
 from tests.brute_force import assert_top_k, long_scores, random_ratings
 
 ROWS = random_ratings(0, items=40, users=300, density=0.12)
@@ -51,3 +53,24 @@ def test_saved_distances_are_known_even_from_lists_of_one(spark, tmp_path):
         simspark.recommend(df, id="item", over="user", neighbors=saved)
     similar = saved.withColumn("score", 1 / (1 + saved["score"]))
     assert simspark.recommend(df, id="item", over="user", neighbors=similar).first().score == 0.5
+
+
+def test_chosen_users_get_chosen_items_from_the_window_and_are_shown_with_titles(spark, tmp_path):
+    files = {
+        "events": "user,item,day\nann,a,2024-01-30\nann,b,2023-01-01\nbob,a,2024-01-30\n",
+        "neighbors": "id,neighbor,score\na,c,.9\na,b,.5\na,d,.4\nb,d,.3\n",
+        "queries": "name,user\nAnn,ann\n",
+        "candidates": "sku\nb\nd\n",
+        "items": "item,name\na,Apple\nb,Banana\n",
+    }
+    for name, text in files.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    tables = {name: str(tmp_path / f"{name}.csv") for name in files}
+    job = {"kind": "recommend", "input": tables.pop("events"), "output": str(tmp_path / "out"), **tables}
+    job |= {"id": "item", "over": "user", "title": "name", "time": "day", "window": "30d"}
+    rows = simspark.run(job, date="2024-02-01").table.orderBy("rank").collect()
+    assert [row[:4] for row in rows] == [("ann", "b", 1, 0.5), ("ann", "d", 2, 0.4)]
+    shown = CliRunner().invoke(main.simspark, ["show", job["output"], "ann"]).stdout
+    assert "ann b Banana 1 0.5 Apple 0.5" in " ".join(shown.split())
+    with pytest.raises(InputError, match="No id in --queries"):
+        simspark.run(job | {"queries": tables["candidates"]})

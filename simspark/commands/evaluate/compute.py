@@ -50,7 +50,7 @@ def compute(df: DataFrame, options: EvaluateOptions) -> Result:
     df, settings = filtered(df, options.where), options.settings()
     with Cluster.of(df.sparkSession, options.memory, options.block_items) as cluster:
         # With the times even where only the split needs them.
-        reading = settings[0].model_copy(update={"time": options.time})
+        reading = settings[0].model_copy(update={"time": options.time, "date": options.date})
         _, histories = read_long(df, reading, cluster, keeps_times=options.time is not None)
         log_losses(histories.counts, options)
         split = hold_out(histories, options, cluster)

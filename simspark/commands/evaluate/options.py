@@ -65,9 +65,10 @@ class EvaluateOptions(PairOptions, EventOptions):
         shared = {*EventOptions.model_fields, *PairOptions.model_fields} - {
             *Parameters.model_fields,
             "missing",
+            "date",
         }
         common = {name: getattr(self, name) for name in shared if self.given(name)}
-        if self.repeats != "last" and not self.half_life:
+        if self.repeats != "last" and not (self.half_life or self.window):
             common.pop("time", None)
         usual = self.measure is None
         for name in self.measure or _USUAL:

@@ -10,7 +10,16 @@ from simspark.names import folded
 from simspark.options.base import Gate, Options, Share, Wanted, flag, named
 from simspark.options.search import SHAPE_OPTIONS, DryRunOptions, SearchOptions
 
-_LONG_ONLY = ("value", "missing", "min_support", "shrinkage", "weighting", "half_life", "max_per_user")
+_LONG_ONLY = (
+    "value",
+    "missing",
+    "min_support",
+    "shrinkage",
+    "weighting",
+    "half_life",
+    "max_per_user",
+    "window",
+)
 _SHAPES_OF = {
     **dict.fromkeys(_LONG_ONLY, ("long",)),
     **dict.fromkeys(("scale", "model", "against"), ("columns", "vector")),
@@ -56,7 +65,7 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
         yield from self.stray_parameters(measure)
         yield from self._long_mistakes(measure) if shape == "long" else self._row_mistakes(measure)
         if self.time and not (self.uses_time or self.given("max_age")):
-            yield "--time is used by --repeats last, --half-life and --max-age. Add one of them, or drop it."
+            yield "--time is used by --repeats last, --half-life, --window and --max-age. Add one or drop it."
         if self.title and not self.given("items"):
             yield "--title names a column of --items. Add --items TABLE."
         if self.given("items") and not (self.title or self.group):

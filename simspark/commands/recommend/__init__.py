@@ -11,6 +11,7 @@ from simspark.commands.recommend.options import RecommendOptions
     example="lake/ratings lake/for_you --id movie --over user --neighbors lake/similar_movies",
     topics={
         "For a first run": "id over neighbors k",
+        "Choosing users and items": "where queries candidates items title",
         "Tasks and memory": "memory",
     },
 )

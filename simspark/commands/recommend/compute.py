@@ -5,10 +5,12 @@ from pyspark.sql import types as T
 
 from simspark.commands.dry_run import with_dry_run
 from simspark.commands.losses import log_losses
-from simspark.commands.product import Product, Result, Review, as_dataframe
+from simspark.commands.neighbors.inspection import title_table
+from simspark.commands.neighbors.review import stored_titles
+from simspark.commands.product import Product, Result, Review, Staged, as_dataframe
 from simspark.commands.recommend.options import RecommendOptions
 from simspark.engine.histories import EventColumns, read_histories
-from simspark.engine.keyed import Keyed
+from simspark.engine.keyed import Keyed, as_type, check_key_type, id_column
 from simspark.engine.links import Links, refuse_distances
 from simspark.engine.table import list_table
 from simspark.engine.workload import Cluster
@@ -18,22 +20,35 @@ from simspark.scoring.events import EventRules
 from simspark.scoring.keys import ID
 from simspark.scoring.recommending import Recommender, user_block
 from simspark.scoring.search import Search
-from simspark.spark.columns import filtered, resolve
+from simspark.spark.columns import column, filtered, resolve
 from simspark.spark.packed import Parcel
+
+_WANTED = "__simspark_wanted"
 
 
 @with_dry_run
 def compute(df: DataFrame, options: RecommendOptions) -> Result:
     df = filtered(df, options.where)
     names = resolve(df, named(options.id, options.over, options.value, options.time))
+    titles = title_table(options.items, options.id, options.title) if options.title else None
+    neighbors = options.neighbors
+    if options.queries is not None:
+        df = _among(df, names[options.over], options.queries, options.over, "--queries")
+    if options.candidates is not None:
+        offered = resolve(neighbors, ["neighbor"], "--neighbors")["neighbor"]
+        neighbors = _among(neighbors, offered, options.candidates, options.id, "--candidates")
     keyed = Keyed.by(df, {ID: names[options.id]})
-    columns = EventColumns(keyed.keys, names[options.over])  # an item is seen even where its value is missing
-    rules = EventRules(options.id, options.over, "error" if options.repeats == "error" else "max")
+    # An item is seen even where its value is missing.
+    time = names[options.time] if options.time and options.window else None
+    columns = EventColumns(keyed.keys, names[options.over], time=time)
+    rules = EventRules(
+        options.id, options.over, "error" if options.repeats == "error" else "max", span=options.span
+    )
     search, item = Search(Recommender(), options.k, one_table=False), keyed.type_of(ID)
     refuse_distances(options.neighbors)
 
     with Cluster.of(df.sparkSession, options.memory, dry_run=options.dry_run) as cluster:
-        links = Links.read(options.neighbors, item, cluster)
+        links = Links.read(neighbors, item, cluster)
         histories = read_histories(columns.scan(df), columns, rules, cluster)
         log_losses(histories.counts, options)
         blocks = histories.parts.map(lambda parcels: (Parcel(user_block(each.value)) for each in parcels))
@@ -51,14 +66,19 @@ def compute(df: DataFrame, options: RecommendOptions) -> Result:
     )
     counts = {**histories.counts, "listed": tally["listed"], "pairs": tally["pairs"]}
     headline = f"{tally['listed']:,} of {users:,} users have a list."
-    review = Review(figures={"coverage": tally["listed"] / users})
-    return as_dataframe(
-        Product(
-            {"": table},
-            counts,
-            headline,
-            {"": tally["pairs"]},
-            {"plan": planned.plan.to_json()},
-            lambda staged: review,
-        )
-    )
+
+    def review(staged: Staged) -> Review:
+        return Review(stored_titles(titles)[1], {"coverage": tally["listed"] / users})
+
+    details = {"plan": planned.plan.to_json()}
+    return as_dataframe(Product({"": table}, counts, headline, {"": tally["pairs"]}, details, review))
+
+
+def _among(df: DataFrame, name: str, ids: DataFrame, id_name: str, option: str) -> DataFrame:
+    """The rows whose cell in that column is one of the option's ids."""
+    check_key_type(df, name)
+    wanted = ids.select(as_type(id_column(ids, id_name, option), df.schema[name].dataType).alias(_WANTED))
+    kept = df.join(wanted, column(name) == column(_WANTED), "semi")
+    if kept.isEmpty():
+        raise InputError(f"No id in {option} is in the column {name!r}. Check that they are written alike.")
+    return kept

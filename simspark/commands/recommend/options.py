@@ -1,10 +1,11 @@
 """The options of `recommend`."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from simspark.options.base import SideTable, Wanted
+from simspark.options.base import SideTable, Wanted, named
 from simspark.options.events import Key, LongOptions
 from simspark.options.measures import Count
 from simspark.options.search import DryRunOptions
@@ -12,8 +13,24 @@ from simspark.options.search import DryRunOptions
 
 class RecommendOptions(DryRunOptions, LongOptions):
     over: Key = Field(description="The column that names the users.")
+    value: str | None = Field(None, description="Accepted, but changes nothing: each item seen counts once.")
     neighbors: Annotated[Any, SideTable()] = Field(description="A table of similarities from `neighbors`.")
     k: Count = Field(20, description="How many items each user gets at most.")
+    queries: Annotated[Any, SideTable()] = Field(None, description="A table of users: only these get lists.")
+    candidates: Annotated[Any, SideTable()] = Field(
+        None, description="A table of ids: only these may be listed."
+    )
+    items: Annotated[Any, SideTable()] = Field(
+        None, description="A table with one row for each id, for --title."
+    )
+    title: str | None = Field(None, description="The column of --items that `show` prints.")
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.given("title") != self.given("items"):
+            yield "--title names a column of --items. Give both, or neither."
 
     def wanted(self, table: str = "input") -> Wanted:
+        if table in ("queries", "candidates", "items"):
+            return Wanted(text=named(self.title) if table == "items" else ())
         return super().wanted() if table == "input" else Wanted(text=("id", "neighbor"), numbers=("score",))
