@@ -38,10 +38,12 @@ def percent(share: float) -> str:
     return f"{number(100 * (min(share, 0.999) if share < 1 else share), 3)}%"
 
 
-def reasons_of_pair(reasons: Iterable[Mapping[str, Any]]) -> str:
+def reasons_of_pair(reasons: Iterable[Mapping[str, Any] | str]) -> str:
     """The words that two items share, or else the two features in which they differ most."""
-    words = [word for reason in reasons if reason.get("words") is not None for word in reason["words"]]
-    differing = [reason["feature"] for reason in reasons if reason["distance"]][:2]
+    features = [reason for reason in reasons if not isinstance(reason, str)]
+    words = [reason for reason in reasons if isinstance(reason, str)]
+    words += [word for reason in features if reason.get("words") is not None for word in reason["words"]]
+    differing = [reason["feature"] for reason in features if reason["distance"]][:2]
     return f"share {', '.join(words)}" if words else f"differ in {', '.join(differing)}" if differing else ""
 
 

@@ -132,6 +132,13 @@ def test_named_pairs_of_two_weighted_texts(spark):
     ]
 
 
+@pytest.mark.parametrize("more", [{}, {"id": "numeric"}])
+def test_the_report_gives_the_shared_words(spark, tmp_path, more):
+    table = pa.table({"id": range(3), "title": ["Red mug", "a red <b>heart", "zebra"]})
+    lists = simspark.neighbors(table, id="id", features={"title": "text", **more})
+    assert "share red" in simspark.publish(lists, tmp_path / "out").report
+
+
 def test_a_network_takes_texts_and_keeps_their_weights():
     pytest.importorskip("safetensors")
     from simspark.commands.embed.model import EmbeddingModel
