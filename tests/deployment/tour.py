@@ -26,6 +26,15 @@ JOBS = {
     "embed": {"kind": "embed", **HOUSES, "features": FEATURES, "epochs": 2},
     "evaluate": {"kind": "evaluate", **RATINGS, "measure": "cosine"},
     "recommend": {"kind": "recommend", **RATINGS, "neighbors": "cosine", "k": 3},
+    "text": {"kind": "neighbors", **HOUSES, "features": ["town=text"], "k": 3},
+    "blend": {
+        "kind": "blend",
+        **HOUSES,
+        "neighbors": "text",
+        "category": "town",
+        "rule": "neighbor.rooms >= item.rooms - 1",
+        "k": 4,
+    },
 }
 
 

@@ -4,18 +4,19 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from simspark.commands.neighbors.inspection import Inspection
-from simspark.commands.neighbors.report import lists_to_read, namer
+from simspark.commands.neighbors.report import namer
 from simspark.commands.neighbors.review import coverage_and_churn, stored_titles
 from simspark.commands.product import Review, Staged
 from simspark.kernels import picking
 from simspark.reports.page import percent, render
 
-_CROWDING = 10
+_CROWDING, _LISTS, _LIST_LENGTH = 10, 8, 12
 
 
 class Refusal(NamedTuple):
@@ -49,8 +50,19 @@ def _as_rows(table: DataFrame) -> DataFrame:
     return table.select("id", F.inline("neighbors")) if "neighbors" in table.columns else table
 
 
+def _lists_to_read(sample: pd.DataFrame) -> list[pd.DataFrame]:
+    """Lists that begin with each source in turn, so that the weak ones are seen too."""
+    heads = sample[sample["rank"] == 1].sort_values("id").sample(frac=1, random_state=0)
+    chosen = heads.assign(turn=heads.groupby("source").cumcount()).nsmallest(_LISTS, "turn")["id"]
+    return [sample[sample["id"] == item].nsmallest(_LIST_LENGTH, "rank") for item in chosen]
+
+
 def _report(seen: Inspection, titles: pa.Table | None, manifest: Mapping[str, Any]) -> bytes:
-    crowding, lists, sources = seen.appearances.head(_CROWDING), lists_to_read(seen), manifest["sources"]
+    crowding, lists, sources = (
+        seen.appearances.head(_CROWDING),
+        _lists_to_read(seen.sample),
+        manifest["sources"],
+    )
     removed = {reason: [source[name] for source in sources.values()] for name, reason in REFUSALS.values()}
     return render(
         "blend/report.html",
