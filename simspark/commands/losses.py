@@ -11,12 +11,12 @@ log = logging.getLogger(__name__)
 def losses(counts: Mapping[str, int], options: LongOptions) -> Iterator[tuple[int, str]]:
     """Each count with the words that follow it."""
     key = f"{options.id} and {options.over}" if options.over else options.id
-    is_features = getattr(options, "shape", None) == "features"
+    lack = "no feature has a value" if getattr(options, "shape", "") == "features" else "a number is missing"
     words = {
         f"rows_without_{role}": f"rows were left out: no {getattr(options, role, None)}"
         for role in ("id", "over", "value", "time", "group")
     } | {
-        "rows_without_numbers": f"rows were left out: {'no feature has a value' if is_features else 'a number is missing'}",
+        "rows_without_numbers": f"rows were left out: {lack}",
         "rows_outside_window": f"rows were left out: {options.time} is outside --window",
         "repeats_merged": f"rows were merged with another of the same {key}",
         "users_sampled": f"values of {options.over} have more rows than --max-per-user",
