@@ -16,6 +16,7 @@ class Parts:
     """A Scan over a matrix that is cut into tasks of two tables each."""
 
     def __init__(self, matrix, tasks=1):
+        self.columns = as_table(matrix[:0]).column_names
         self.tasks = [np.array_split(part, 2) for part in np.array_split(matrix, tasks)]
 
     def summarize(self, function):

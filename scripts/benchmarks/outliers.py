@@ -28,6 +28,7 @@ class InMemory:
     """Stands in for a Scan, since quality does not depend on Spark."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
+        self.columns = list(frame.columns)
         self.table = pa.Table.from_pandas(frame, preserve_index=False)
 
     def summarize(self, function):

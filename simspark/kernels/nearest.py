@@ -20,17 +20,17 @@ def nearest_references(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The squared distances and the places of each row's k nearest references, nearest first.
 
-    `rows` is (rows, columns) and `references` is (columns, more than k), both float32. A column adds at
+    `rows` is (columns, rows) and `references` is (columns, more than k), both float32. A column adds at
     most its cap, and nothing where the row has NaN. The first reference that equals a row, in its cells
     and its tag, is that row itself and is passed over.
     """
     columns, count = references.shape
-    best, places = np.full((len(rows), k), np.inf, np.float32), np.zeros((len(rows), k), np.int32)
+    best, places = np.full((len(tags), k), np.inf, np.float32), np.zeros((len(tags), k), np.int32)
     squared = np.empty(count, np.float32)
-    for row in range(len(rows)):
+    for row in range(len(tags)):
         squared[:] = 0
         for column in range(columns):
-            value, line, cap = rows[row, column], references[column], caps[column]
+            value, line, cap = rows[column, row], references[column], caps[column]
             if not np.isnan(value):
                 for at in range(count):
                     square = (line[at] - value) * (line[at] - value)
@@ -58,13 +58,16 @@ def mean_distances(rows: np.ndarray, references: np.ndarray, caps: np.ndarray, k
     instructions. That is several times faster.
     """
     columns, count = references.shape
-    means = np.zeros(len(rows))
+    means = np.zeros(rows.shape[1])
     block, best = np.zeros((columns, _BLOCK), np.float32), np.empty((k + 1, _BLOCK), np.float32)
     squared = np.empty(_BLOCK, np.float32)
     quads = columns // 4 if np.isinf(caps).all() else 0
-    for start in range(0, len(rows), _BLOCK):
-        size = min(_BLOCK, len(rows) - start)
-        block[:, :size], best[:] = rows[start : start + size].T, np.inf
+    for start in range(0, len(means), _BLOCK):
+        size = min(_BLOCK, len(means) - start)
+        best[:] = np.inf
+        for column in range(columns):
+            for at in range(size):
+                block[column, at] = rows[column, start + at]
         for known in range(count):
             squared[:] = 0
             for column in range(0, 4 * quads, 4):

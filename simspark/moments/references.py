@@ -59,13 +59,13 @@ class References:
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        return np.ascontiguousarray(self._placed(self.rows).T)
+        return self._placed(self.rows)
 
     def _placed(self, matrix: np.ndarray) -> np.ndarray:
+        """As (columns, rows), in units."""
         # Without a unit, the least difference is stretched until it reaches the column's cap.
-        step = np.where(self.unit > 0, self.unit, 1e-6)
+        factors = self.weights / np.where(self.unit > 0, self.unit, 1e-6)
+        placed = np.empty(matrix.shape[::-1], np.float32)
         with np.errstate(over="ignore"):
-            placed = matrix - np.median(self.rows, axis=0)
-            placed /= step
-            placed *= self.weights
-            return np.clip(placed.astype(np.float32, order="C"), -_LARGEST, _LARGEST)
+            np.multiply((matrix - np.median(self.rows, axis=0)).T, factors[:, None], out=placed)
+        return placed.clip(-_LARGEST, _LARGEST, out=placed)

@@ -21,6 +21,15 @@ def places_in_group(groups: np.ndarray) -> np.ndarray:
     return np.arange(len(groups)) - groups.searchsorted(groups)
 
 
+def in_lasting_order(matrix: np.ndarray, seed: int) -> np.ndarray:
+    """Shuffled so that a few more or fewer rows leave the first ones much the same. Copies are spread out."""
+    hashes = hash_matrix(matrix, seed)
+    order = hashes.argsort()
+    keys = hashes[order]
+    mix_into(keys, places_in_group(keys).astype(np.uint64))
+    return matrix[order[keys.argsort()]]
+
+
 @dataclass(frozen=True)
 class RowSample:
     """Copies of a row share its hash, so they are held once and counted."""

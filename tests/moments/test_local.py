@@ -57,6 +57,12 @@ def test_no_order_or_partitioning_changes_a_distance():
     assert found.distance.tolist() == again.distance.tolist()[::-1]
 
 
+def test_a_few_more_rows_leave_the_old_distances_much_the_same():
+    matrix = np.random.default_rng(0).normal(size=(6060, 5))
+    before, after = (outliers_of(rows, method="local").distance[:6000] for rows in (matrix[:6000], matrix))
+    assert np.median(np.abs(after / before - 1)) < 0.02
+
+
 def test_odd_rows_that_lie_together_do_not_hide_one_another():
     rng = np.random.default_rng(0)
     matrix = np.vstack([rng.normal(6, 0.1, (60, 4)), rng.normal(size=(2940, 4))])

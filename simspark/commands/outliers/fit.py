@@ -19,6 +19,7 @@ from simspark.moments.joint import diagonal
 from simspark.moments.local import LocalDistance, LocalFits
 from simspark.moments.model import OutlierModel, chi_square_limits
 from simspark.moments.regularising import ledoit_wolf_shrinkage, shrunk
+from simspark.moments.sampling import in_lasting_order
 from simspark.moments.target import LinearRegressions, LocalRegression
 from simspark.spark.scan import Scan
 
@@ -149,6 +150,8 @@ def _local(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersO
     def fit_one(sample: np.ndarray) -> LocalDistance | LocalRegression | None:
         if len(sample) < fewest:
             return None
+        # Other references each night would make old rows come and go as outliers.
+        sample = in_lasting_order(sample, options.seed)
         if target is None:
             return LocalDistance.fitted(sample, kept, weights, categories)
         return LocalRegression.fitted(sample[:kept], measured.columns.index(target), weights, categories)
