@@ -184,6 +184,17 @@ class ColumnSummary:
     def distinct(self) -> int | None:
         return None if self.kind == "nested" else min(self.count, round(distinct_count(self.registers)))
 
+    @property
+    def is_id(self) -> bool:
+        """Whole numbers that hardly ever repeat."""
+        is_whole = self.kind == "number" and not (self.quantiles.values % 1).any()
+        return is_whole and (self.distinct or 0) > max(0.97 * self.count, 20)
+
+    @property
+    def is_counter(self) -> bool:
+        """An id that fills its range, as no amount would."""
+        return self.is_id and self.high - self.low < 2 * self.count
+
     def _count(self, categories: Counter[str] | None) -> None:
         both = None if self.categories is None or categories is None else self.categories + categories
         self.categories = both if len(both or ()) <= MOST_CATEGORIES else None

@@ -25,12 +25,13 @@ def number(value: float | None, digits: int = 4) -> str:
 
 
 def in_units(value: float | None, column: Any) -> str:
-    """To three digits of its column's spread, and without the separators that would spoil years and codes."""
+    """To three digits of its column's spread. Years, codes and ids go without thousands separators."""
     spread = column.shape.std
     if value is None or not spread or not 1e-6 < spread < 1e15:
         return number(None) if value is None else f"{value + 0:.7g}"
     decimals = max(0, 2 - math.floor(math.log10(spread)))
-    return f"{round(value, decimals) + 0:.15g}"
+    separator = "," if spread >= 10_000 and not column.is_id else ""
+    return f"{round(value, decimals) + 0:{separator}.15g}"
 
 
 def percent(share: float) -> str:

@@ -83,6 +83,12 @@ def test_gaps_types_columns_and_correlations():
     assert found["x"].correlations == [{"column": "y", "previous": then, "now": tonight}]
 
 
+def test_row_numbers_do_not_drift_but_whole_amounts_do():
+    cents = np.random.default_rng(0).integers(10**6, size=500)
+    found = drift({"n": np.arange(500), "cents": cents}, {"n": np.arange(500, 1000), "cents": cents * 100})
+    assert (found["n"].drifted, found["cents"].drifted) == (False, True)
+
+
 def test_text_with_too_many_values_has_no_shift():
     ids = np.arange(22_000).astype(str)
     found = drift({"id": ids[:11_000]}, {"id": ids[11_000:]})["id"]

@@ -118,6 +118,19 @@ def test_a_published_model_scores_and_gates_the_next_night(spark, marked_up, tmp
         )
 
 
+def test_the_stats_report_reads_years_longitudes_text_and_ids(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    year = np.sort(rng.integers(1900, 2016, 400))
+    cells = {"sale": 10**9 + 7 * np.arange(400), "year": year, "long": np.linspace(-122.519, -121.315, 400)}
+    pd.DataFrame(cells | {"town": ["Kent", "Kent", "Kent", "Auburn"] * 100}).to_parquet(
+        tmp_path / "in.parquet"
+    )
+    text = text_of(report_of(publish(spark, "stats", tmp_path / "in.parquet", tmp_path / "stats")))
+    assert all(words in text for words in (str(year[0]), "-122.519", "Kent 75%, Auburn 25%"))
+    assert "1,9" not in text and "1,000," not in text
+    assert "sale" not in text.partition("looking like ids: sale.")[2] and "like ids: sale." in text
+
+
 def test_stats_merge_into_their_own_output_from_the_first_night(spark, tmp_path):
     output = tmp_path / "stats"
     for night, cells in enumerate(["1,a\n2,b\n", "NA,7\n6,8\n"]):

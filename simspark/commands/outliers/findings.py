@@ -25,6 +25,8 @@ def headline(scorer: Scorer, summary: ScoreSummary, options: OutliersOptions) ->
         return f"{news} new since {since}. In all, {flagged}."
     if model.cutoff == "empirical" and options.model is None:
         return f"{flagged}: those that lie farthest out."
+    if model.cutoff == "empirical":
+        return f"{flagged}, by a cutoff that {100 * model.alpha:g}% of the model's training rows exceed."
     expected = expected_outliers(model, summary)
     by_chance = f"about {expected:,.0f} were" if expected >= 1.5 else "at most 1 was"
     return f"{flagged}, where {by_chance} expected."

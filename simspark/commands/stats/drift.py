@@ -66,9 +66,11 @@ class ColumnDrift:
             pass  # the type of an empty column is only a reader's guess
         elif before.kind != now.kind or _is_time(self.previous_type) != _is_time(self.type):
             changes.append(drift.Change(1.0, True))
+        elif before.is_counter and now.is_counter:
+            pass  # row numbers move on every night, as times do
         elif now.kind == "number":
             shift = drift.number_shift(before, now, columns)
-        elif now.kind == "text" and not _is_time(self.type):  # times move on every night
+        elif now.kind == "text" and not _is_time(self.type):
             shift = drift.category_shift(before, now, columns)
         if shift is not None:
             self.measure, self.shift = "wasserstein" if now.kind == "number" else "jensen-shannon", shift.size
@@ -93,8 +95,11 @@ def compare(df: DataFrame, today: TableSummary, previous: Any) -> list[ColumnDri
         for day in (table.select("column", "type").collect(), df.dtypes)
     ]
     found = compare_summaries(earlier, today, *types)
-    if drifted := [f"{each.column} ({each.drift:.2f})" for each in found if each.drifted]:
+    if drifted := [f"{each.column} ({each.drift:,.2f})" for each in found if each.drifted]:
         log.warning("Columns that drifted since the previous output: %s.", listed(drifted))
+    moved = sorted((each for each in found if each.correlations), key=lambda each: -len(each.correlations))
+    if moved:
+        log.warning("Columns whose correlations moved: %s.", listed(each.column for each in moved))
     return found
 
 

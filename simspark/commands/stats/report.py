@@ -35,10 +35,14 @@ def stats_report(
     of_pairs: dict[str, Any] = {"heat": None}
     if summary.pairs is not None and len(names) > 1:
         correlation = summary.pairs.correlation
+        measures = [at for at, column in enumerate(summary.numeric) if not column.is_id] or range(len(names))
         of_pairs = {
             "heat": heat_map(names, correlation),
             "strongest": list(_strongest(names, correlation)),
-            "axes": list(_first_axes(names, correlation)),
+            "axes": list(
+                _first_axes([names[at] for at in measures], correlation[np.ix_(measures, measures)])
+            ),
+            "ids": cautions.listed(names[at] for at in np.setdiff1d(range(len(names)), measures)),
         }
     return render(
         "stats/report.html",
@@ -78,7 +82,7 @@ def _both_days(found: ColumnDrift) -> dict[str, Any]:
         }
     names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
     most_moved = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
-    return {"categories": [(names[at], *shares[:, at]) for at in most_moved]}
+    return {"categories": [(names[at], *shares[:, at]) for at in most_moved if shares[:, at].max() >= 0.01]}
 
 
 def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, dict[str, Any]]]:
@@ -100,7 +104,7 @@ def _strongest(names: list[str], correlation: np.ndarray) -> Iterator[tuple[str,
 
 
 def _first_axes(names: list[str], correlation: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Of the correlations, since in the columns' own units an id would be the first."""
+    """Of the correlations, since in the columns' own units the widest one would be the first."""
     variances, axes = principal_axes(correlation)
     for variance, axis in zip(variances[variances > 0][:_LISTED], axes.T, strict=False):
         leading = [(names[at], axis[at]) for at in np.argsort(-np.abs(axis))[:3] if abs(axis[at]) >= 0.1]
