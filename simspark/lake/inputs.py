@@ -54,7 +54,7 @@ _BAD_INPUT = {
         "failed. Spark 3.5's own reader cannot open a file with a float16 column: save it as float32."
     ),
     r"Encountered error while reading file [^\n]*(?=(?s:.*)(end of input stream|not decompress|not read class"
-    r"|not read page|header check))": "It is damaged: remove or rewrite it.",
+    r"|not read page|header check|ZstdIO|Truncated))": "It is damaged: remove or rewrite it.",
 }
 
 

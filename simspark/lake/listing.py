@@ -18,7 +18,8 @@ from simspark.spark.private import load_listed
 
 log = logging.getLogger(__name__)
 
-_SUFFIX = re.compile(r"(\.[a-z_][a-z_0-9]*?)?(\.gz|\.bz2|\.zst)?$")
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+_SUFFIX = re.compile(r"(\.[a-z_][a-z_0-9]*)??(\.gz|\.bz2|\.zst)?$")
 _JSON = (".json", ".jsonl", ".ndjson")
 _ALWAYS_DATA = (".parquet", ".orc", ".csv", ".tsv", ".jsonl", ".ndjson", ".avro", ".xlsx")
 _KNOWN_SIDE_FILE = re.compile(
@@ -122,7 +123,7 @@ def with_partitions(files: Iterable[Listed], base: Location) -> list[DataFile]:
             map(unquote, name.split("=", 1)) for name in file.below(base).split("/")[:-1] if "=" in name[1:]
         )
         return {
-            spelled.setdefault(key.casefold(), key): value.replace("__HIVE_DEFAULT_PARTITION__", "") or None
+            spelled.setdefault(key.casefold(), key): value.replace(NULL_FOLDER, "") or None
             for key, value in pairs
         }
 

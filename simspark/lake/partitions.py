@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import Column, SparkSession
+from pyspark.sql import functions as F
 
 from simspark.errors import InputError
-from simspark.lake.listing import DataFile
+from simspark.lake.listing import NULL_FOLDER, DataFile
 from simspark.spark.conditions import conjuncts
 from simspark.spark.tables import to_spark
 
@@ -24,6 +26,35 @@ def folder_values(files: Sequence[DataFile]) -> dict[str, pa.Array]:
     """For each key, each file's text."""
     keys = dict.fromkeys(key for file in files for key in file.partition)
     return {key: pa.array([file.partition.get(key) for file in files], pa.string()) for key in keys}
+
+
+def key_heights(file: DataFile) -> dict[str, int]:
+    """For each key, its folder's place from the end of the path, where the file's name is 1."""
+    names = file.path.split("/")
+    places = {
+        unquote(name.partition("=")[0]).casefold(): len(names) - at
+        for at, name in enumerate(names[:-1])
+        if "=" in name
+    }
+    return {key: places[key.casefold()] for key in file.partition}
+
+
+def hive_base(files: Sequence[DataFile]) -> str | None:
+    """The one folder below which these files have nothing but their keys' folders, as Spark needs it."""
+    folders = "".join(f"/{re.escape(key)}=[^/]+" for key in files[0].partition)
+    pattern = re.compile(f"(.*){folders}/[^/]+")
+    bases = {found and found[1] for found in (pattern.fullmatch(file.location.address) for file in files)}
+    return bases.pop() if folders and len(bases) == 1 else None
+
+
+def folder_value(height: int) -> Column:
+    """From each row's path, for the layouts in which Spark does not find the folders."""
+    text = F.regexp_replace(F.element_at(F.split("_metadata.file_path", "/"), -height), "^[^=]*=", "")
+    for _ in ("as an address", "as a folder's name"):  # it is escaped twice, and a plus is no space
+        text = F.url_decode(
+            F.regexp_replace(F.regexp_replace(text, r"%(?!\p{XDigit}{2})", "%25"), r"\+", "%2B")
+        )
+    return F.when(~text.isin("", NULL_FOLDER), text)
 
 
 def typed(texts: pa.Array) -> pa.Array:

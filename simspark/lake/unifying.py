@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.lake.listing import DataFile, load
+from simspark.lake.partitions import folder_value, hive_base, key_heights
 from simspark.lake.roles import Roles
 from simspark.lake.schemas import matched, only_fields, widened, writable
 from simspark.names import folded
@@ -100,36 +100,25 @@ def spark_table(spark: SparkSession, format: str, groups: list[Alike], schema: T
     for group in groups:
         by_folders: dict[Any, list[DataFile]] = {}
         for file in group.files:
-            by_folders.setdefault(_folder_pattern(file), []).append(file)
-        for (base, keys, fixed), files in by_folders.items():
-            of_folders = {folded(key) for key in files[0].partition}
+            by_folders.setdefault(tuple(key_heights(file).items()), []).append(file)
+        for files in by_folders.values():
+            heights, base = key_heights(files[0]), hive_base(files)
+            inside = wanted - set(map(folded, heights))
             stored = [
-                own
-                for own in group.fields
-                if folded(own.name) in wanted - of_folders and own.dataType != T.NullType()
+                own for own in group.fields if folded(own.name) in inside and own.dataType != T.NullType()
             ]
-            own = T.StructType([*stored, *(T.StructField(key, T.StringType()) for key in keys)])
-            df = load(spark, files, own, format=format, basePath=base, **group.options)
+            own = T.StructType([*stored, *(T.StructField(key, T.StringType()) for key in heights)])
+            df = load(
+                spark,
+                files,
+                own if base else T.StructType(stored),
+                format=format,
+                basePath=base,
+                **group.options,
+            )
+            if heights and not base:
+                df = df.withColumns({key: folder_value(height) for key, height in heights.items()})
             if own != schema or df.columns != schema.names:
-                literals = dict(fixed)
-                own = T.StructType([*own, *(T.StructField(key, T.StringType()) for key in literals)])
-                df = df.select(matched(_finder(literals), own, schema, files[0].path))
+                df = df.select(matched(column, own, schema, files[0].path))
             parts.append(df)
     return reduce(lambda one, other: one.union(other), parts)
-
-
-def _finder(literals: Mapping[str, str | None]) -> Callable[[str], Column]:
-    return lambda name: F.lit(literals[name]) if name in literals else column(name)
-
-
-def _folder_pattern(file: DataFile) -> tuple[str | None, tuple[str, ...], tuple[tuple[str, str | None], ...]]:
-    """Spark makes columns of the last run of `key=value` folders: the folder above those, their keys, and
-    the values of the other keys."""
-    run = (
-        re.match(r"(.*?)((?:/[^/=]+=[^/]+)+)(?:/[^/=]+)*/[^/]+$", file.location.address)
-        if file.partition
-        else None
-    )
-    keys = tuple(key for key in file.partition if run and f"/{key}=" in run[2])
-    fixed = tuple((key, value) for key, value in file.partition.items() if key not in keys)
-    return (run[1] if run and keys else None), keys, fixed

@@ -79,6 +79,21 @@ def test_a_condition_opens_only_its_folders(spark, tmp_path):
         opened(spark, tmp_path, {})
 
 
+@pytest.mark.parametrize("pattern", ["k={}", "2025/{at}/k={}", "k={}/late"])
+def test_both_readers_find_the_same_folder_values(spark, tmp_path, pattern):
+    values = {
+        "a b+c": "a b+c",
+        "a%2Fb%3D": "a/b=",
+        "50%": "50%",
+        "é": "é",
+        "__HIVE_DEFAULT_PARTITION__": None,
+    }
+    files = {f"{pattern.format(name, at=at)}/a.parquet": {"x": [at]} for at, name in enumerate(values)}
+    df, expected = opened(spark, tmp_path, files), list(enumerate(values.values()))
+    assert sorted(map(tuple, df.collect())) == expected
+    assert sorted(tuple(row.values()) for row in Scan(df, df.columns).collect().to_pylist()) == expected
+
+
 def test_a_callers_own_read_has_the_rows_that_spark_gives_it(spark, tmp_path):
     opened(spark, tmp_path, {"old.parquet": {"x": [1]}, "day=2/a.parquet": {"x": [2]}})
     df = spark.read.parquet(str(tmp_path))
