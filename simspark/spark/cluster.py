@@ -14,6 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 _CONNECT_SLOTS = 8
 # Python and its libraries take half of this before they hold any data.
 _LEAST_MEMORY = 512 << 20
+# spark.executor.pyspark.memory limits a worker's virtual size, and its libraries map this much unused.
+_RESERVED_ADDRESSES = 1400 << 20
 
 
 def is_classic(subject: SparkSession | DataFrame) -> bool:
@@ -62,9 +64,9 @@ def task_memory(spark: SparkSession) -> int:
     factor = float(_setting(spark, "spark.executor.memoryOverheadFactor") or 0.1)
     overhead = _size(spark, "spark.executor.memoryOverhead", "m") or int(heap * factor)
     cores, cpus = (int(_setting(spark, key) or 1) for key in ("spark.executor.cores", "spark.task.cpus"))
-    return max(
-        _LEAST_MEMORY, (_size(spark, "spark.executor.pyspark.memory", "m") or overhead) * cpus // cores
-    )
+    if address_space := _size(spark, "spark.executor.pyspark.memory", "m"):
+        return max(_LEAST_MEMORY, address_space // cores - _RESERVED_ADDRESSES)
+    return max(_LEAST_MEMORY, overhead * cpus // cores)
 
 
 def driver_limit(spark: SparkSession) -> int:

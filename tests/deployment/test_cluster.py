@@ -28,7 +28,9 @@ def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_pa
     archive = tmp_path / "environment.tar.gz"
     succeed([ROOT / "scripts" / "pack-environment", archive], tmp_path / "pack.log", env=environment)
     jobs = tour.jobs(inputs, tmp_path, WITHOUT)
-    file = tour.write_job_file(tmp_path / "tour.toml", jobs)
+    # Under spark-submit the catalog is the in-memory one, unless the site names another.
+    vanishing = {"kind": "stats", "input": str(inputs / "houses"), "output": "table:houses"}
+    file = tour.write_job_file(tmp_path / "tour.toml", [*jobs, vanishing])
     file.write_text('[spark]\n"spark.master" = "nowhere"\n"spark.app.name" = "tour"\n' + file.read_text())
 
     script, said = [ROOT / "scripts" / "local-cluster", tmp_path / "cluster"], tmp_path / "cluster.log"
@@ -41,7 +43,10 @@ def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_pa
             "--archives",
             f"{archive}#environment",
         ]
-        submit += ["--conf=spark.ui.enabled=false", "--conf=spark.sql.shuffle.partitions=4"]
+        settings = re.findall(r"^spark\..*", (ROOT / "conf" / "cluster.conf").read_text(), re.M)
+        settings += ["spark.executor.cores=1", "spark.executor.memory=1g"]
+        settings += ["spark.ui.enabled=false", "spark.sql.shuffle.partitions=4"]
+        submit += [f"--conf={setting}" for setting in settings]
         environment |= {"PYSPARK_PYTHON": "./environment/bin/python", "SPARK_HOME": str(SPARK_HOME)}
         log = tmp_path / "driver.log"
         with started(
@@ -56,8 +61,9 @@ def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_pa
             workers = [child.cmdline()[0] for child in executor.children()]
             kill_tree(executor.pid)
             assert not (tmp_path / "tiles").exists()
-            assert driver.wait(PATIENCE) == 0, log.read_text()[-6000:]
+            assert driver.wait(PATIENCE) == 2, log.read_text()[-6000:]
 
+    assert "would be in Spark's in-memory catalog" in log.read_text()
     assert "./environment/bin/python" in workers and "Lost executor" in log.read_text()
     assert re.search(rf"Lost task \S+ in stage {stage}\.0 .*ExecutorLostFailure", log.read_text())
     tour.assert_same_tables(tmp_path, reference, WITHOUT)

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 from simspark.errors import GateError, InputError, LostRaceError
 from simspark.lake import delta
-from simspark.lake.locations import locate
+from simspark.lake.locations import LocalLocation, locate
 from simspark.lake.outputs import current_files, open_output
 from simspark.lake.publishing import held_copy, keep_newest
 from simspark.lake.sinks import base
@@ -83,14 +83,19 @@ def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monk
 
         return step
 
+    def own_step(at, *arguments):
+        """A table's side files have the sink of a disk, whose swap stands for all its steps."""
+        return not (place.space and at.path.startswith(place.parent))
+
     place.publish(current := 0)
     stores, outcomes = {type(locate(spark, path)) for path in (place.folder, "/")}, []
     for night in itertools.count(1):
         with monkeypatch.context() as patch, suppress(Killed), place.stage() as sink:
             sink.write("", place.rows_for(night))
             left = itertools.count(night - 2, -1)
-            for store, name in itertools.product(stores, ("write_bytes", "rename", "exchange", "remove")):
-                patch.setattr(store, name, mortal(getattr(store, name)))
+            for store, name in itertools.product(stores, ("write_bytes", "rename", "remove")):
+                patch.setattr(store, name, mortal(getattr(store, name), own_step))
+            patch.setattr(LocalLocation, "exchange", mortal(LocalLocation.exchange))
             for writer in (delta, type(spark.range(1).writeTo("any"))):
                 patch.setattr(writer, "overwrite", mortal(writer.overwrite))
             patch.setattr(SparkSession, "sql", mortal(SparkSession.sql, lambda _, query: CHANGES(query)))
