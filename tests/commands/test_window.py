@@ -23,6 +23,7 @@ def test_an_empty_window_is_explained():
         search_long(ROWS.assign(time=DAYS), 3, time="time", window="90d")
 
 
+@pytest.mark.slow
 def test_evaluate_splits_the_events_of_the_window(spark):
     options = {"id": "item", "over": "user", "measure": "cosine", **WINDOW}
     counts = simspark.evaluate(ROWS.assign(time=DAYS), **options).counts

@@ -56,8 +56,7 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
     tally = np.zeros((len(options.sources), picking.FATES), np.int64)
     lists = Lists(options.k, options.capped[1], unlisted, catalogue.size, catalogue.size, tally)
 
-    first = tables[0] if pins is None else tables[0].unionByName(pins.drop("row", "typed"))
-    for pairs in (first, *tables[1:]):
+    for pairs in offers.in_rounds(pins, tables, options.k):
         if lists.short_count:
             lists.extend(catalogue.judged(catalogue.joined(pairs, lists.short, lists.short_count, neighbors)))
     ranked = catalogue.ranked(neighbors, tables[0])
@@ -192,7 +191,7 @@ def _laid_out(lists: DataFrame, df: DataFrame, options: BlendOptions) -> DataFra
         F.array_sort(entries, lambda a, b: a["rank"] - b["rank"]).alias("neighbors")
     )
     return (
-        cells.where("id is not null")
+        cells.dropna(subset="id")
         .join(arrays, "id", "left")
         .withColumn("neighbors", F.coalesce("neighbors", F.array()))
     )

@@ -31,12 +31,14 @@ class Lists:
         arrays = T.StructType(
             [T.StructField(own.name, T.ArrayType(own.dataType)) for own in offers.schema.fields[1:]]
         )
-        runs = offers.mapInArrow(
-            _as_runs, T.StructType().add("id", offers.schema["id"].dataType).add("run", arrays)
+        runs = offers.mapInArrow(_as_runs, T.StructType(offers.schema.fields[:1]).add("list", arrays))
+        # Empty arrays, not nulls: a long run of null arrays takes Spark quadratic time to send to Python.
+        nothing = F.struct(*(F.array().cast(own.dataType).alias(own.name) for own in arrays))
+        short = self.short if self.full else self.short.withColumn("list", nothing)
+        offered = (
+            short.unionByName(runs, allowMissingColumns=True).repartition("id").sortWithinPartitions("id")
         )
-        short = self.short if self.full else self.short.withColumn("list", F.lit(None).cast(arrays))
-        offered = short.join(runs.groupBy("id").agg(F.collect_list("run").alias("runs")), "id", "left")
-        schema = T.StructType(short.schema.fields[:]).add("tally", T.ArrayType(T.LongType()))
+        schema = T.StructType(offered.schema.fields[:]).add("tally", T.ArrayType(T.LongType()))
         step = partial(_extended, self.k, self.cap, self.tally.size)
         # Each round reads the last one twice, so without a checkpoint the plan would double every time.
         grown = offered.mapInArrow(step, schema).localCheckpoint(eager=False)
@@ -55,25 +57,34 @@ class Lists:
 
 def settle(items: np.ndarray, offers: pa.StructArray, k: int, cap: int) -> tuple[np.ndarray, np.ndarray]:
     """The offers' positions by item and place, and their fates in that order. `items` numbers their lists."""
-    keys, values, places, fates = (
-        offers.field(name).to_numpy() for name in ("key", "value", "place", "fate")
+    neighbors, places, fates = (
+        offers.field("neighbor"),
+        offers.field("place").to_numpy(),
+        offers.field("fate").to_numpy(),
     )
     order = np.lexsort((places, items))
     if ((np.diff(places[order]) == 0) & (np.diff(items[order]) == 0)).any():  # as in a table with groups
-        order = np.lexsort((offers.field("score").to_numpy(False), fates, keys, places, items))
+        by_id = pc.rank(neighbors, tiebreaker="dense").to_numpy()
+        order = np.lexsort((offers.field("score").to_numpy(False), fates, by_id, places, items))
+    codes = neighbors.dictionary_encode("encode").indices.to_numpy()[order]
+    values = offers.field("value").to_numpy()[order] if cap < k else np.full(len(order), picking.NO_VALUE)
     starts, fates = np.append(0, np.cumsum(np.bincount(items))), fates[order]
-    picking.pick(starts, keys[order], values[order], fates, cap, np.empty(k, np.int64))
+    picking.pick(starts, codes, values, fates, cap, np.empty(k, np.int64))
     return order, fates
+
+
+def _run_starts(ids: pa.Array) -> np.ndarray:
+    return np.concatenate(
+        [[0], np.flatnonzero(pc.not_equal(ids[:-1], ids[1:]).to_numpy(False)) + 1, [len(ids)]]
+    )
 
 
 def _as_runs(batches: Batches) -> Iterator[pa.RecordBatch]:
     """One row for each run of offers to the same item."""
     for batch in filter(len, batches):
-        ids = batch["id"]
-        ends = np.flatnonzero(pc.not_equal(ids[:-1], ids[1:]).to_numpy(False)) + 1
-        starts = np.concatenate([[0], ends, [len(ids)]])
+        starts = _run_starts(batch["id"])
         run = _cut(batch.drop_columns("id").to_struct_array(), starts)
-        yield pa.record_batch({"id": ids.take(starts[:-1]), "run": run})
+        yield pa.record_batch({"id": batch["id"].take(starts[:-1]), "list": run})
 
 
 def _cut(offers: pa.StructArray, starts: np.ndarray) -> pa.StructArray:
@@ -81,32 +92,38 @@ def _cut(offers: pa.StructArray, starts: np.ndarray) -> pa.StructArray:
     return pa.StructArray.from_arrays(arrays, [own.name for own in offers.type])
 
 
-def _extended(k: int, cap: int, tally_size: int, batches: Batches) -> Iterator[pa.RecordBatch]:
-    """The first row of each batch also carries the batch's tally."""
+def _whole_items(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """The same rows, cut only between items."""
+    held: list[pa.RecordBatch] = []
     for batch in filter(len, batches):
-        runs = pa.concat_arrays([batch["list"], batch["runs"].flatten().cast(batch["list"].type)])
-        owners = np.append(np.arange(len(batch)), np.repeat(np.arange(len(batch)), _lengths(batch["runs"])))
-        arrays = runs.flatten()
-        items = np.repeat(owners, _lengths(arrays[0]))
+        [rows] = pa.Table.from_batches([*held, batch]).combine_chunks().to_batches()
+        last = _run_starts(rows["id"])[-2]
+        yield rows[:last]
+        held = [rows[last:]]
+    yield from held
+
+
+def _extended(k: int, cap: int, tally_size: int, batches: Batches) -> Iterator[pa.RecordBatch]:
+    """From each item's own row and its runs to its own row. The first of a batch also carries the tally."""
+    for batch in filter(len, _whole_items(batches)):
+        owners = batch.drop_columns("list").filter(batch["item"].is_valid())
+        arrays = batch["list"].flatten()
+        owner_of_row = np.repeat(np.arange(len(owners)), np.diff(_run_starts(batch["id"])))
+        items = np.repeat(owner_of_row, pc.list_value_length(arrays[0]).to_numpy())
         offers = pa.StructArray.from_arrays(
-            [each.flatten() for each in arrays], [own.name for own in runs.type]
+            [each.flatten() for each in arrays], [own.name for own in batch["list"].type]
         )
         order, fates = settle(items, offers, k, cap)
 
         is_new = offers.field("fate").to_numpy()[order] != picking.TAKEN
         cells = (offers.field("place").to_numpy()[order] >> picking.RANK_BITS) * picking.FATES + fates
         taken = order[fates == picking.TAKEN]
-        sizes = np.bincount(items[taken], minlength=len(batch))
+        sizes = np.bincount(items[taken], minlength=len(owners))
         tally = [(sizes < k).sum(), (sizes == 0).sum(), *np.bincount(cells[is_new], minlength=tally_size)]
         *kept, _ = offers.take(taken).flatten()
         marks = pa.array(np.full(len(taken), picking.TAKEN, np.int8))
         listed = pa.StructArray.from_arrays([*kept, marks], fields=list(offers.type))
-        yield (
-            batch.drop_columns(["list", "runs"])
-            .append_column("list", _cut(listed, np.append(0, np.cumsum(sizes))))
-            .append_column("tally", pa.array([tally, *[None] * (len(batch) - 1)], pa.list_(pa.int64())))
+        tallies = pa.array([tally, *[None] * (len(owners) - 1)], pa.list_(pa.int64()))
+        yield owners.append_column("list", _cut(listed, np.append(0, np.cumsum(sizes)))).append_column(
+            "tally", tallies
         )
-
-
-def _lengths(arrays: pa.Array) -> np.ndarray:
-    return pc.list_value_length(arrays).fill_null(0).to_numpy()

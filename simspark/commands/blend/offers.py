@@ -1,5 +1,6 @@
 """The pairs that each source offers, joined to the catalogue and judged by the rules that need no list."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException, ParseException
@@ -40,8 +41,9 @@ class Catalogue:
 
         if options.popularity and df.schema[names[options.popularity]].dataType == T.StringType():
             raise InputError(f"--popularity {options.popularity!r} holds text. Cast it to numbers or dates.")
+        is_float = isinstance(df.schema[names[options.id]].dataType, T.FloatType | T.DoubleType)
         items = df.select(
-            cells(options.id).alias("id"),
+            F.when(~F.isnan(cells(options.id)) if is_float else F.lit(True), cells(options.id)).alias("id"),
             _read_by_rule(df, options.rule).alias("item"),
             cells(options.category).alias("category"),
             cells(options.popularity).alias("popularity"),
@@ -111,7 +113,7 @@ class Catalogue:
         return neighbors.drop("popularity").join(appearances, "offered", "left")
 
     def judged(self, pairs: DataFrame) -> DataFrame:
-        """`id, neighbor, key, value, place, score, fate`, with the fates that the pair alone decides."""
+        """`id, neighbor, place, score, fate` and for a cap `value`. Only the pair has decided each fate."""
         refusals = {picking.UNKNOWN: F.col("value").isNull(), picking.ITSELF: F.col("id") == F.col("offered")}
         if "blocked_for" in pairs.columns:
             refusals[picking.BLOCKED] = F.expr("blocked_for_all or array_contains(blocked_for, id)")
@@ -122,12 +124,21 @@ class Catalogue:
         return pairs.select(
             "id",
             F.col("offered").alias("neighbor"),
-            F.xxhash64("offered").alias("key"),
-            F.coalesce("value", F.lit(picking.NO_VALUE)).alias("value"),
+            *([F.coalesce("value", F.lit(picking.NO_VALUE)).alias("value")] if self.options.cap else []),
             "place",
             "score",
             fate.cast("tinyint").alias("fate"),
         )
+
+
+def in_rounds(pins: DataFrame | None, tables: list[DataFrame], k: int) -> Iterator[DataFrame]:
+    """The top ranks fill most lists, so a table's other rows wait for the next round and its fewer lists."""
+    is_top = F.col("place") % (1 << picking.RANK_BITS) <= k + 1 + k // 10
+    waiting = None if pins is None else pins.drop("row", "typed")
+    for table in tables:
+        yield table.where(is_top) if waiting is None else waiting.unionByName(table.where(is_top))
+        waiting = table.where(~is_top)
+    yield tables[-1].where(~is_top)
 
 
 def pinned_pairs(pins: DataFrame) -> DataFrame:

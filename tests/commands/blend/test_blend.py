@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import simspark
 from simspark.cli import main
 from simspark.commands.blend import offers
-from simspark.commands.blend.lists import settle
+from simspark.commands.blend.lists import _whole_items, settle
 from simspark.commands.blend.options import BlendOptions
 from simspark.kernels import picking
 
@@ -70,6 +70,7 @@ def by_hand(products, tables, pinned, blocked):
     return rows
 
 
+@pytest.mark.slow
 def test_lists_follow_the_sources_and_every_rule(spark, monkeypatch):
     monkeypatch.setattr(offers, "BAND_PAIRS", (1, 1, 1))  # bands of 10, 20 and 40 items
     products, tables = shop()
@@ -123,20 +124,34 @@ def test_lists_follow_the_sources_and_every_rule(spark, monkeypatch):
 )
 def test_offers_are_settled_in_their_order_however_they_arrive(drawn, k, cap, random):
     rows = [
-        {"item": item, "key": key, "value": key % 3, "place": place, "fate": fate}
+        {"item": item, "neighbor": key, "value": key % 3, "place": place, "fate": fate}
         for place, (item, key, fate) in enumerate(drawn)
     ]
     expected = {item: [] for item in range(3)}
     for row in rows:
         taken = expected[row["item"]]
         is_capped = row["value"] and sum(key % 3 == row["value"] for key in taken) == cap
-        if row["fate"] == picking.OPEN and row["key"] not in taken and len(taken) < k and not is_capped:
-            taken.append(row["key"])
+        if row["fate"] == picking.OPEN and row["neighbor"] not in taken and len(taken) < k and not is_capped:
+            taken.append(row["neighbor"])
     random.shuffle(rows)
     offered = pa.array(rows)
     order, fates = settle(offered.field("item").to_numpy(), offered, k, cap)
-    taken = [(rows[at]["item"], rows[at]["key"]) for at in order[fates == picking.TAKEN]]
+    taken = [(rows[at]["item"], rows[at]["neighbor"]) for at in order[fates == picking.TAKEN]]
     assert taken == [(item, key) for item, keys in expected.items() for key in keys]
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=12).map(sorted), st.integers(1, 4))
+def test_no_item_is_split_between_batches(ids, size):
+    batches = [each["id"].to_pylist() for each in _whole_items(pa.table({"id": ids}).to_batches(size))]
+    assert [item for each in batches for item in each] == ids
+    assert sum(len(set(each)) for each in batches) == len(set(ids))
+
+
+@pytest.mark.slow
+def test_tied_ranks_are_settled_by_id(spark):
+    table = pa.table({"id": [1.0] * 3, "neighbor": [3.0, None, 2.0], "rank": [1] * 3})
+    lists = simspark.blend(pa.table({"sku": [1.0, 2.0, 3.0, np.nan]}), id="sku", neighbors=table, k=1)
+    assert sorted(row[:2] for row in lists.collect()) == [(1, 2), (2, 3), (3, 2)]
 
 
 @pytest.fixture
