@@ -64,6 +64,7 @@ def _report(seen: Inspection, titles: pa.Table | None, manifest: Mapping[str, An
         manifest["sources"],
     )
     removed = {reason: [source[name] for source in sources.values()] for name, reason in REFUSALS.values()}
+    pins = pd.DataFrame(manifest.get("pins_not_honoured", []), columns=["id", "neighbor"])
     return render(
         "blend/report.html",
         manifest,
@@ -73,5 +74,5 @@ def _report(seen: Inspection, titles: pa.Table | None, manifest: Mapping[str, An
         removed={reason: pairs for reason, pairs in removed.items() if any(pairs)},
         crowding=list(crowding.items()),
         lists=[rows.to_dict("records") for rows in lists],
-        name=namer(titles, crowding, lists),
+        name=namer(titles, crowding, [*lists, pins]),
     )
