@@ -9,6 +9,7 @@ from simspark.moments.references import References, usual_range
 
 _NEAREST = 16
 _ROWS_FOR_WEIGHTS, _COLUMNS_WEIGHED = 1024, 32
+_CLEAR_GAIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class LocalRegression:
 
     def explain(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         middle = self._estimates(matrix)[0]
-        return _only(self.target, matrix, self.knee * np.sinh(middle) if self.knee else middle)
+        expected = self.knee * np.sinh(middle) if self.knee else middle
+        return _only(self.target, matrix, expected.clip(self.low[self.target], self.high[self.target]))
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh(values / self.knee) if self.knee else values
@@ -122,7 +124,7 @@ class LocalRegression:
         return middle, np.abs(said - middle[:, None]).mean(axis=1)
 
     def _with_best_weights(self) -> "LocalRegression":
-        """Twice over, triple or divide by three each column's weight if that predicts the sample better."""
+        """Move each column's weight towards what predicts the sample better, in three rounds."""
         rows = self.sample.rows[:_ROWS_FOR_WEIGHTS]
         values = self._scaled(rows.clip(self.low, self.high)[:, self.target])
 
@@ -131,13 +133,14 @@ class LocalRegression:
             return np.abs(values - trial._estimates(rows)[0]).mean()
 
         weights = self.sample.weights
-        least = error(weights)
-        for column in 2 * np.flatnonzero(weights)[:_COLUMNS_WEIGHED].tolist():
-            for factor in (3, 1 / 3):
-                tried = np.where(np.arange(len(weights)) == column, factor * weights, weights)
-                if (found := error(tried)) < least:
-                    weights, least = tried, found
-                    break
+        for _ in range(3):
+            gains = np.zeros(len(weights))
+            for column in np.flatnonzero(weights)[:_COLUMNS_WEIGHED]:
+                own = np.arange(len(weights)) == column
+                less, more = (error(np.where(own, factor * weights, weights)) for factor in (1 / 3, 3))
+                gains[column] = (less - more) / (less + more or 1)
+            # A smooth step: a yes-or-no one would flip with a few new rows, and change the night's outliers.
+            weights = weights * 3 ** np.tanh(gains / _CLEAR_GAIN)
         return replace(self, sample=replace(self.sample, weights=weights))
 
 
