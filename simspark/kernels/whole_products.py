@@ -10,16 +10,15 @@ import numpy as np
 
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
-from simspark.kernels.machine import MASK_BITS, lowest_bit, mask_at_least, prefetch
+from simspark.kernels.machine import LANES, MASK_BITS, add_lanes, lowest_bit, mask_at_least, prefetch
 from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, is_scattered, span
 from simspark.kernels.ranking import Shortlist, Totals, admit, new_shortlist, rank, rounds
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
-_LANES = 32
 # A dense byte costs about this many times less than a sparse entry.
 _DENSE_GAIN = 14
 _LONGEST_HEAD = 8192
-_LINES_AHEAD = 12
+_LINES_AHEAD = 32
 
 
 class UserRows(NamedTuple):
@@ -49,10 +48,10 @@ def _choose_heads(users: Sparse) -> np.ndarray:
         columns = users.columns[users.starts[user] : users.starts[user + 1]]
         length = held = saving = 0
         for at in range(len(columns)):
-            reach = (columns[at] // _LANES + 1) * _LANES
+            reach = (columns[at] // LANES + 1) * LANES
             if reach > min(_LONGEST_HEAD, _DENSE_GAIN * len(columns)):
                 break
-            gain = (at + 1) * _DENSE_GAIN - reach - _LANES
+            gain = (at + 1) * _DENSE_GAIN - reach - LANES
             if gain > saving:
                 length, held, saving = reach, at + 1, gain
         starts[2 * user + 1] = starts[2 * user] + length // 4
@@ -78,7 +77,7 @@ def _look_ahead(users: UserRows, columns: np.ndarray, entry: int, lanes: int) ->
     """Memory is the bottleneck. Entries run on into the next query's, which often comes next."""
     if entry + 12 < len(columns):
         prefetch(users.starts, 2 * columns[entry + 12])
-        user = np.uint64(2 * columns[entry + 4])
+        user = np.uint64(2 * columns[entry + 2])
         head, tail, end = (
             users.starts[user],
             users.starts[user + np.uint64(1)],
@@ -99,7 +98,7 @@ def _add_up(
     """Heads are summed in narrow lanes, which are emptied into `sums` before they can overflow."""
     start, stop, limit = span(tile, query)
     columns, (products, supports) = tile.queries.columns, lanes
-    whole_lanes, bar = (limit + _LANES - 1) // _LANES * _LANES, np.uint32(limit << 8)
+    whole_lanes, bar = (limit + LANES - 1) // LANES * LANES, np.uint32(limit << 8)
     run = min(255, 65535 // (users.top * users.top))
     for first in range(start, stop, run):
         reach = 0
@@ -110,9 +109,8 @@ def _add_up(
                 users.cells[4 * bounds[0] :],
                 min(4 * (np.int64(bounds[1]) - bounds[0]), whole_lanes),
             )
-            for at in range(length):
-                products[at] += x * head[at]
-                supports[at] += head[at] != 0
+            for at in range(0, length, LANES):
+                add_lanes(products, supports, head, at, x)
             reach = max(reach, length)
             for word in users.words[bounds[1] : bounds[2]]:
                 if word >= bar:
@@ -174,8 +172,14 @@ def _promising(
     return mask_at_least(marks, 0, np.float32(1))
 
 
+def _aligned_lanes(kind: type) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(_LONGEST_HEAD + 64, kind)
+    return room[-room.ctypes.data % 64 // room.itemsize :]
+
+
 def score_whole_products(best: Best, rule: Rule, tile: SparseTile, users: UserRows, totals: Totals) -> None:
-    size, lanes = len(tile.labels), (np.zeros(_LONGEST_HEAD, np.uint16), np.zeros(_LONGEST_HEAD, np.uint8))
+    size, lanes = len(tile.labels), (_aligned_lanes(np.uint16), _aligned_lanes(np.uint8))
     steps = new_steps(4 * MOST_SCATTERED)  # a word of a head holds four
     _score(best, rule, tile, users, totals, (new_shortlist(size), steps, lanes, np.zeros(size, np.int64)))
 
