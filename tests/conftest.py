@@ -23,6 +23,7 @@ def spark(tmp_path_factory):
         .config("spark.driver.memory", "2g")
         .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC")
         .config("spark.ui.enabled", "false")
+        .config("spark.python.daemon.module", "simspark.spark.daemon")
         .config("spark.sql.catalogImplementation", "in-memory")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.adaptive.enabled", "true")

@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from simspark.cli.progress import logging_shown, progress
 from simspark.cli.terminal import print_table
+from simspark.cli.warming import importing_meanwhile, start_workers
 from simspark.errors import GateError, InputError, LostRaceError
 from simspark.logs import printable
 from simspark.runner.job_file import JobFile
@@ -80,8 +81,9 @@ def _session(file: JobFile) -> Iterator[SparkSession]:
     if running := SparkSession.getActiveSession():
         yield running
         return
-    with progress("Starting Spark"):
+    with progress("Starting Spark"), importing_meanwhile():
         spark = start_session(file.spark, file.local_defaults)
+    start_workers(spark)
     try:
         yield spark
     finally:

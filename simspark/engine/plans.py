@@ -19,11 +19,11 @@ from simspark.scoring.tile import Block
 from simspark.spark.packed import Held, Parcel, Parts
 
 # Core-seconds: to start a task; to bring a byte into it and lay it out; to list an entry; to merge one.
-_TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 2e-8, 1.5e-7, 2.5e-7
+_TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e-7, 3e-7
 # To read a byte's worth of input into a block on the driver, and on the executors; to write a row.
-_GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 8e-8, 2e-7, 1.2e-6
+_GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 1.4e-7, 2.6e-7, 1.5e-6
 _STAGE_SECONDS = 0.3
-_SENT_ENTRY_BYTES = 24
+_SENT_ENTRY_BYTES = 18
 _SPREADING_TASKS = 4  # each is sent all that the driver holds
 
 

@@ -47,6 +47,7 @@ def workload_of(
         table is None for table in (options.queries, options.candidates, options.against, options.pairs)
     )
     lists = options.pairs is None
+    work = work if lists else min(work, candidates.sent)  # named pairs cost about a pass over their items
     return Workload(
         queries, candidates, options.k if lists else 1, work, step_seconds, symmetric=symmetric, merges=lists
     )

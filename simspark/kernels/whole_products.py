@@ -174,7 +174,7 @@ def _promising(
 
 def _aligned_lanes(kind: type) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(_LONGEST_HEAD + 64, kind)
+    room: np.ndarray = np.zeros(_LONGEST_HEAD + 64, kind)
     return room[-room.ctypes.data % 64 // room.itemsize :]
 
 

@@ -23,6 +23,10 @@ def is_classic(subject: SparkSession | DataFrame) -> bool:
     return ".connect." not in type(subject).__module__
 
 
+def is_local(spark: SparkSession) -> bool:
+    return _setting(spark, "spark.master").startswith("local")
+
+
 def task_slots(spark: SparkSession) -> int:
     """How many tasks can run at once."""
     if is_classic(spark):
@@ -58,7 +62,7 @@ def machine_memory() -> int:
 
 def task_memory(spark: SparkSession) -> int:
     """The bytes that one Python worker may use, by the executor's settings."""
-    if _setting(spark, "spark.master").startswith("local"):
+    if is_local(spark):
         return max(_LEAST_MEMORY, min(4 << 30, machine_memory() // (3 * task_slots(spark))))
     heap = _size(spark, "spark.executor.memory", "m") or 1 << 30
     factor = float(_setting(spark, "spark.executor.memoryOverheadFactor") or 0.1)

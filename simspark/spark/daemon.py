@@ -11,11 +11,16 @@ def _is_zipped_twin(entry: str) -> bool:
     return entry.endswith("python/lib/pyspark.zip") and (Path(entry).parents[2] / "worker.py").exists()
 
 
+def preload() -> None:
+    """The seconds of importing that nearly every job needs."""
+    import_module("simspark.engine.long")
+    import_module("simspark.kernels.compiling").wake()
+
+
 if __name__ == "__main__":
     sys.path.sort(key=_is_zipped_twin)
-    for name in ("pyspark.worker", "simspark.engine.long"):
-        import_module(name)
-    import_module("simspark.kernels.compiling").wake()
+    import_module("pyspark.worker")
+    preload()
     # PySpark collects garbage after every task, and would search all these modules each time.
     gc.freeze()
     import_module("pyspark.daemon").manager()

@@ -217,7 +217,9 @@ _ROUTES: dict[int, list[int]] = {}
 
 
 def _partitioned(rows: DataFrame, partitions: int, partition: Column) -> DataFrame:
-    """Each row in that partition. Spark partitions by a hash, so we ask it what lands where."""
+    """Each row in that partition. Before 4.1 Spark partitions only by a hash, so we ask what lands where."""
+    if is_classic(rows) and hasattr(type(rows), "repartitionById"):
+        return rows.repartitionById(partitions, partition.cast("int"))
     if partitions not in _ROUTES:
         tried = f"transform(sequence(0, {40 * partitions}), each -> pmod(hash(each), {partitions}))"
         landed = rows.sparkSession.sql(f"select {tried} from values (0)").collect()[0][0]  # needs no job
