@@ -15,7 +15,7 @@ from pyspark.sql import SparkSession
 
 from simspark.cells import to_seconds
 from simspark.errors import InputError
-from simspark.lake.inputs import read_input
+from simspark.lake.inputs import bad_files_explained, read_input
 from simspark.options.base import Wanted
 from simspark.options.reading import ReadOptions
 from simspark.spark.failures import input_errors_unwrapped
@@ -85,7 +85,7 @@ def test_files_as_people_save_them(content, wanted):
 
 def test_gzip_and_other_encodings():
     content = "user,movie,rating\nZoë,€,1\n"
-    assert tuples(read(gzip.compress(content.encode()), name="in.csv.gz")) == [("Zoë", "€", 1)]
+    assert tuples(read(gzip.compress(content.encode()), name="part-0.gz")) == [("Zoë", "€", 1)]
     for encoding in ("cp1252", "utf-16"):
         assert tuples(read(content.encode(encoding), encoding=encoding)) == [("Zoë", "€", 1)]
         with pytest.raises(InputError, match="--encoding"):
@@ -264,6 +264,9 @@ def test_sparks_reader_gives_the_bytes_back():
 
 
 def test_a_cut_off_file_is_named():
+    packed = pa.compress("".join(f"{n},{n},3\n" for n in range(10**5)).encode(), "zstd", True)
+    with pytest.raises(InputError, match=r"in\.zst.*rewrite it"), bad_files_explained():
+        read(packed[:-12], name="in.zst", names="user,movie,rating", reader="spark")
     with pytest.raises(InputError, match=r"in\.csv\.gz is not a whole gzip file"):
         read(gzip.compress(b"user,movie,rating\n" + b"1,2,3\n" * 99)[:-12], name="in.csv.gz")
 
