@@ -142,6 +142,8 @@ class HadoopLocation(Location):
             target._rename(self, "OVERWRITE")
 
     def rename(self, target: Self) -> None:
+        if self.on_object_store:  # where a folder exists only while it holds something
+            target.ancestors[0]._call("mkdirs")
         # FileSystem.rename would move a folder into an existing one, and so mix two outputs.
         self._rename(target, "NONE")
 
