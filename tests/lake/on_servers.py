@@ -88,6 +88,17 @@ def test_a_delta_table_of_another_writer_is_read_at_its_current_version(spark, k
     assert sorted(row.x for row in rows) == [3, 4]
 
 
+@only("hive")
+def test_a_table_with_its_rows_and_side_files_on_s3_is_replaced(spark, kind):
+    name = f"t{secrets.token_hex(4)}"
+    spark.sql(f"CREATE DATABASE {name} LOCATION 's3a://lake/{name}.db'")
+    place = Destination(spark, kind, f"s3a://lake/{name}", name)
+    for night in (1, 2):
+        place.publish(night)
+    assert place.night_loaded() == open_output(spark, place.folder).manifest["night"] == 2
+    assert place.debris() == []
+
+
 def s3_requests():
     with urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/minio/metrics/v3/api/requests") as page:
         return sum(
