@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad options or bad input. The message names the value, what was expected and the fix."""
 
 
+class DamagedError(InputError):
+    """A file of an earlier output cannot be read."""
+
+
 class GateError(RuntimeError):
     """A quality gate held the output back."""
 

@@ -29,12 +29,19 @@ class _Recorder(logging.Handler):
 def recorded_warnings() -> Iterator[list[str]]:
     """A list that grows with each warning that this thread logs."""
     logger, recorder = logging.getLogger("simspark"), _Recorder()
+    is_muted = not logger.isEnabledFor(logging.WARNING)
     # Python prints warnings by itself only while there is no handler at all.
-    fallback = [] if logger.hasHandlers() or not logging.lastResort else [logging.lastResort]
+    fallback = [] if logger.hasHandlers() or is_muted or not logging.lastResort else [logging.lastResort]
     for handler in (recorder, *fallback):
         logger.addHandler(handler)
+    level, propagates = logger.level, logger.propagate
+    if is_muted:  # the caller wants no log, but the manifest still needs them
+        logger.setLevel(logging.WARNING)
+        logger.propagate = False
     try:
         yield recorder.warnings
     finally:
+        logger.setLevel(level)
+        logger.propagate = propagates
         for handler in (recorder, *fallback):
             logger.removeHandler(handler)

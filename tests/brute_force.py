@@ -7,6 +7,8 @@ import pandas as pd
 from scipy import stats
 from scipy.spatial import distance
 
+from simspark.measures.catalog import MEASURES
+
 DISTANCES = {"euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis"}
 SKIPPING = {"adjusted-cosine", "pearson", "spearman", "kendall", "kendall-a", "gamma"}
 
@@ -22,6 +24,7 @@ def vector_score(a, b, measure, p=2, norm_exponent=1, asymmetry=0.3, inverse=Non
             return signs.sum() / np.float64(len(signs) if measure == "kendall-a" else np.abs(signs).sum())
         norms = np.linalg.norm(a), np.linalg.norm(b)
         return {
+            "cosine": lambda: a @ b / (norms[0] * norms[1]),
             "dot": lambda: a @ b * (norms[0] * norms[1]) ** (norm_exponent - 1),
             "asymmetric-cosine": lambda: (
                 a @ b / norms[0] ** (2 * asymmetry) / norms[1] ** (2 - 2 * asymmetry)
@@ -33,7 +36,7 @@ def vector_score(a, b, measure, p=2, norm_exponent=1, asymmetry=0.3, inverse=Non
             "chebyshev": lambda: distance.chebyshev(a, b),
             "minkowski": lambda: distance.minkowski(a, b, p),
             "mahalanobis": lambda: distance.mahalanobis(a, b, inverse),
-        }.get(measure, lambda: a @ b / (norms[0] * norms[1]))()
+        }[measure.removeprefix("adjusted-").removeprefix("centered-")]()
 
 
 def click_score(has, item, other, measure, tversky=(1, 0.5), popularity_exponent=0.5):
@@ -56,7 +59,7 @@ def click_score(has, item, other, measure, tversky=(1, 0.5), popularity_exponent
     }[measure]
 
 
-CLICKS = ("cooccurrence", "confidence", "lift", "jaccard", "dice", "tversky", "llr", "rp3beta")
+CLICKS = tuple(name for name, measure in MEASURES.items() if measure.sets and "long" in measure.shapes)
 
 
 def long_scores(rows, measure="cosine", missing=None, shrinkage=None, min_support=1, **parameters):

@@ -73,9 +73,16 @@ def publish(result: "Result", output: Path, *, date: Date = None, **options: Any
     recorded = _recorded(call.options) | publishing.model_dump(
         mode="json", exclude={"output"}, exclude_unset=True
     )
-    with publication(
-        Night(call.input.sparkSession, parse_dates(date)[-1]), call.kind, publishing, _files(call)
-    ) as tonight:
+    day, *more = parse_dates(date)
+    if more:
+        raise InputError(f"publish stores one result, and date is the range {date}. Give one date.")
+    with publication(Night(call.input.sparkSession, day), call.kind, publishing, _inputs(call)) as tonight:
+        if (
+            options.get("max_drift") is not None
+            and tonight.previous.output
+            and not call.options.given("previous")
+        ):
+            raise InputError("Drift is measured by simspark.stats. Give it previous=, or drop max_drift.")
         done = tonight.publish(
             result, {"input": "a DataFrame", "input_as_given": "INPUT", "options": recorded}
         )
@@ -110,11 +117,14 @@ def _path_of(table: object) -> str:
     return os.fspath(table) if isinstance(table, str | os.PathLike) else "in memory"
 
 
-def _files(call: "Call") -> list[str]:
-    """One file of each folder that the result was read from, which publishing must not replace."""
+def _inputs(call: "Call") -> list[str]:
+    """What the result was read from, which publishing must leave alone: folders of parts, or single files."""
     seconds = all_tables(getattr(call.opened, name) for name in marked(type(call.opened), SideTable))
     files = (file for df in (call.input, *seconds) if df is not None for file in df.inputFiles())
-    return list({file.rpartition("/")[0]: unquote(file) for file in files}.values())
+    one_of_each = dict(unquote(file).rsplit("/", 1) for file in files)
+    return [
+        folder if name.startswith("part-") else f"{folder}/{name}" for folder, name in one_of_each.items()
+    ]
 
 
 PUBLISH_FIELDS = PublishOptions.model_fields | {

@@ -28,7 +28,7 @@ class Output:
         from simspark.spark.session import current_session
 
         if self._stored is None:
-            raise InputError(f"{self.manifest['output']} keeps no manifest. Read it with spark.table().")
+            raise InputError("A dry run has no table, and a catalog's is read with spark.table().")
         return self._stored.tables(current_session())
 
     @property

@@ -35,10 +35,10 @@ def run_jobs(
         try:
             with _session(file) as spark:
                 run = run_all(spark, file.jobs, dates)
-                for _, job in product(dates, file.jobs):
+                for date, job in product(dates, file.jobs):
                     with progress(job.display_name, spark):
-                        outcome = next(run)
-                    outcomes.append(outcome)
+                        outcomes.append(Outcome(job, date, "interrupted"))  # until it ends
+                        outcomes[-1] = outcome = next(run)
                     if outcome.error:
                         statuses.append(_reported(outcome.error))
                         if not keep_going:

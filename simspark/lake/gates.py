@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from simspark.errors import InputError
 from simspark.options.base import Gate, Options, flag, marked
 
 
@@ -31,6 +32,8 @@ def judge(options: Options, figures: Mapping[str, Any]) -> list[Verdict]:
     for name, gate in marked(type(options), Gate).items():
         if (limit := getattr(options, name)) is not None:
             figure = figures.get(gate.figure)
+            if figure is None and not gate.compares:
+                raise InputError(f"{flag(name)} does not apply to this kind of table. Drop the gate.")
             passed = figure is None or bool(figure >= limit if gate.is_floor else figure <= limit)
             found = "nothing to compare with" if figure is None else gate.finding.format(figure)
             finding = f"{flag(name)} {limit:g}{gate.unit} {'passed' if passed else 'failed'}: {found}."

@@ -4,7 +4,7 @@ import datetime
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,8 +63,8 @@ class StoredOutput:
             raise InputError(f"{self.damage()} Run its job again." if self.exists else absent)
         return self.whole_manifest
 
-    def damage(self) -> str | None:
-        """A sentence that names a file which is missing or cut off, if there is one."""
+    def damage(self, apart_from: Collection[str] = ()) -> str | None:
+        """A sentence that names a file which is missing or cut off, other than those side files."""
         if self.whole_manifest is None:
             return f"The manifest {self.location / MANIFEST} is damaged." if self.exists else None
         for name, table in self.manifest["tables"].items():
@@ -73,7 +73,7 @@ class StoredOutput:
             ):
                 return damage
         found = {file.location.path: file.size for file in self.location.walk(side_files=True)}
-        for path, size in self.sizes().items():
+        for path, size in self.sizes(apart_from).items():
             if path not in found:
                 return f"The file {path} is missing."
             if found[path] != size:
@@ -83,10 +83,12 @@ class StoredOutput:
                 )
         return None
 
-    def sizes(self) -> dict[str, int]:
+    def sizes(self, apart_from: Collection[str] = ()) -> dict[str, int]:
         """By path, of every file that the manifest names."""
         side_files = self.manifest.get("side_files", {})
-        sizes = {self._side_file(name).path: size for name, size in side_files.items()}
+        sizes = {
+            self._side_file(name).path: size for name, size in side_files.items() if name not in apart_from
+        }
         for name, table in self.manifest["tables"].items():
             sizes |= {(self.location / name / at).path: size for at, size in table.get("files", {}).items()}
             sizes |= {(self.location / at).path: size for at, size in table.get("parquet", {}).items()}
@@ -119,7 +121,7 @@ class StoredOutput:
         """By subfolder. The manifest's schemas save Spark the job of finding them."""
         from pyspark.sql.types import StructType
 
-        if damage := self.damage():
+        if damage := self.damage(apart_from=self.manifest.get("side_files", ())):
             raise InputError(f"{damage} Run the job that writes {self.path} again.")
         return {
             name: spark.table(table["catalog"])

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from simspark.errors import InputError
+from simspark.errors import DamagedError, InputError
 
 Opened = TypeVar("Opened")
 
@@ -25,7 +25,7 @@ def open_stored(text: bytes | str, kind: str, newest: int, build: Callable[[Any]
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, zlib.error) as error:
-        raise InputError(f"The stored {kind} file is damaged ({error!r}). Run its job again.") from None
+        raise DamagedError(f"The stored {kind} file is damaged ({error!r}). Run its job again.") from None
 
 
 def read_side_file(output: Any, name: str, option: str, own: str) -> bytes:

@@ -2,16 +2,19 @@
 
 import datetime
 import logging
+from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
+from simspark.commands.product import Result
 from simspark.commands.registry import COMMANDS
-from simspark.lake.fingerprints import content_fingerprint
+from simspark.errors import DamagedError
 from simspark.lake.stores import refusals_explained
 from simspark.options.base import all_tables
 from simspark.options.describing import as_flags
 from simspark.options.job import Job
 from simspark.runner.night import Night, today
+from simspark.runner.previous import do_without
 from simspark.runner.publication import Published, publication
 from simspark.runner.sources import load, table_paths
 
@@ -33,8 +36,20 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     with publication(night, job.kind, job, all_tables(paths.values())) as tonight:
         with tonight.timed("open"):
             df, arguments = load(night, job, paths, tonight.previous.output)
-            fingerprint = content_fingerprint(df)
         with tonight.timed("compute"):
-            result = COMMANDS[job.kind].function(df, **arguments)
-        origin = {"input": paths["input"], "input_as_given": job.input, "input_fingerprint": fingerprint}
-        return tonight.publish(result, origin | {"options": options})
+            result = _computed(job, df, arguments)
+        origin = {"input": paths["input"], "input_as_given": job.input, "options": options}
+        return tonight.publish(result, origin)
+
+
+def _computed(job: Job, df: DataFrame, arguments: dict[str, Any]) -> Result:
+    """Damage inside a file of the previous output shows only when the command reads it."""
+    function = COMMANDS[job.kind].function
+    try:
+        return function(df, **arguments)
+    except DamagedError as error:
+        if not (previous := arguments.get("previous")):
+            raise
+        result = function(df, **arguments | {"previous": False})  # raises again if --merge is what is damaged
+        do_without(f"In {previous.path}: {error}", job, has_manifest=True)
+        return result

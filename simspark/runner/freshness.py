@@ -12,10 +12,17 @@ from simspark.cells import to_seconds
 from simspark.errors import InputError
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
+from simspark.spark.shaping import with_field
 
 log = logging.getLogger(__name__)
 
 _DAY = 86_400
+
+
+def timed(df: DataFrame, time: str) -> tuple[DataFrame, str]:
+    """The table with --time as a plain column, and that column's name."""
+    df = with_field(df, time)
+    return df, resolve(df, [time])[time]
 
 
 def age_in_days(df: DataFrame, time: str, date: datetime.date) -> float:
@@ -23,7 +30,7 @@ def age_in_days(df: DataFrame, time: str, date: datetime.date) -> float:
 
     Events after the date do not count: one row dated 2099 would hide a dead feed for good.
     """
-    name = resolve(df, [time])[time]
+    df, name = timed(df, time)
     start = datetime.datetime.combine(date, datetime.time(), datetime.UTC).timestamp()
 
     def newest_of(tables: Tables) -> float:
@@ -40,8 +47,11 @@ def age_in_days(df: DataFrame, time: str, date: datetime.date) -> float:
 
 def warn_if_unchanged(manifest: Mapping[str, Any], previous: Mapping[str, Any] | None) -> None:
     def input_of(night: Mapping[str, Any]) -> tuple[str | None, int, str]:
-        where = night["options"].get("where", "").replace("{date}", night["date"])
-        return night.get("input_fingerprint"), night["counts"]["input_rows"], where
+        return (
+            night.get("input_fingerprint"),
+            night["counts"]["input_rows"],
+            night["options"].get("where", ""),
+        )
 
     is_another_night = previous is not None and previous["date"] != manifest["date"]
     if previous and is_another_night and input_of(manifest)[0] and input_of(manifest) == input_of(previous):

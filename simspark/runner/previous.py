@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simspark.errors import InputError
-from simspark.lake.outputs import StoredOutput, open_output
+from simspark.lake.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, StoredOutput, open_output
 from simspark.options.base import flag
 from simspark.options.job import PublishOptions
 from simspark.runner.night import Night
@@ -24,19 +24,37 @@ def last_night(night: Night, kind: str, options: PublishOptions) -> LastNight:
     template = options.previous or (options.side_folder or "").replace("{date}", "{previous}")
     path = night.path(template)
     if not path or "{previous}" in path:
+        if options.previous:
+            log.warning("No output before %s matches --previous %s, so none is compared.", night.date, path)
         return LastNight()
-    stored = open_output(night.spark, path)
+    try:
+        stored = open_output(night.spark, path)
+    except InputError as error:
+        if options.previous:
+            raise
+        do_without(str(error), options, has_manifest=False)
+        return LastNight()
     if not (stored.exists or options.previous):
         return LastNight()
-    if damage := stored.damage():
-        do_without(damage, options, has_manifest=stored.whole_manifest is not None)
-        return LastNight(stored.whole_manifest)
+    if stored.exists and not _is_comparable(stored.whole_manifest):
+        do_without(f"The manifest {stored.location / MANIFEST} is damaged.", options, has_manifest=False)
+        return LastNight()
     manifest = stored.manifest
+    if damage := stored.damage(apart_from=(REPORT_FILE, TITLES_FILE)):
+        do_without(damage, options, has_manifest=True)
+        return LastNight(manifest)
     if manifest["kind"] == kind:
         return LastNight(manifest, stored)
     if options.previous:
         raise InputError(f"--previous {path} is the output of {manifest['kind']}, not {kind}.")
     return LastNight()
+
+
+def _is_comparable(manifest: Mapping[str, Any] | None) -> bool:
+    match manifest:
+        case {"date": str(), "options": dict(), "counts": {"input_rows": int()}}:
+            return True
+    return False
 
 
 def do_without(damage: str, options: PublishOptions, has_manifest: bool) -> None:

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from simspark import __version__
 from simspark.commands.product import Previous, Product, Result, Review, Staged
 from simspark.errors import GateError, InputError
+from simspark.lake.fingerprints import content_fingerprint
 from simspark.lake.gates import input_figures, judge
 from simspark.lake.inputs import bad_files_explained
 from simspark.lake.outputs import REPORT_FILE, StoredOutput
@@ -74,7 +75,9 @@ class Publication:
             written = {name: self.sink.write(name, df) for name, df in sorted(product.tables.items())}
         rows = {name: each.rows for name, each in written.items()}
         check_rows(result, rows)
-        manifest = self._manifest(product, origin)
+        manifest = self._manifest(
+            product, {**origin, "input_fingerprint": content_fingerprint(result._call.input)}
+        )
         warn_if_unchanged(manifest, self.previous.manifest)
         with self.timed("review"):
             review = self._review(product, {name: each.table for name, each in written.items()}, manifest)

@@ -11,7 +11,8 @@ from pyspark.sql import SparkSession
 
 from simspark.errors import GateError, InputError
 from simspark.lake.locations import locate
-from simspark.lake.outputs import CATALOG_PREFIX
+from simspark.lake.outputs import CATALOG_PREFIX, TABLE_NAMES
+from simspark.lake.sinks.catalog import same_table
 from simspark.options.base import EarlierOutput, SideTable, all_tables, marked
 from simspark.options.job import Job
 from simspark.runner.execute import run_job
@@ -21,7 +22,7 @@ from simspark.runner.publication import HeldError, Published
 
 log = logging.getLogger(__name__)
 
-State = Literal["published", "planned", "held", "failed", "skipped"]
+State = Literal["published", "planned", "held", "failed", "skipped", "interrupted"]
 _FATES = {"planned": "was a dry run", "held": "was held back", "failed": "failed", "skipped": "was skipped"}
 
 
@@ -78,11 +79,12 @@ def _reads(night: Night, job: Job, writer: Job) -> str | None:
 
 
 def _overlaps(spark: SparkSession, path: str, output: str) -> bool:
-    if path.startswith(CATALOG_PREFIX) or output.startswith(CATALOG_PREFIX):
-        # The tables of `stats` are NAME_columns and so on.
-        return output.casefold() in (path.casefold(), path.casefold().rpartition("_")[0])
+    read, written = (name.removeprefix(CATALOG_PREFIX) for name in (path, output))
     try:
-        source, target = locate(spark, path), locate(spark, output)
-    except InputError:  # the address is why one of the two fails
+        if (read, written) == (path, output):
+            source, target = locate(spark, path), locate(spark, output)
+            return target.holds(source) or source.holds(target)
+        names = [written, *(f"{written}_{part}" for part in TABLE_NAMES)]  # `stats` writes several
+        return read != path and written != output and any(same_table(spark, read, name) for name in names)
+    except InputError:  # the name is why one of the two fails
         return False
-    return target.holds(source) or source.holds(target)

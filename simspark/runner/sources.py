@@ -17,6 +17,7 @@ from simspark.lake.publishing import held_copy
 from simspark.options.base import EarlierOutput, SideTable, all_tables, each_table, flag, marked
 from simspark.options.job import Job
 from simspark.options.reading import ReadOptions
+from simspark.runner.freshness import timed
 from simspark.runner.night import Night
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,8 @@ def load(
         wanted, loaded["time"] = replace(wanted, times=(job.time,)), None  # the gate's, not the command's
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
     df = read_input(night.spark, paths["input"], job, wanted, where and night.dated(where), shared)
+    if job.max_age and job.time:
+        timed(df, job.time)  # a mistyped column is refused before the work
     loaded |= {
         option: each_table(paths[option], partial(_side_table, night, job, option)) for option in side_tables
     }

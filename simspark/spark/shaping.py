@@ -27,7 +27,7 @@ def shaped(df: DataFrame, options: Options, table: str = "input") -> DataFrame:
     over = over if table == "input" else None
     parts = [part.strip() for part in over.split(",")] if over and "," in over and not _type(df, over) else []
     for name in (*options.wanted(table).names, *parts, *named(id_)):
-        df = _with_field(df, name)
+        df = with_field(df, name)
     if parts:
         df = _changed(df, str(over), _key(df, resolve(df, parts).values()))
     if table in ("input", "against") and _type(df, vector) == T.StringType():
@@ -51,7 +51,7 @@ def _changed(df: DataFrame, name: str, cells: Column) -> DataFrame:
     return with_source(df.withColumn(name, cells), source)
 
 
-def _with_field(df: DataFrame, name: str) -> DataFrame:
+def with_field(df: DataFrame, name: str) -> DataFrame:
     """A column named `product.id` for the field `id` of `product`."""
     parent, *others = columns_behind(name, df.columns) if "." in name else [name]
     if others or parent == name or isinstance(_type(df, parent), T.AtomicType):

@@ -3,6 +3,7 @@
 import inspect
 import pydoc
 import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,7 @@ def test_a_result_shows_itself_and_is_published_as_a_job_would(points):
     assert pairs(simspark.load("out/2025-01-01").table) == pairs(found)
     assert output.manifest["options"]["candidates"] == "in memory" and "Every gate passed" in output.report
     assert output._repr_html_().startswith("<iframe")
+    Path("out/2025-01-01/_report.html").unlink()  # which no gate needs
     other = simspark.neighbors(points, **POINTS, candidates=points[30:])
     with pytest.raises(simspark.GateError, match=r"--max-churn 0\.5 failed: 100"):
         simspark.publish(other, "out/{date}", date="2025-01-02", max_churn=0.5)
@@ -84,3 +86,14 @@ def test_a_published_model_serves_a_job_and_a_function(points):
         assert table.toPandas().sort_values("name")["distance"].tolist() == pytest.approx(expected)
     with pytest.raises(simspark.InputError, match="holds the input"):
         simspark.publish(simspark.outliers(fitted.table.select("x", "y")), "odd")
+    with pytest.raises(simspark.InputError, match="is inside the input"):
+        simspark.publish(simspark.outliers(fitted.table.select("x", "y")), "odd/again")
+
+
+def test_publish_refuses_a_gate_that_it_cannot_judge(points):
+    scored = simspark.neighbors(points, id="name", columns=["x", "y"], pairs=[("<i>00", "<i>01")])
+    with pytest.raises(simspark.InputError, match="--min-coverage does not apply"):
+        simspark.publish(scored, "pairs", min_coverage=0.9)
+    simspark.publish(summary := simspark.stats(points), "stats", max_drift=0.1)
+    with pytest.raises(simspark.InputError, match="Give it previous="):
+        simspark.publish(summary, "stats", max_drift=0.1)

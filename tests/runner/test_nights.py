@@ -1,6 +1,8 @@
+# ruff: noqa: F811
 """Ten nights, each with another fault: good nights publish, and bad ones leave the last good table."""
 
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,13 @@ import pytest
 from click.testing import CliRunner
 
 from simspark.cli.main import simspark
+from simspark.errors import InputError
+from simspark.runner.execute import run_job
 from simspark.runner.freshness import age_in_days
+from simspark.runner.jobs import parse_job
 from simspark.runner.night import parse_dates
+from simspark.runner.runs import run_all
+from tests.runner.copying import run  # noqa: F401
 
 JOBS = """
 [[job]]
@@ -147,8 +154,8 @@ def test_ten_nights(spark, tmp_path, monkeypatch):
 @pytest.mark.parametrize("cell", ["timestamp(t)", "date(t)", "t", "unix_millis(timestamp(t))"])
 def test_the_age_is_of_the_newest_event_up_to_the_date(spark, cell):
     times = "values ('2025-01-30'), ('2025-01-31'), ('2099-01-01'), (null) as events(t)"
-    df = spark.sql(f"select {cell} as At from {times}")
-    assert age_in_days(df, "at", *parse_dates("2025-02-20")) == 20
+    df = spark.sql(f"select struct({cell} as At) as meta from {times}")
+    assert age_in_days(df, "meta.at", *parse_dates("2025-02-20")) == 20
 
 
 def test_a_later_run_says_that_its_input_was_held(spark, tmp_path, monkeypatch):
@@ -158,3 +165,44 @@ def test_a_later_run_says_that_its_input_was_held(spark, tmp_path, monkeypatch):
     held, reader = (CliRunner().invoke(simspark, [*line.split(), "--date", "2025-02-20"]) for line in lines)
     assert (held.exit_code, reader.exit_code) == (3, 2)
     assert "was held back by a gate" in reader.stderr and "20.0 days old" in reader.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["{}", '{"written_by": "simspark", "format_version": 1, "kind": "stats", "tables": {}}']
+)
+def test_a_manifest_that_is_json_but_not_whole_stops_only_a_gate(run, text):
+    run(3, "out/{date}")
+    Path("out/2024-01-01/_manifest.json").write_text(text)
+    with pytest.raises(InputError, match="--max-input-drop cannot do without it"):
+        run(3, "out/{date}", day=2, max_input_drop=0)
+    assert "2024-01-01/_manifest.json" in run(3, "out/{date}", day=2)["warnings"][0]
+
+
+def test_a_previous_output_that_matches_nothing_is_a_warning(run):
+    assert "matches --previous typo/{previous}" in run(3, previous="typo/{previous}")["warnings"][0]
+
+
+def test_a_dead_feed_behind_a_dated_condition_is_noticed_whatever_the_log_level(run, caplog):
+    caplog.set_level(logging.ERROR)
+    first, second = (run(3, day=day, where="date '{date}' is not null")["warnings"] for day in (1, 2))
+    assert not first and "The input is the same as on 2024-01-01" in second[0]
+
+
+@pytest.mark.parametrize(
+    ("read", "state"), [("table:default.Sales", "skipped"), ("table:sales_raw", "failed")]
+)
+def test_only_the_readers_of_a_failed_table_are_skipped(spark, tmp_path, read, state):
+    places = [(tmp_path / "absent", "table:sales"), (read, tmp_path / "out")]
+    jobs = [parse_job({"kind": "stats", "input": input, "output": output}) for input, output in places]
+    assert [each.state for each in run_all(spark, jobs, parse_dates(None))] == ["failed", state]
+
+
+@pytest.mark.parametrize(("kind", "file"), [("stats", "moments.json"), ("outliers", "*.arrow")])
+def test_garbage_inside_last_nights_model_is_a_warning(spark, tmp_path, kind, file):
+    pd.DataFrame({"id": range(9), "x": np.arange(9.0) ** 2}).to_parquet(tmp_path / "in")
+    job = {"kind": kind, "input": tmp_path / "in", "output": tmp_path / "out"}
+    job = parse_job(job | ({"id": "id"} if kind == "outliers" else {}))
+    run_job(spark, job)
+    (stored,) = (tmp_path / "out").rglob(file)
+    stored.write_bytes(b"x" * stored.stat().st_size)
+    assert "The previous output is damaged" in " ".join(run_job(spark, job).manifest["warnings"])

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from simspark.commands.outliers import features
 from simspark.commands.outliers.measured import Measured, as_keys
 from simspark.commands.outliers.options import OutliersOptions
-from simspark.errors import InputError
+from simspark.errors import DamagedError, InputError
 from simspark.hashing import hash_rows
 from simspark.lake.outputs import StoredOutput
 from simspark.moments.cautions import listed
@@ -78,7 +78,10 @@ def _earlier(spark: SparkSession, previous: Any, id_: str) -> tuple[pa.Table, st
     if not previous:
         return FLAGGED.empty_table(), None
     if isinstance(previous, StoredOutput) and previous.manifest["kind"] == "outliers":
-        since, flagged = previous.manifest["date"], _stored_flags(spark, previous, id_)
+        try:
+            since, flagged = previous.manifest["date"], _stored_flags(spark, previous, id_)
+        except (pa.ArrowException, OSError) as error:
+            raise DamagedError(f"The flagged rows of {previous.path} cannot be read: {error}") from None
     elif hasattr(previous, "_flagged"):
         since, flagged = str(previous._date), previous._flagged
     else:
@@ -97,10 +100,7 @@ def _stored_flags(spark: SparkSession, previous: StoredOutput, id_: str) -> pa.T
     manifest = previous.manifest
     if manifest["counts"]["outliers"] > MOST_FOLLOWED:
         return None
-    if (
-        folded(manifest["options"].get("id", "")) == folded(id_)
-        and (previous.location / FLAGGED_FILE).exists()
-    ):
+    if folded(manifest["options"].get("id", "")) == folded(id_) and previous.has(FLAGGED_FILE):
         return pa.ipc.open_file(previous.read_bytes(FLAGGED_FILE)).read_all()
     # An output of the first release, or one made with another id, has only its table and its date.
     table = previous.tables(spark)[""]
