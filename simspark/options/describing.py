@@ -41,20 +41,25 @@ def docstring(introduction: str, fields: Mapping[str, FieldInfo]) -> str:
 
 
 def as_flags(options: Mapping[str, Any]) -> str:
-    """A manifest's options, much as they would be typed."""
+    """A manifest's options as they would be typed."""
 
     def typed(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{key}={typed(inner)}" for key, inner in value.items() if inner is not None)
+        if isinstance(value, dict):  # a feature
+            settings = {key: inner for key, inner in value.items() if inner is not None}
+            return ",".join(
+                [settings.pop("type", ""), *(f"{key}={typed(settings[key])}" for key in settings)]
+            )
         if isinstance(value, list):
             return ",".join(map(typed, value))
         return f"{value:.15g}" if isinstance(value, float) else str(value)
 
-    return " ".join(
-        flag(name) if value is True else f"{flag(name)} {shlex.quote(typed(value))}"
-        for name, value in options.items()
-        if name != "name" and value is not None
-    )
+    words = []
+    for name, value in options.items():
+        if isinstance(value, dict):
+            words += [word for key in value for word in (flag(name), f"{key}={typed(value[key])}")]
+        elif name != "name" and value is not None and value is not False:
+            words += [flag(name)] if value is True else [flag(name), typed(value)]
+    return shlex.join(words)
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:

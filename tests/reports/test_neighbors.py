@@ -46,4 +46,5 @@ def test_lists_of_features_say_where_each_pair_differs(spark, tmp_path):
     pd.DataFrame({"id": [1, 2], "town": "Ames", "price": [1.0, 2.0]}).to_parquet(tmp_path / "input")
     job = {"kind": "neighbors", "id": "id", "features": {"town": "category", "price": "numeric"}}
     run_job(spark, parse_job(job | {name: str(tmp_path / name) for name in ("input", "output")}))
-    assert ">differ in price<" in (tmp_path / "output/_report.html").read_text()
+    page = (tmp_path / "output/_report.html").read_text()
+    assert ">differ in price<" in page and "--feature town=category --feature price=numeric" in page
