@@ -51,6 +51,8 @@ def neighbors(
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
+    window: float | str | None = None,
+    date: Any = None,
     half_life: float | str | None = None,
     max_per_user: int | None = None,
     norm_exponent: float | None = 1.0,
@@ -77,7 +79,7 @@ def neighbors(
         value: Long input: the rating or amount. Without it rows count 1.
         columns: Compare rows by these columns of numbers: a,b,c.
         vector: Compare rows by this array or MLlib vector column.
-        measure: See `simspark measures`. By default cosine, and gower for features.
+        measure: See `simspark measures`. By default cosine, and gower for mixed features.
         k: How many neighbours each item gets at most.
         shrinkage: Long input: score = raw_score * support / (support + shrinkage). By default 100 under
             missing skip, else 0.
@@ -101,6 +103,8 @@ def neighbors(
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
+        window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
+        date: The day before which `window` ends; today by default.
         half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
         max_per_user: Long input: sample heavier users down to this many items.
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
@@ -110,7 +114,7 @@ def neighbors(
         missing: Long input: skip compares two items over the users who have both, zero counts an absent
             entry as 0. The default depends on the measure.
         features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
-            binary, flag, set, geo, postal, color, vector. Settings follow after commas:
+            binary, flag, set, geo, postal, color, vector, text. Settings follow after commas:
             price=numeric,scale=log,weight=2 or size=ordinal,levels=S,M,L or
             place=geo,latitude=lat,longitude=long. With none, the types are inferred and logged.
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
@@ -272,7 +276,7 @@ def embed(
         where: Use only the rows that pass this SQL condition.
         seed: Seed of everything random.
         features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
-            binary, flag, set, geo, postal, color, vector. Settings follow after commas:
+            binary, flag, set, geo, postal, color, vector, text. Settings follow after commas:
             price=numeric,scale=log,weight=2 or size=ordinal,levels=S,M,L or
             place=geo,latitude=lat,longitude=long. With none, the types are inferred and logged.
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
@@ -302,6 +306,8 @@ def evaluate(
     where: str | None = None,
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
+    window: float | str | None = None,
+    date: Any = None,
     half_life: float | str | None = None,
     max_per_user: int | None = None,
     norm_exponent: float | None = 1.0,
@@ -337,6 +343,8 @@ def evaluate(
         seed: Seed of everything random.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
+        window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
+        date: The day before which `window` ends; today by default.
         half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
         max_per_user: Long input: sample heavier users down to this many items.
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
@@ -356,12 +364,18 @@ def recommend(
     over: str,
     neighbors: Any,
     k: int | None = 20,
-    memory: float | str | None = None,
     where: str | None = None,
+    queries: Any = None,
+    candidates: Any = None,
+    items: Any = None,
+    title: str | None = None,
+    memory: float | str | None = None,
     seed: int | None = 0,
     value: str | None = None,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
+    window: float | str | None = None,
+    date: Any = None,
     dry_run: bool | None = False,
 ) -> _Table:
     """List each user's best unseen items, from a neighbour table.
@@ -376,13 +390,19 @@ def recommend(
         over: The column that names the users.
         neighbors: A table of similarities from `neighbors`.
         k: How many items each user gets at most.
-        memory: What one task may use, such as 2g. By default, from the executor's settings.
         where: Use only the rows that pass this SQL condition.
+        queries: A table of users: only these get lists.
+        candidates: A table of ids: only these may be listed.
+        items: A table with one row for each id, for title.
+        title: The column of items that `show` prints.
+        memory: What one task may use, such as 2g. By default, from the executor's settings.
         seed: Seed of everything random.
-        value: Long input: the rating or amount. Without it rows count 1.
+        value: Accepted, but changes nothing: each item seen counts once.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
+        window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
+        date: The day before which `window` ends; today by default.
         dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
     """
 
@@ -441,7 +461,7 @@ def publish(
     *,
     date: str | datetime.date | None = None,
     artifacts: str | None = None,
-    output_format: Literal["parquet", "delta"] | None = "parquet",
+    output_format: Literal["parquet", "delta", "csv", "jsonl"] | None = "parquet",
     previous: str | None = None,
     max_input_drop: float | None = None,
     max_age: float | str | None = None,
@@ -462,7 +482,7 @@ def publish(
     Args:
         output: A folder, or table:NAME.
         artifacts: With a table:NAME output: the folder for the manifest, model and report.
-        output_format: delta makes OUTPUT a Delta table, with one commit for each run.
+        output_format: The format of the rows in OUTPUT. A Delta table gets one commit for each run.
         previous: The output that tonight's is compared with. Default: the one being replaced.
         max_input_drop: The largest share of input rows that may be lost since the previous output.
         max_age: How old the newest event in time may be when date begins: 2d, 12h, 1w.
