@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from simspark.errors import InputError, refuse
 from simspark.lake import delta, partitions
 from simspark.lake.columnar import open_orc, open_parquet
-from simspark.lake.damage import doubtful_ids, warn_of_damaged_ids
+from simspark.lake.doubtful_ids import doubtful_ids, warn_of_damaged_ids
 from simspark.lake.json_files import compare_json_files, open_json
 from simspark.lake.listing import (
     DataFile,

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from simspark.cells import Cells, without_missing
 from simspark.errors import InputError
-from simspark.lake.damage import doubtful_ids
+from simspark.lake.doubtful_ids import doubtful_ids
 from simspark.lake.roles import Roles, some_of
 from simspark.lake.text import readings
 from simspark.lake.text.parsing import Opened, Part, tables_of, trimmed

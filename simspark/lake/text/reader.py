@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from simspark.errors import InputError
-from simspark.lake.damage import warn_of_damaged_ids
+from simspark.lake.doubtful_ids import warn_of_damaged_ids
 from simspark.lake.listing import DataFile, in_parallel, no_rows
 from simspark.lake.partitions import folder_values, pruned
 from simspark.lake.roles import Roles
