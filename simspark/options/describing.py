@@ -59,7 +59,10 @@ def as_flags(options: Mapping[str, Any]) -> str:
             words += [word for key in value for word in (flag(name), f"{key}={typed(value[key])}")]
         elif name != "name" and value is not None and value is not False:
             words += [flag(name)] if value is True else [flag(name), typed(value)]
-    return shlex.join(words)
+    # SQL is full of single quotes, which read better within double ones.
+    return " ".join(
+        f'"{word}"' if re.fullmatch(r'[^"$`!\\]*\'[^"$`!\\]*', word) else shlex.quote(word) for word in words
+    )
 
 
 def alternatives(annotation: Any) -> Iterator[Any]:
