@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 class DamagedError(InputError):
-    """A file of an earlier output cannot be read."""
+    """A file of an earlier output is absent or cannot be read."""
 
 
 class GateError(RuntimeError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from simspark.errors import InputError
+from simspark.errors import DamagedError, InputError
 from simspark.lake.locations import Listed, Location, locate
 
 if TYPE_CHECKING:
@@ -104,11 +104,11 @@ class StoredOutput:
         """A side file, such as `_model/model.json`."""
         size = self.manifest.get("side_files", {}).get(name)
         if size is None and not self.has(name):
-            raise InputError(f"{self.path} has no {name}: it is the output of {self.manifest['kind']}.")
+            raise DamagedError(f"{self.path} has no {name}: it is the output of {self.manifest['kind']}.")
         with suppress(FileNotFoundError):
             if len(content := self._side_file(name).read_bytes()) == size or size is None:
                 return content
-        raise InputError(f"{self._side_file(name)} is missing or cut off. Run its job again.")
+        raise DamagedError(f"{self._side_file(name)} is missing or cut off. Run its job again.")
 
     def files(self, name: str = "") -> list[Location]:
         """The Parquet files of one table."""

@@ -78,14 +78,10 @@ class ColumnDrift:
         self.drift = max(change.drift for change in changes)
 
 
-def compare(df: DataFrame, today: TableSummary, previous: Any) -> list[ColumnDrift] | None:
+def compare(df: DataFrame, today: TableSummary, previous: Any) -> list[ColumnDrift]:
     """`previous` is a stored output or a result of `stats`. The column that drifted most comes first."""
     if isinstance(previous, StoredOutput) and previous.manifest["kind"] == "stats":
-        try:
-            earlier, table = TableSummary.load(previous), previous.tables(df.sparkSession)["columns"]
-        except InputError as error:
-            log.warning("There is no drift table, as the previous output cannot be read: %s", error)
-            return None
+        earlier, table = TableSummary.load(previous), previous.tables(df.sparkSession)["columns"]
     elif hasattr(previous, "moments"):
         earlier, table = previous.moments, previous.columns
     else:
