@@ -145,7 +145,7 @@ class VectorScorer(RowScorer):
         return replace(parts[0], matrix=csr.join([part.matrix for part in parts], places, unchanged))
 
     def contents(self, rows: Vectors) -> pa.Array | None:
-        if not rows.is_dense:
+        if not rows.is_dense or rows.array.nbytes >= 2**31:  # the most that Arrow's hash table holds
             return None
         return pa.Array.from_buffers(
             pa.binary(8 * rows.length), len(rows.array), [None, pa.py_buffer(rows.array)]
