@@ -99,7 +99,8 @@ class Plan(ABC):
         return self.seconds + stages * _STAGE_SECONDS + others / min(self.tasks, self.cluster.slots)
 
     def estimates(self) -> dict[str, int]:
-        memory = INTERPRETER_BYTES + self.workload.task_bytes + self.held
+        # What is counted for each user applies only to those in the task's own blocks.
+        memory = INTERPRETER_BYTES + min(self.workload.task_bytes, 2 * self.held) + self.held
         return {"seconds": round(self.job_seconds), "task_bytes": int(memory), "traffic": int(self.traffic)}
 
     def forecast(self) -> str:
