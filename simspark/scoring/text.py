@@ -17,7 +17,7 @@ from simspark.scoring.shared_words import MOST_WORDS, SharedWords
 from simspark.scoring.tile import RowScorer, Tile
 from simspark.scoring.vectors import VectorScorer, VectorSource
 
-_PAIR_SECONDS = 2e-9
+_PAIR_SECONDS = 4e-9
 
 
 def text_scorer(encoding: Encoding, options: SearchOptions) -> RowScorer:
