@@ -50,7 +50,7 @@ def many_files(bench: Bench) -> None:
     )
 
 
-@case("text", by_default=False)
+@case("csv", by_default=False)
 def text(bench: Bench) -> None:
     """Typing one CSV file of 10 million ratings from every cell, and bringing its rows into Python."""
     file, rows = bench.folder / f"ratings{'-small' * bench.small}.csv", 10**5 if bench.small else 10**7

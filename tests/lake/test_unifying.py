@@ -114,4 +114,4 @@ def test_a_callers_own_read_has_the_rows_that_spark_gives_it(spark, tmp_path):
 def test_damaged_ids_are_named(spark, tmp_path, caplog, format, ids, named):
     content = {"id": ids} if format == "parquet" else "id;x\n" + "".join(f"{each};1\n" for each in ids)
     opened(spark, tmp_path, {f"a.{format}": content}, Wanted(text=("id",), ids=("id",)))
-    assert named in caplog.text if named else not caplog.records
+    assert named in " ".join(caplog.messages) if named else not caplog.records

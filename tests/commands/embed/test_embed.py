@@ -132,7 +132,7 @@ def test_nightly_jobs_start_cold_then_warm_and_their_model_embeds_new_rows(spark
         night(table, warm_start=f"{output}-mistyped")
     with caplog.at_level(logging.INFO, "simspark"):
         assert night(table, **nightly)["training"]["start"] == "cold"
-    assert "starts cold" in caplog.text and 'brand = { type = "category" }' in caplog.text
+    assert "starts cold" in caplog.text and 'brand = { type = "category" }' in " ".join(caplog.messages)
     first = stored_model()
 
     added = [{"id": 200 + n, "price": 1e9, "area": 1e4, "brand": "new"} for n in range(9)]
