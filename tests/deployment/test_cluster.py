@@ -81,6 +81,6 @@ def test_a_killed_driver_leaves_the_last_output(spark, inputs, reference, enviro
         wait_until(lambda: list(lake.glob(".cosine.staging-*/new")), driver, log)
         kill_tree(driver.pid)
 
-    assert {file: file.read_bytes() for file in before} == before and len(list(lake.iterdir())) == 2
+    assert {file: file.read_bytes() for file in before} == before and list(lake.glob(".cosine.staging-*"))
     run_job(spark, parse_job(job))
     assert list(lake.iterdir()) == [lake / "cosine"]

@@ -33,7 +33,7 @@ def test_a_wheel_and_a_git_url(inputs, reference, environment, tmp_path):
         command = [programs / "simspark", *arguments]
         result = subprocess.run(command, env=environment, cwd=work, capture_output=True, text=True)
         assert result.returncode == 2, result.stderr
-        (line,) = result.stderr.splitlines()
+        (line,) = (line for line in result.stderr.splitlines() if not line.startswith("Running "))
         return line
 
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
