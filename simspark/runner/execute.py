@@ -26,8 +26,6 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     night = Night(spark, date or today())
     with refusals_explained():
         paths = table_paths(night, job)
-    options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
-    log.info("Running %s on %s, with %s", job.kind, paths["input"], as_flags(options) or "default options")
     if getattr(job, "dry_run", False):  # which must not claim the output from a real run
         df, arguments = load(night, job, paths, None)
         product = COMMANDS[job.kind].function(df, **arguments)._product
@@ -36,6 +34,10 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     with publication(night, job.kind, job, all_tables(paths.values())) as tonight:
         with tonight.timed("open"):
             df, arguments = load(night, job, paths, tonight.previous.output)
+        options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
+        log.info(
+            "Running %s on %s, with %s", job.kind, paths["input"], as_flags(options) or "default options"
+        )
         with tonight.timed("compute"):
             result = _computed(job, df, arguments)
         origin = {"input": paths["input"], "input_as_given": job.input, "options": options}
