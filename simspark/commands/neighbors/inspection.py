@@ -42,10 +42,10 @@ def sampled_share(pairs: int) -> float:
     return min(1.0, _SAMPLED_ROWS / pairs)
 
 
-def inspect(table: DataFrame, share: float) -> Inspection:
+def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
     names = [
         name
-        for name in (keys.GROUP, keys.ID, "neighbor", "rank", "score", "support", "source", "reasons")
+        for name in (keys.GROUP, keys.ID, "neighbor", "rank", "score", "support", "source", *more)
         if name in table.columns
     ]
 

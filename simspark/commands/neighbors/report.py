@@ -16,7 +16,7 @@ from simspark.engine.searching import UNLISTED_REASONS
 from simspark.reports.charts import BLUE, GREY, chart, plain_ticks
 from simspark.reports.page import clipped, render
 
-_CROWDING, _LISTS, _LIST_LENGTH = 10, 8, 6
+_CROWDING, LISTS, LIST_LENGTH = 10, 8, 6
 
 
 def neighbor_report(
@@ -24,11 +24,12 @@ def neighbor_report(
     options: NeighborsOptions,
     plan: str,
     seen: Inspection,
+    lists: list[pd.DataFrame],
     titles: pa.Table | None,
     manifest: Mapping[str, Any],
 ) -> bytes:
     counts, sample, measure = manifest["counts"], seen.sample, options.chosen
-    crowding, lists = seen.appearances.head(_CROWDING), lists_to_read(seen)
+    crowding = seen.appearances.head(_CROWDING)
     return render(
         "neighbors/report.html",
         manifest,
@@ -70,11 +71,11 @@ def namer(titles: pa.Table | None, crowding: pd.Series, lists: list[pd.DataFrame
 def lists_to_read(seen: Inspection) -> list[pd.DataFrame]:
     """From the best-known item of the sample down to the least."""
     list_key = [name for name in ("group", "id") if name in seen.sample]
-    heads = seen.sample[seen.sample["rank"] <= _LIST_LENGTH].sort_values([*list_key, "rank"])
+    heads = seen.sample[seen.sample["rank"] <= LIST_LENGTH].sort_values([*list_key, "rank"])
     by_list = heads.groupby(list_key)
     known = by_list["support"].sum() if "support" in heads else by_list.size()
     order = np.argsort(-known.to_numpy(), kind="stable")
-    places = np.unique(np.geomspace(1, max(1, len(order)), _LISTS).astype(int) - 1)[: len(order)]
+    places = np.unique(np.geomspace(1, max(1, len(order)), LISTS).astype(int) - 1)[: len(order)]
     numbers = by_list.ngroup()
     return [heads[numbers == order[place]] for place in places]
 

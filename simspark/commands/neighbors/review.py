@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from simspark.commands.neighbors.inspection import Inspection, inspect, read_titles, sampled_share
 from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.commands.neighbors.report import neighbor_report
+from simspark.commands.neighbors.report import LIST_LENGTH, LISTS, lists_to_read, neighbor_report
 from simspark.commands.product import Review, Staged
 from simspark.lake.outputs import TITLES_FILE
 from simspark.options.base import flag
@@ -37,7 +37,11 @@ def review(
     seen, figures = coverage_and_churn(staged, counts)
     for warning in _warnings(options, counts, seen):
         log.warning("%s", warning)
-    return Review(files, figures, partial(neighbor_report, headline(counts), options, plan, seen, titles))
+    shown, table = seen, staged.tables[""]
+    if "reasons" in table.columns:  # the widest column by far, so only the first lists' are read
+        shown = inspect(table.where(table["rank"] <= LIST_LENGTH).limit(LISTS * LIST_LENGTH), 1, "reasons")
+    report = partial(neighbor_report, headline(counts), options, plan, seen, lists_to_read(shown), titles)
+    return Review(files, figures, report)
 
 
 def stored_titles(named: DataFrame | None) -> tuple[pa.Table | None, dict[str, bytes]]:
