@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+NO_ROWS = "The input has no rows. Check its path and --where."
+
 
 class InputError(ValueError):
     """Bad options or bad input. The message names the value, what was expected and the fix."""

@@ -9,12 +9,19 @@ from simspark.errors import did_you_mean, refuse
 
 log = logging.getLogger(__name__)
 
-_NAMES_LISTED = 20
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")  # as pandas names one
 
 
 def folded(name: str) -> str:
     return name.strip().casefold()
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Columns or files as a phrase, cut short where there are many."""
+    known = list(map(str, names))
+    if len(known) > most:
+        return f"{', '.join(known[:most])} and {len(known) - most:,} more"
+    return " and ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
 
 
 def without_saved_index(present: Sequence[str]) -> list[str]:
@@ -49,8 +56,7 @@ def spellings(present: Sequence[str], names: Iterable[str], table: str) -> dict[
         elif matches:
             mistakes.append(f"Column {name!r} is ambiguous: {table} has {matches}. Rename one of them.")
         else:
-            listed = ", ".join(present[:_NAMES_LISTED]) + (", ..." if len(present) > _NAMES_LISTED else "")
             hint = did_you_mean(name, present)
-            mistakes.append(f"Column {name!r} is not in {table}, which has: {listed}.{hint}")
+            mistakes.append(f"Column {name!r} is not in {table}, which has: {listed(present, 20)}.{hint}")
     refuse(mistakes)
     return found

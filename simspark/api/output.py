@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from simspark.errors import InputError
-from simspark.lake.outputs import CATALOG_PREFIX, REPORT_FILE, StoredOutput
+from simspark.lake.outputs import CATALOG_PREFIX, REPORT_FILE, Manifest, StoredOutput
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Output:
     """What `load`, `publish` and `run` return. It serves as the path in `model=`, `merge=` and the like."""
 
-    manifest: Mapping[str, Any]
+    manifest: Manifest
     _stored: StoredOutput | None  # None for a catalog table that keeps no side files
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from simspark.errors import InputError
+from simspark.options.units import today
 
 _LAKE = Path("lake")
 _MARK = "_demo"
@@ -16,7 +17,6 @@ def run_demo() -> int:
     from simspark.cli.running import run_jobs
     from simspark.cli.show import show_output
     from simspark.runner.job_file import read_job_file
-    from simspark.runner.night import today
 
     write_lake(_LAKE)
     file = read_job_file(Path(__file__).with_name("demo.toml"))

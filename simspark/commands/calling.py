@@ -10,12 +10,12 @@ from pyspark.sql import DataFrame, SparkSession
 from simspark.commands.command import Command
 from simspark.commands.product import Call, Result
 from simspark.errors import InputError
-from simspark.lake.inputs import bad_files_explained, read_input
+from simspark.lake.inputs import read_input
 from simspark.lake.outputs import open_output
 from simspark.logs import recorded_warnings
 from simspark.options.base import EarlierOutput, Options, SideTable, each_table, marked
 from simspark.options.reading import ReadOptions
-from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.failures import failures_explained
 from simspark.spark.session import current_session
 from simspark.spark.shaping import shaped
 from simspark.spark.tables import is_id_list, is_in_memory, is_spark_table, to_spark
@@ -29,7 +29,7 @@ def call(command: Command, df: Any, arguments: Mapping[str, Any]) -> Result:
         )
     options = command.options.parse(arguments)
     spark = df.sparkSession if is_spark_table(df) else current_session()
-    with recorded_warnings() as warnings, bad_files_explained(), input_errors_unwrapped():
+    with recorded_warnings() as warnings, failures_explained():
         opened = _opened(spark, options)
         df = shaped(to_spark(spark, df), opened)
         result = command.compute(df, opened)

@@ -7,17 +7,8 @@ from typing import Any, cast
 
 from pyspark.sql import DataFrame
 
+from simspark.lake.outputs import Manifest
 from simspark.options.base import Options
-
-Manifest = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Previous:
-    """The output that tonight's is compared with."""
-
-    manifest: Manifest
-    tables: Mapping[str, DataFrame]
 
 
 @dataclass(frozen=True)
@@ -26,7 +17,7 @@ class Staged:
 
     tables: Mapping[str, DataFrame]
     manifest: Manifest
-    previous: Previous | None
+    previous: Mapping[str, DataFrame] | None  # the tables that tonight's are compared with
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.cells import to_matrix
-from simspark.errors import InputError
+from simspark.errors import NO_ROWS, InputError
 from simspark.features.definition import Feature, as_toml
 from simspark.features.encoders import Category, Encoder, Intake, Numeric
 from simspark.features.encoding import Encoding
@@ -95,7 +95,7 @@ def profile_columns(df: DataFrame, columns: Sequence[str]) -> dict[str, Profile]
 
     profiles: dict[str, Profile] = reduce(merged, Scan(df, read).summarize(profile), {}) if read else {}
     if read and not profiles:
-        raise _no_rows()
+        raise InputError(NO_ROWS)
     return {name: profiles.get(name, Profile("other", 1)) for name in columns}
 
 
@@ -132,7 +132,7 @@ def fit_encoding(df: DataFrame, encoding: Encoding, intake: Intake, seed: int) -
 
     rows, surveys = _total(encoders, Scan(df, encoding.columns).summarize(survey))
     if not rows:
-        raise _no_rows()
+        raise InputError(NO_ROWS)
     _fit_quantiles(df, [own for own, found in zip(encoders, surveys, strict=True) if found.present], seed)
     report = {}
     for encoder, found in zip(encoders, surveys, strict=True):
@@ -181,7 +181,3 @@ def _report(encoder: Encoder, survey: Survey, rows: int) -> dict[str, Any]:
     elif not survey.present:
         log.warning("Feature %r is missing in every row.", encoder.name)
     return report
-
-
-def _no_rows() -> InputError:
-    return InputError("The input has no rows. Check its path and --where.")

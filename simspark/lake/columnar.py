@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
-from simspark.lake.listing import DataFile, in_parallel, load
-from simspark.lake.locations import LocalLocation
+from simspark.lake.listing import DataFile, load
+from simspark.lake.locations import LocalLocation, in_parallel
 from simspark.lake.schemas import parquet_fields
 from simspark.lake.unifying import Alike, without_null_columns
 from simspark.names import folded

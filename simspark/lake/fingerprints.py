@@ -6,8 +6,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame
 
 from simspark.errors import InputError
-from simspark.lake.listing import in_parallel
-from simspark.lake.locations import Listed, locate
+from simspark.lake.locations import Listed, in_parallel, locate
 from simspark.spark.source import source_of
 
 _FILES_READ, _BYTES_READ = 16, 256 << 10

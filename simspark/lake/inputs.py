@@ -1,8 +1,7 @@
 """INPUT to a DataFrame: a file, folder or glob in any format, or `table:NAME`."""
 
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 
 import pyarrow as pa
@@ -38,24 +37,7 @@ from simspark.spark.private import from_arrow_schema
 from simspark.spark.scan import Scan
 from simspark.spark.source import Source, direct_columns, with_source
 
-__all__ = ["bad_files_explained", "input_locations", "read_input"]
-
 _ROWS_CHECKED_FOR_DAMAGE = 100_000
-# What Spark says when the fault is the input's, and the fix.
-_BAD_INPUT = {
-    r"[^\n]*is not a Parquet file[^\n]*": "Remove or rewrite that file.",
-    r"\[CANNOT_READ_FILE_FOOTER\][^\n]*": "Remove or rewrite that file.",
-    r"Malformed records are detected[^\n]*": "Each line of a JSON Lines file is one whole object.",
-    r"(\[PARQUET_TYPE_ILLEGAL\] )?Illegal Parquet type[^\n]*": "Give the path to a job, which reads it.",
-    r"\[FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH\][^\n]*": "Give a column one type in all files.",
-    r"Parquet column cannot be converted[^\n]*": "Give a column one type in all files.",
-    r"\[CAST_INVALID_INPUT\][^\n]*?malformed\.": "In --where, ids and text take quotes: id = '7'.",
-    r"ParquetMetadataConverter.getLogicalTypeAnnotation": (
-        "failed. Spark 3.5's own reader cannot open a file with a float16 column: save it as float32."
-    ),
-    r"Encountered error while reading file [^\n]*(?=(?s:.*)(end of input stream|not decompress|not read class"
-    r"|not read page|header check|ZstdIO|Truncated))": "It is damaged: remove or rewrite it.",
-}
 
 
 def read_input(
@@ -94,22 +76,6 @@ def read_input(
     df = _read_typed(spark, files, format, wanted, where, is_direct and is_classic(spark), declared)
     _check_ids(df, wanted, where)
     return df
-
-
-@contextmanager
-def bad_files_explained() -> Iterator[None]:
-    """Turn Spark's complaints about the input, which come with a scan, into InputErrors."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        text = str(error)
-        for pattern, fix in _BAD_INPUT.items():
-            if found := re.search(pattern, text):
-                reason = found[0].rpartition("Exception: ")[2]
-                raise InputError(f"Bad input: {reason[:400]} {fix}") from None
-        raise
 
 
 def _refuse_given(options: ReadOptions, for_text: list[str], path: str, what: str) -> None:

@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
-from simspark.lake.listing import DataFile, in_parallel, load, plain_path
+from simspark.lake.listing import DataFile, load, plain_path
+from simspark.lake.locations import in_parallel
 from simspark.lake.roles import Roles
 from simspark.lake.text.blocks import decompressed
 from simspark.lake.unifying import Alike

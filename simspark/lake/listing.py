@@ -3,16 +3,15 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
 from simspark.errors import InputError, did_you_mean
-from simspark.lake.locations import Listed, LocalLocation, Location, is_side_file, locate
+from simspark.lake.locations import Listed, Location, in_parallel, is_side_file, locate
 from simspark.lake.outputs import current_files
-from simspark.lake.roles import some_of
+from simspark.names import listed
 from simspark.spark.cluster import is_classic
 from simspark.spark.private import load_listed
 
@@ -91,13 +90,13 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
         # A glob over partition folders keeps their columns, however many it matches tonight.
         base = next(at for at in base.ancestors if not re.search(r"[*?[{]", at.path) and "=" not in at.name)
     walks = in_parallel(lambda at: current_files(at, at.walk(side_files=True)), locations, base)
-    listed = {file.location.path: file for walk in walks for file in walk}
-    below = "\n".join(file.location.path for file in listed.values())
+    walked = {file.location.path: file for walk in walks for file in walk}
+    below = "\n".join(file.location.path for file in walked.values())
     for format, mark in _TABLE_MARKS.items():
         if found := re.search(mark, below):
             raise _part_of_a_table(below[: found.start()].rpartition("\n")[2], format)
     shown = [
-        file for file in listed.values() if not any(map(is_side_file, file.location.below(base).split("/")))
+        file for file in walked.values() if not any(map(is_side_file, file.location.below(base).split("/")))
     ]
     if f"{base}/_spark_metadata/" in below:  # a streaming query, whose log says which files it finished
         finished = {plain_path(unquote(at)) for at in spark.read.text(base.pattern).inputFiles()}
@@ -105,7 +104,7 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     if cut := [
         file.location for file in shown if not file.size and file.location.name.endswith((".parquet", ".orc"))
     ]:
-        log.warning("Skipped %s, of zero bytes. If a writer died there, its rows are missing.", some_of(cut))
+        log.warning("Skipped %s, of zero bytes. If a writer died there, its rows are missing.", listed(cut))
     if files := with_partitions((file for file in shown if file.size), base):
         return files
     raise InputError(f"The input {path} is empty. The earlier output, if any, is unchanged.")
@@ -157,7 +156,7 @@ def of_one_format(files: list[DataFile], asked: str | None) -> tuple[str, list[D
 
 def _skipping(files: list[DataFile], kept: list[DataFile], level: int) -> list[DataFile]:
     if skipped := sorted({file.path for file in files} - {file.path for file in kept}):
-        log.log(level, "Skipped as no part of the table: %s.", some_of(skipped))
+        log.log(level, "Skipped as no part of the table: %s.", listed(skipped))
     return kept
 
 
@@ -179,14 +178,6 @@ def _format_of_file(file: DataFile) -> str:
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "workbook"
     return "json" if ending in _JSON or head.startswith(b'{"') else "csv"
-
-
-def in_parallel(function: Any, subjects: Sequence[Any], place: Location) -> list[Any]:
-    """A store answers many requests at once. On a disk, threads would only wait for each other."""
-    if isinstance(place, LocalLocation):
-        return list(map(function, subjects))
-    with ThreadPoolExecutor(32) as pool:
-        return list(pool.map(function, subjects))
 
 
 def plain_path(path: str) -> str:

@@ -8,11 +8,12 @@ import shutil
 import stat
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -272,3 +273,11 @@ def locate(spark: "SparkSession | None", path: str | os.PathLike[str]) -> Locati
     from simspark.lake.stores import ArrowLocation, HadoopLocation
 
     return ArrowLocation.of(path) if spark is None else HadoopLocation.of(spark, path)
+
+
+def in_parallel(request: Callable[[Any], Any], subjects: Iterable[Any], place: Location) -> list[Any]:
+    """A store answers many requests at once. On a disk, threads would only wait for each other."""
+    if isinstance(place, LocalLocation):
+        return list(map(request, subjects))
+    with ThreadPoolExecutor(32) as pool:
+        return list(pool.map(request, subjects))

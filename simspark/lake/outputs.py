@@ -23,6 +23,8 @@ FORMAT_VERSION = 2
 WRITER = "simspark"
 CATALOG_PREFIX = "table:"
 
+Manifest = Mapping[str, Any]
+
 
 @dataclass(frozen=True)
 class StoredOutput:
@@ -39,7 +41,7 @@ class StoredOutput:
         return (self.location / MANIFEST).exists()
 
     @cached_property
-    def whole_manifest(self) -> Mapping[str, Any] | None:
+    def whole_manifest(self) -> Manifest | None:
         """None if it is absent or damaged. Raises for another program's, and for a newer format."""
         try:
             manifest = json.loads((self.location / MANIFEST).read_bytes()) if self.exists else None
@@ -57,7 +59,7 @@ class StoredOutput:
         return manifest if {"format_version", "kind", "tables"} <= manifest.keys() else None
 
     @property
-    def manifest(self) -> Mapping[str, Any]:
+    def manifest(self) -> Manifest:
         if self.whole_manifest is None:
             absent = f"{self.path} is not a simspark output: it has no {MANIFEST}. Check the path."
             raise InputError(f"{self.damage()} Run its job again." if self.exists else absent)

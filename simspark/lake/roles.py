@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from simspark.errors import InputError
-from simspark.names import columns_behind, folded
+from simspark.names import columns_behind, folded, listed
 from simspark.options.base import Wanted
 
 log = logging.getLogger(__name__)
@@ -61,13 +61,8 @@ class Roles:
         for name in {folded(name): name for columns, _ in files[::-1] for name in columns}.values():
             lacking = sorted(path for columns, paths in own if folded(name) not in columns for path in paths)
             if lacking and self.needs(name):
-                absent_from.setdefault(some_of(lacking), []).append(repr(name))
+                absent_from.setdefault(listed(lacking), []).append(repr(name))
         for named_files, names in absent_from.items():
             log.warning(
-                "There is no column %s in %s, so it is missing in those rows.", some_of(names), named_files
+                "There is no column %s in %s, so it is missing in those rows.", listed(names), named_files
             )
-
-
-def some_of(names: Sequence[object], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more

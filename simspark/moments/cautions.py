@@ -1,22 +1,15 @@
 """What a reader of statistics or outliers should know about the columns, in sentences."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from simspark.moments.columns import ColumnSummary
 from simspark.moments.whitening import Whitening
+from simspark.names import listed
 
-_LISTED = 8
+_RELATIONS_LISTED = 8
 _HEAVY_KURTOSIS = 10
-
-
-def listed(names: Iterable[str], most: int = _LISTED) -> str:
-    """Names as a phrase, cut short where there are many."""
-    known = [name if len(name) <= 80 else name[:79] + "…" for name in names]
-    if len(known) > most:
-        return f"{', '.join(known[:most])} and {len(known) - most:,} more"
-    return " and ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
 
 
 def about_cells(columns: Sequence[ColumnSummary]) -> Iterator[str]:
@@ -36,5 +29,5 @@ def heavy_tailed(columns: Sequence[ColumnSummary]) -> list[str]:
 
 def about_relations(names: Sequence[str], whitening: Whitening) -> Iterator[str]:
     sets = sorted({tuple(np.flatnonzero(row).tolist()) for row in whitening.tied if row.sum() > 1})
-    for members in sets[:_LISTED]:
+    for members in sets[:_RELATIONS_LISTED]:
         yield f"Dependent, each following exactly from the others: {listed(names[at] for at in members)}."

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from simspark.names import folded
 from simspark.options.base import CommonOptions, Wanted, named
-from simspark.options.units import Days, Mebibytes
+from simspark.options.units import Days, Mebibytes, today
 
 
 def _joined(columns: Any) -> Any:
@@ -66,8 +66,7 @@ class LongOptions(CommonOptions):
         """The window's first moment and its end, in seconds since 1970. Days begin in UTC."""
         if self.window is None:
             return None
-        date = self.date or datetime.datetime.now(datetime.UTC).date()
-        end = datetime.datetime.combine(date, datetime.time(), datetime.UTC)
+        end = datetime.datetime.combine(self.date or today(), datetime.time(), datetime.UTC)
         return end.timestamp() - self.window * 86_400, end.timestamp()
 
     def wanted(self, table: str = "input") -> Wanted:

@@ -1,10 +1,16 @@
-"""Amounts that are written with a unit."""
+"""Amounts that are written with a unit, and the date that options default to."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+
+
+def today() -> datetime.date:
+    """Days begin in UTC, wherever the job runs."""
+    return datetime.datetime.now(datetime.UTC).date()
 
 
 def _with_units(units: Mapping[str, float], example: str) -> BeforeValidator:

@@ -13,7 +13,8 @@ from simspark.lake.stores import refusals_explained
 from simspark.options.base import all_tables
 from simspark.options.describing import as_flags
 from simspark.options.job import Job
-from simspark.runner.night import Night, today
+from simspark.options.units import today
+from simspark.runner.night import Night
 from simspark.runner.previous import do_without
 from simspark.runner.publication import Published, publication
 from simspark.runner.sources import load, table_paths

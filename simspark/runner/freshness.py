@@ -2,14 +2,13 @@
 
 import datetime
 import logging
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
 
 from simspark.cells import to_seconds
 from simspark.errors import InputError
+from simspark.lake.outputs import Manifest
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.shaping import with_field
@@ -45,8 +44,8 @@ def age_in_days(df: DataFrame, time: str, date: datetime.date) -> float:
     return max(0.0, float(start - newest) / _DAY)
 
 
-def warn_if_unchanged(manifest: Mapping[str, Any], previous: Mapping[str, Any] | None) -> None:
-    def input_of(night: Mapping[str, Any]) -> tuple[str | None, int, str]:
+def warn_if_unchanged(manifest: Manifest, previous: Manifest | None) -> None:
+    def input_of(night: Manifest) -> tuple[str | None, int, str]:
         return (
             night.get("input_fingerprint"),
             night["counts"]["input_rows"],

@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING
 
 from simspark.errors import InputError
 from simspark.lake.outputs import newest_before
+from simspark.options.units import today
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _MOST_DATES = 3660
-
-
-def today() -> datetime.date:
-    return datetime.datetime.now(datetime.UTC).date()
 
 
 def parse_dates(given: str | datetime.date | None) -> list[datetime.date]:

@@ -1,12 +1,10 @@
 """Finding the output that tonight's is compared with. Its damage stops only the gates that need it."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from simspark.errors import InputError
-from simspark.lake.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, StoredOutput, open_output
+from simspark.lake.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, Manifest, StoredOutput, open_output
 from simspark.options.base import flag
 from simspark.options.job import PublishOptions
 from simspark.runner.night import Night
@@ -16,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class LastNight:
-    manifest: Mapping[str, Any] | None = None  # None on the first night, or if it is damaged
+    manifest: Manifest | None = None  # None on the first night, or if it is damaged
     output: StoredOutput | None = None  # None too if only its rows are damaged
 
 
@@ -50,7 +48,7 @@ def last_night(night: Night, kind: str, options: PublishOptions) -> LastNight:
     return LastNight()
 
 
-def _is_comparable(manifest: Mapping[str, Any] | None) -> bool:
+def _is_comparable(manifest: Manifest | None) -> bool:
     match manifest:
         case {"date": str(), "options": dict(), "counts": {"input_rows": int()}}:
             return True

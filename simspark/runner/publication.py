@@ -11,13 +11,12 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from simspark import __version__
-from simspark.commands.product import Previous, Product, Result, Review, Staged
+from simspark.commands.product import Product, Result, Review, Staged
 from simspark.errors import GateError, InputError
 from simspark.lake.fingerprints import content_fingerprint
 from simspark.lake.gates import input_figures, judge
-from simspark.lake.inputs import bad_files_explained
-from simspark.lake.outputs import REPORT_FILE, StoredOutput
-from simspark.lake.publishing import keep_newest
+from simspark.lake.outputs import REPORT_FILE, Manifest, StoredOutput
+from simspark.lake.ownership import keep_newest
 from simspark.lake.sinks import open_sink
 from simspark.lake.sinks.base import Sink
 from simspark.logs import recorded_warnings
@@ -28,7 +27,7 @@ from simspark.runner.interrupts import stop_if_interrupted
 from simspark.runner.night import Night
 from simspark.runner.previous import LastNight, do_without, last_night
 from simspark.spark.columns import filtered
-from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.failures import failures_explained
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Published:
     output: str
-    manifest: Mapping[str, Any]
+    manifest: Manifest
     printed: str  # for standard output
     stored: StoredOutput | None = None  # None for a catalog table without side files
     rows: int = 0  # in all its tables
@@ -113,15 +112,11 @@ class Publication:
             figures["age_days"] = age_in_days(used, self.options.time, self.night.date)
         return figures
 
-    def _review(
-        self, product: Product, tables: Mapping[str, DataFrame], manifest: Mapping[str, Any]
-    ) -> Review:
+    def _review(self, product: Product, tables: Mapping[str, DataFrame], manifest: Manifest) -> Review:
         if (earlier := self.previous.output) is None:
             return product.review(Staged(tables, manifest, None))
         try:
-            return product.review(
-                Staged(tables, manifest, Previous(earlier.manifest, earlier.tables(self.night.spark)))
-            )
+            return product.review(Staged(tables, manifest, earlier.tables(self.night.spark)))
         except Exception as error:
             # Damage inside a file shows only when it is read. A fault of tonight's own is raised again here.
             stop_if_interrupted()
@@ -157,8 +152,7 @@ def publication(
     with (
         recorded_warnings() as warnings,
         open_sink(night.spark, options.model_copy(update=places), kind, inputs).stage() as sink,
-        bad_files_explained(),
-        input_errors_unwrapped(),
+        failures_explained(),
     ):
         yield Publication(night, kind, options, sink, last_night(night, kind, options), warnings, started)
     if options.keep:

@@ -13,7 +13,7 @@ from simspark.errors import InputError
 from simspark.lake.inputs import read_input
 from simspark.lake.locations import Location, locate
 from simspark.lake.outputs import CATALOG_PREFIX, StoredOutput, open_output
-from simspark.lake.publishing import held_copy
+from simspark.lake.ownership import held_copy
 from simspark.options.base import EarlierOutput, SideTable, all_tables, each_table, flag, marked
 from simspark.options.job import Job
 from simspark.options.reading import ReadOptions

@@ -1,4 +1,4 @@
-"""Bringing a worker's InputError back to the driver as itself, and explaining a missing package."""
+"""The failures of Spark jobs that a user can mend: a task's InputError, a bad file or a missing package."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,21 @@ from simspark.errors import InputError
 
 _IN_TRACEBACK = re.compile(r"^\s*simspark\.errors\.InputError: (.*?)(?:\n\s*\n|\n\s+at |\Z)", re.M | re.S)
 _MISSING_MODULE = re.compile(r"^\s*ModuleNotFoundError: No module named '([\w.]+)'", re.M)
+# What Spark says when the fault is the input's, and the fix.
+_BAD_INPUT = {
+    r"[^\n]*is not a Parquet file[^\n]*": "Remove or rewrite that file.",
+    r"\[CANNOT_READ_FILE_FOOTER\][^\n]*": "Remove or rewrite that file.",
+    r"Malformed records are detected[^\n]*": "Each line of a JSON Lines file is one whole object.",
+    r"(\[PARQUET_TYPE_ILLEGAL\] )?Illegal Parquet type[^\n]*": "Give the path to a job, which reads it.",
+    r"\[FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH\][^\n]*": "Give a column one type in all files.",
+    r"Parquet column cannot be converted[^\n]*": "Give a column one type in all files.",
+    r"\[CAST_INVALID_INPUT\][^\n]*?malformed\.": "In --where, ids and text take quotes: id = '7'.",
+    r"ParquetMetadataConverter.getLogicalTypeAnnotation": (
+        "failed. Spark 3.5's own reader cannot open a file with a float16 column: save it as float32."
+    ),
+    r"Encountered error while reading file [^\n]*(?=(?s:.*)(end of input stream|not decompress|not read class"
+    r"|not read page|header check|ZstdIO|Truncated))": "It is damaged: remove or rewrite it.",
+}
 
 
 def refusal(message: str) -> Column:
@@ -19,7 +34,7 @@ def refusal(message: str) -> Column:
 
 
 @contextmanager
-def input_errors_unwrapped() -> Iterator[None]:
+def failures_explained() -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -33,4 +48,7 @@ def input_errors_unwrapped() -> Iterator[None]:
                 f"Spark's workers run a Python without {found[1]}. Before Spark starts, set PYSPARK_PYTHON "
                 "to one that has simspark, or activate its environment."
             ) from None
+        for pattern, fix in _BAD_INPUT.items():
+            if found := re.search(pattern, str(error)):
+                raise InputError(f"Bad input: {found[0].rpartition('Exception: ')[2][:400]} {fix}") from None
         raise

@@ -18,7 +18,7 @@ from deltalake import DeltaTable, write_deltalake
 from simspark.cli.main import simspark
 from simspark.errors import InputError
 from simspark.lake.inputs import read_input
-from simspark.lake.locations import locate
+from simspark.lake.locations import in_parallel, locate
 from simspark.lake.outputs import open_output
 from simspark.lake.sinks import base
 from simspark.options.base import Wanted
@@ -111,7 +111,7 @@ def test_a_thousand_partition_folders_take_few_requests(spark, kind, tmp_path):
     table = locate(None, Destination.new(spark, kind, tmp_path).folder)
     pq.write_table(pa.table({"x": [1, 2]}), tmp_path / "part")
     content = (tmp_path / "part").read_bytes()
-    base.at_once(lambda day: (table / f"day={day}/part-0.parquet").write_bytes(content), range(1000))
+    in_parallel(lambda day: (table / f"day={day}/part-0.parquet").write_bytes(content), range(1000), table)
     before = s3_requests()
     df = read_input(spark, table.path, ReadOptions(), Wanted())
     print(f"{(requests := s3_requests() - before):.0f} requests opened 1,000 files")

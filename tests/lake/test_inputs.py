@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from simspark.errors import InputError
-from simspark.lake.inputs import bad_files_explained, read_input
+from simspark.lake.inputs import read_input
 from simspark.options.base import Wanted
 from simspark.options.reading import ReadOptions
+from simspark.spark.failures import failures_explained
 from simspark.spark.scan import Scan
 
 TABLE = pa.table({"id": ["007", "7"], "x": [1.5, None]})
@@ -92,7 +93,7 @@ def test_a_table_format_is_never_read_as_plain_parquet(spark, tmp_path, mark):
 )
 def test_bad_input_is_named(spark, tmp_path, name, content, options, message):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=message), bad_files_explained():
+    with pytest.raises(InputError, match=message), failures_explained():
         read(spark, tmp_path / "ratings.csv", **options).collect()
 
 

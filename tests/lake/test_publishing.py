@@ -15,7 +15,7 @@ import pytest
 from simspark.errors import InputError
 from simspark.lake.locations import LocalLocation
 from simspark.lake.outputs import open_output
-from simspark.lake.publishing import check_apart, keep_newest
+from simspark.lake.ownership import check_apart, keep_newest
 from simspark.lake.sinks.renaming import RenamingSink
 
 RELEASED = Path(__file__).parents[1] / "release" / "0.1.0" / "stored"

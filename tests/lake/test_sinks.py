@@ -14,7 +14,7 @@ from simspark.errors import GateError, InputError, LostRaceError
 from simspark.lake import delta
 from simspark.lake.locations import LocalLocation, locate
 from simspark.lake.outputs import current_files, open_output
-from simspark.lake.publishing import held_copy, keep_newest
+from simspark.lake.ownership import held_copy, keep_newest
 from simspark.lake.sinks import base
 from simspark.lake.sinks.catalog import Table
 from tests.lake.destinations import KINDS, Destination, delta_nights, only

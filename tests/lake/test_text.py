@@ -15,10 +15,10 @@ from pyspark.sql import SparkSession
 
 from simspark.cells import to_seconds
 from simspark.errors import InputError
-from simspark.lake.inputs import bad_files_explained, read_input
+from simspark.lake.inputs import read_input
 from simspark.options.base import Wanted
 from simspark.options.reading import ReadOptions
-from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.failures import failures_explained
 from simspark.spark.scan import Scan
 
 pytestmark = pytest.mark.usefixtures("spark")
@@ -29,7 +29,7 @@ CLEAN = [("1", "007", 4.5), ("1", "7", 3.0), ("2", "007", 1.0)]
 
 
 def read_path(path, wanted, where=None, **options):
-    with input_errors_unwrapped():
+    with failures_explained():
         df = read_input(SparkSession.getActiveSession(), str(path), ReadOptions.parse(options), wanted, where)
         return Scan(df, df.columns).collect()
 
@@ -265,7 +265,7 @@ def test_sparks_reader_gives_the_bytes_back():
 
 def test_a_cut_off_file_is_named():
     packed = pa.compress("".join(f"{n},{n},3\n" for n in range(10**5)).encode(), "zstd", True)
-    with pytest.raises(InputError, match=r"in\.zst.*rewrite it"), bad_files_explained():
+    with pytest.raises(InputError, match=r"in\.zst.*rewrite it"), failures_explained():
         read(packed[:-12], name="in.zst", names="user,movie,rating", reader="spark")
     with pytest.raises(InputError, match=r"in\.csv\.gz is not a whole gzip file"):
         read(gzip.compress(b"user,movie,rating\n" + b"1,2,3\n" * 99)[:-12], name="in.csv.gz")

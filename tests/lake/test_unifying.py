@@ -13,7 +13,7 @@ from simspark.lake.inputs import read_input
 from simspark.options.base import Wanted
 from simspark.options.reading import ReadOptions
 from simspark.spark.columns import filtered
-from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.failures import failures_explained
 from simspark.spark.scan import Scan
 
 X = Wanted(numbers=("x",))
@@ -48,7 +48,7 @@ def test_both_readers_widen_and_decode_alike(spark, tmp_path):
 def test_a_number_that_a_float_cannot_hold_is_refused_by_both_readers(spark, tmp_path):
     df = opened(spark, tmp_path, {"a.parquet": {"x": [2**53 + 1]}, "b.parquet": {"x": [0.5]}})
     for read in (df.collect, Scan(df, ["x"]).collect):
-        with pytest.raises(InputError, match=r"'x' of \S+a\.parquet"), input_errors_unwrapped():
+        with pytest.raises(InputError, match=r"'x' of \S+a\.parquet"), failures_explained():
             read()
 
 

@@ -23,9 +23,7 @@ def run(spark, tmp_path, monkeypatch):
             df = df.select(F.raise_error("the disk is full").cast("long").alias("x"))
 
         def review(staged):
-            before = (
-                staged.previous and staged.previous.tables[""].count() if job.where == "compare" else None
-            )
+            before = staged.previous and staged.previous[""].count() if job.where == "compare" else None
             merged = job.merge and job.merge.manifest["date"]
             return Review({"_model/model.json": b"{}"}, {"before": before, "merged": merged})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +14,7 @@ from simspark.commands.neighbors.report import namer
 from simspark.commands.neighbors.review import coverage_and_churn, stored_titles
 from simspark.commands.product import Review, Staged
 from simspark.kernels import picking
+from simspark.lake.outputs import Manifest
 from simspark.reports.page import percent, render
 
 _CROWDING, _LISTS, _LIST_LENGTH = 10, 8, 12
@@ -57,7 +58,7 @@ def _lists_to_read(sample: pd.DataFrame) -> list[pd.DataFrame]:
     return [sample[sample["id"] == item].nsmallest(_LIST_LENGTH, "rank") for item in chosen]
 
 
-def _report(seen: Inspection, titles: pa.Table | None, manifest: Mapping[str, Any]) -> bytes:
+def _report(seen: Inspection, titles: pa.Table | None, manifest: Manifest) -> bytes:
     crowding, lists, sources = (
         seen.appearances.head(_CROWDING),
         _lists_to_read(seen.sample),

@@ -31,7 +31,7 @@ from simspark.scoring.long import LongScorer
 from simspark.scoring.recommending import Recommender
 from simspark.scoring.search import Search
 from simspark.spark.columns import filtered
-from simspark.spark.failures import input_errors_unwrapped
+from simspark.spark.failures import failures_explained
 from simspark.spark.packed import Held, Parcel
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def _try_all(
         with ExitStack() as cleanup:
             scope = replace(cluster, cleanup=cleanup)
             try:
-                with input_errors_unwrapped():
+                with failures_explained():
                     prepared = prepare_long(split.training, first, scope)
             except InputError as error:
                 if options.measure or options.weighting:

@@ -58,7 +58,7 @@ def coverage_and_churn(
     """A sample of tonight's lists, and the figures that `NeighborGates` judge."""
     seen = inspect(as_rows(staged.tables[""]), sampled_share(counts["pairs"]))
     figures = {"coverage": counts["listed"] / counts["queries"]}
-    earlier = as_rows(staged.previous.tables[""]) if staged.previous else None
+    earlier = as_rows(staged.previous[""]) if staged.previous else None
     if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
         churn = seen.churn_since(inspect(earlier, seen.share))
         figures |= {} if churn is None else {"churn": churn, "churn_sample_share": seen.share}

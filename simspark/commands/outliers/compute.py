@@ -18,10 +18,9 @@ from simspark.commands.outliers.scoring import Scorer, scored_table
 from simspark.commands.outliers.status import FLAGGED_FILE, flagged_file, open_history
 from simspark.commands.outliers.summary import GONE, ORDINARY, ScoreSummary, summarize_scores
 from simspark.commands.product import Product, Result, Review, Staged
-from simspark.errors import InputError, refuse
-from simspark.moments.cautions import listed
+from simspark.errors import NO_ROWS, InputError, refuse
 from simspark.moments.model import MODEL_FILE, OutlierModel, chi_square_limits
-from simspark.names import folded
+from simspark.names import folded, listed
 from simspark.options.base import flag
 from simspark.spark.columns import filtered, resolve
 from simspark.spark.scan import Scan
@@ -77,7 +76,7 @@ def _fitted(df: DataFrame, measured: Measured, options: OutliersOptions) -> Outl
 def _counts(scorer: Scorer, summary: ScoreSummary) -> dict[str, int]:
     model, counts = scorer.model, dict(summary.counts)
     if not summary.counts["input_rows"]:
-        raise InputError("The input has no rows. Check its path and --where.")
+        raise InputError(NO_ROWS)
     if not counts["scored_rows"]:
         lacking = f"no {model.target}" if model.target else "only missing numbers"
         unknown = f" or a {model.group} that --model does not know" if model.group else ""

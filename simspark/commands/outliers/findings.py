@@ -7,6 +7,7 @@ from simspark.commands.outliers.scoring import Scorer
 from simspark.commands.outliers.summary import ScoreSummary
 from simspark.moments import cautions
 from simspark.moments.model import OutlierModel
+from simspark.names import listed
 
 _ROWS_PER_COLUMN = 5
 
@@ -46,7 +47,7 @@ def warnings(model: OutlierModel, summary: ScoreSummary, options: OutliersOption
     if broken := counts["rows_breaking_a_relation"]:
         yield f"Rows infinitely far, as they break a relation that held in every training row: {broken:,}."
     if model.too_small:
-        yield f"Groups too small to fit ({len(model.too_small):,}): {cautions.listed(model.too_small)}."
+        yield f"Groups too small to fit ({len(model.too_small):,}): {listed(model.too_small)}."
     if left := counts["rows_without_model"]:
         yield f"Rows left unscored, because their {model.group} is missing or has no model: {left:,}."
     if blank := counts["rows_without_numbers"]:
@@ -69,4 +70,4 @@ def _about_the_covariance(model: OutlierModel, summary: ScoreSummary) -> Iterato
     if ellipsoids.count[largest] > columns:
         yield from cautions.about_relations(model.columns, ellipsoids.whitening(largest))
     if model.scale.kind == "none" and (heavy := cautions.heavy_tailed(summary.columns)):
-        yield f"Heavy tails: {cautions.listed(heavy)}. For skewed amounts, try --scale log."
+        yield f"Heavy tails: {listed(heavy)}. For skewed amounts, try --scale log."

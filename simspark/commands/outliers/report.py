@@ -1,7 +1,7 @@
 """The report of `outliers`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
@@ -13,6 +13,7 @@ from simspark.commands.outliers import features
 from simspark.commands.outliers.scoring import Scorer
 from simspark.commands.outliers.summary import GONE, MOST_LISTED, ORDINARY, ScoreSummary
 from simspark.features.encoders import Category, Ordinal
+from simspark.lake.outputs import Manifest
 from simspark.moments.distances import Ellipsoids
 from simspark.moments.joint import diagonal, outer
 from simspark.moments.model import OutlierModel
@@ -25,7 +26,7 @@ _TOTALS_LISTED = 12
 _DOTS = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0}
 
 
-def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Mapping[str, Any]) -> bytes:
+def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Manifest) -> bytes:
     model, history = scorer.model, scorer.history
     rank, limit = int(np.median(model.fit.rank)), float(np.median(model.limits))
     has_covariance = model.method != "local"

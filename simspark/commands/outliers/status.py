@@ -16,8 +16,8 @@ from simspark.commands.outliers.options import OutliersOptions
 from simspark.errors import DamagedError, InputError
 from simspark.hashing import hash_rows
 from simspark.lake.outputs import StoredOutput
-from simspark.moments.cautions import listed
-from simspark.names import folded
+from simspark.names import folded, listed
+from simspark.options.units import today
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan
 
@@ -53,7 +53,7 @@ class History:
 
 
 def open_history(spark: SparkSession, measured: Measured, options: OutliersOptions) -> History:
-    date = options.date or datetime.datetime.now(datetime.UTC).date()
+    date = options.date or today()
     if measured.id is None:
         return History(date)
     earlier, since = _earlier(spark, options.previous, measured.id)

@@ -13,7 +13,7 @@ from simspark.commands.product import Product, Result, Review, Staged
 from simspark.commands.stats import drift, history, report, tables
 from simspark.commands.stats.options import StatsOptions
 from simspark.commands.stats.spearman import spearman_matrix
-from simspark.errors import InputError
+from simspark.errors import NO_ROWS, InputError
 from simspark.moments.columns import Kind, check_spread
 from simspark.moments.table import MOMENTS_FILE, TableSummary
 from simspark.names import folded, without_saved_index
@@ -54,7 +54,7 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
 
     summary = _summarize(Scan(df, list(kinds)), kinds, options)
     if not summary.rows:
-        raise InputError("The input has no rows. Check its path and --where.")
+        raise InputError(NO_ROWS)
     spreads = {column.name: column.high - column.low for column in summary.numeric if column.count}
     check_spread(list(spreads), np.array(list(spreads.values())), _LEAST_SPREAD)
     drifts = drift.compare(df, summary, options.previous) if options.previous else None

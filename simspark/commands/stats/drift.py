@@ -10,10 +10,9 @@ from pyspark.sql import DataFrame
 from simspark.errors import InputError
 from simspark.lake.outputs import StoredOutput
 from simspark.moments import drift
-from simspark.moments.cautions import listed
 from simspark.moments.columns import ColumnSummary
 from simspark.moments.table import TableSummary
-from simspark.names import folded
+from simspark.names import folded, listed
 
 log = logging.getLogger(__name__)
 

@@ -1,16 +1,18 @@
 """The report of `stats`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from simspark.commands.stats.drift import ColumnDrift
+from simspark.lake.outputs import Manifest
 from simspark.moments import cautions
 from simspark.moments.drift import category_shares
 from simspark.moments.pairs import principal_axes
 from simspark.moments.table import TableSummary
 from simspark.moments.whitening import Whitening
+from simspark.names import listed
 from simspark.reports.columns import column_rows, heat_map, histograms
 from simspark.reports.page import render
 
@@ -28,9 +30,7 @@ def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
     return f"{drifted or 'No'} column{'s have' if drifted > 1 else ' has'} drifted. {found}"
 
 
-def stats_report(
-    summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Mapping[str, Any]
-) -> bytes:
+def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Manifest) -> bytes:
     names = [column.name for column in summary.numeric]
     of_pairs: dict[str, Any] = {"heat": None}
     if summary.pairs is not None and len(names) > 1:
@@ -42,7 +42,7 @@ def stats_report(
             "axes": list(
                 _first_axes([names[at] for at in measures], correlation[np.ix_(measures, measures)])
             ),
-            "ids": cautions.listed(names[at] for at in np.setdiff1d(range(len(names)), measures)),
+            "ids": listed(names[at] for at in np.setdiff1d(range(len(names)), measures)),
         }
     return render(
         "stats/report.html",
@@ -67,7 +67,7 @@ def warnings(summary: TableSummary) -> Iterator[str]:
         whitening = Whitening.of(summary.pairs.covariance[np.ix_(whole, whole)], mean)
         yield from cautions.about_relations([column.name for column in columns], whitening)
     if heavy := cautions.heavy_tailed(summary.numeric):
-        yield f"Heavy tails, where a few rows decide the variance: {cautions.listed(heavy)}."
+        yield f"Heavy tails, where a few rows decide the variance: {listed(heavy)}."
 
 
 def _both_days(found: ColumnDrift) -> dict[str, Any]:

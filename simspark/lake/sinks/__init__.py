@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pyspark.sql import SparkSession
 
 from simspark.errors import InputError
-from simspark.lake.inputs import input_locations
+from simspark.lake.listing import input_locations
 from simspark.lake.locations import locate
 from simspark.lake.outputs import CATALOG_PREFIX, StoredOutput
-from simspark.lake.publishing import check_apart
+from simspark.lake.ownership import check_apart
 from simspark.lake.sinks.base import FolderSink, Sink
 from simspark.lake.sinks.catalog import CatalogSink, Table, same_table
 from simspark.lake.sinks.exporting import ObjectStoreTextSink, RenamingTextSink

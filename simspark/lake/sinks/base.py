@@ -4,7 +4,6 @@ import logging
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,16 +14,14 @@ from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
 from simspark.errors import InputError, LostRaceError
-from simspark.lake.locations import Listed, Location
-from simspark.lake.outputs import MANIFEST, WRITER, StoredOutput
+from simspark.lake.locations import Listed, Location, in_parallel
+from simspark.lake.outputs import MANIFEST, WRITER, Manifest, StoredOutput
 from simspark.lake.stores import refusals_explained
 
 log = logging.getLogger(__name__)
 
 Files = Mapping[str, bytes]
-Manifest = Mapping[str, Any]
 
-_REQUESTS_AT_ONCE = 16
 _ON_OBJECT_STORES = {
     # Each task moves its own file into place, where version 1 has the driver copy them one by one.
     "mapreduce.fileoutputcommitter.algorithm.version": "2",
@@ -143,7 +140,7 @@ def write_folder(df: DataFrame, folder: Location) -> Written:
     """Into a folder that no other run writes."""
     rows = save_parquet(df, folder)
     files = folder.walk()
-    counts = dict(zip(files, (each.num_rows for each in at_once(footer, files)), strict=True))
+    counts = dict(zip(files, (each.num_rows for each in in_parallel(footer, files, folder)), strict=True))
     check_count(rows, sum(counts.values()) if counts else None, folder)
     return Written(df.sparkSession.read.schema(df.schema).parquet(folder.pattern), rows, counts)
 
@@ -159,8 +156,3 @@ def check_count(written: int, found: int | None, place: object) -> None:
 def footer(file: Listed) -> pq.FileMetaData:
     with file.location.open() as opened:
         return pq.read_metadata(opened)
-
-
-def at_once(request: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(request, items))

@@ -19,10 +19,10 @@ from pyspark.sql import functions as F
 
 from simspark.errors import InputError
 from simspark.lake.locations import Location, locate
-from simspark.lake.outputs import TABLE_NAMES, StoredOutput
-from simspark.lake.publishing import held_folder
+from simspark.lake.outputs import TABLE_NAMES, Manifest, StoredOutput
+from simspark.lake.ownership import held_folder
 from simspark.lake.sinks import base
-from simspark.lake.sinks.base import Files, FolderSink, Manifest, Sink, Written
+from simspark.lake.sinks.base import Files, FolderSink, Sink, Written
 from simspark.spark.columns import quoted
 
 log = logging.getLogger(__name__)

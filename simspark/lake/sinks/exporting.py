@@ -11,11 +11,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.lake.locations import Location
-from simspark.lake.outputs import StoredOutput
-from simspark.lake.publishing import SUCCESS
+from simspark.lake.locations import Location, in_parallel
+from simspark.lake.outputs import Manifest, StoredOutput
+from simspark.lake.ownership import SUCCESS
 from simspark.lake.sinks import base
-from simspark.lake.sinks.base import Files, FolderSink, Manifest, Written, at_once
+from simspark.lake.sinks.base import Files, FolderSink, Written
 from simspark.lake.sinks.in_place import ObjectStoreSink
 from simspark.lake.sinks.renaming import RenamingSink
 from simspark.spark.columns import column
@@ -50,7 +50,7 @@ class _Exporting(FolderSink):
         parts = sorted(scratch.walk(), key=lambda part: part.location.name)
         folder = root / name
         places = {part: folder / f"part-{at:05}{suffix}.{self.format}" for at, part in enumerate(parts)}
-        at_once(lambda part: part.location.rename(places[part]), parts)
+        in_parallel(lambda part: part.location.rename(places[part]), parts, root)
         scratch.remove()
         files = {
             part._replace(location=place): 0 for part, place in places.items()
@@ -84,7 +84,7 @@ class ObjectStoreTextSink(_Exporting, ObjectStoreSink):
     def hold(self, files: Files, manifest: Manifest) -> StoredOutput:
         held = super().hold(files, manifest)
         copies = [path for each in self.written.values() for path in each.copy]
-        at_once(lambda path: (self.output / path).rename(held.location / path), copies)
+        in_parallel(lambda path: (self.output / path).rename(held.location / path), copies, self.output)
         return held
 
     def _remove_own_rows(self, kept: set[str]) -> None:

@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from pyspark.sql import DataFrame
 
 from simspark.lake import delta
-from simspark.lake.locations import Listed, Location
-from simspark.lake.outputs import MANIFEST, TABLE_NAMES, UNFINISHED, StoredOutput
-from simspark.lake.publishing import SIDE_FILES, SUCCESS, check_replaceable, contents, held_folder
+from simspark.lake.locations import Listed, Location, in_parallel
+from simspark.lake.outputs import MANIFEST, TABLE_NAMES, UNFINISHED, Manifest, StoredOutput
+from simspark.lake.ownership import SIDE_FILES, SUCCESS, check_replaceable, contents, held_folder
 from simspark.lake.sinks import base
-from simspark.lake.sinks.base import Files, FolderSink, Manifest, Written, at_once
+from simspark.lake.sinks.base import Files, FolderSink, Written
 from simspark.spark.columns import column
 
 
@@ -58,9 +58,8 @@ class ObjectStoreSink(FolderSink):
             return None
 
         files = [file for file in folder.walk() if file.location.path not in others]
-        return {
-            file: count for file, count in zip(files, at_once(rows, files), strict=True) if count is not None
-        }
+        counts = zip(files, in_parallel(rows, files, folder), strict=True)
+        return {file: count for file, count in counts if count is not None}
 
     def commit(self, files: Files, manifest: Manifest) -> StoredOutput:
         for name, content in files.items():
@@ -84,7 +83,7 @@ class ObjectStoreSink(FolderSink):
         for name, each in self.written.items():
             (held / name / SUCCESS).write_bytes(b"")
             moves = [(file.location, held / name / file.location.name) for file in each.files]
-            at_once(lambda move: move[0].rename(move[1]), moves)
+            in_parallel(lambda move: move[0].rename(move[1]), moves, held)
         self._write_side_files(held, files, manifest)
         held.take_permissions(self.output)
         return StoredOutput(held)
@@ -145,7 +144,7 @@ class ObjectStoreSink(FolderSink):
     def _remove(self, ours: list[Location], kept: set[str]) -> None:
         gone = {at for at in ours if at.path not in kept}
         # S3A would put a removed folder back, as an empty one, on removing a file of it.
-        at_once(lambda at: at.remove(), [at for at in gone if at.ancestors[0] not in gone])
+        in_parallel(lambda at: at.remove(), [at for at in gone if at.ancestors[0] not in gone], self.output)
 
     def _remove_own_rows(self, kept: set[str]) -> None:
         for name in self._names:

@@ -13,9 +13,9 @@ from pyspark.sql import DataFrame
 
 from simspark.errors import InputError
 from simspark.lake.locations import Location
-from simspark.lake.outputs import StoredOutput, staging_folders, staging_prefix
-from simspark.lake.publishing import check_replaceable, held_folder
-from simspark.lake.sinks.base import Files, FolderSink, Manifest, Written, write_folder
+from simspark.lake.outputs import Manifest, StoredOutput, staging_folders, staging_prefix
+from simspark.lake.ownership import check_replaceable, held_folder
+from simspark.lake.sinks.base import Files, FolderSink, Written, write_folder
 
 log = logging.getLogger(__name__)
 

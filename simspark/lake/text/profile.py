@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from simspark.cells import Cells, without_missing
 from simspark.errors import InputError
 from simspark.lake.doubtful_ids import doubtful_ids
-from simspark.lake.roles import Roles, some_of
+from simspark.lake.roles import Roles
 from simspark.lake.text import readings
 from simspark.lake.text.parsing import Opened, Part, tables_of, trimmed
-from simspark.names import folded
+from simspark.names import folded, listed
 from simspark.options.reading import TextOptions
 
 log = logging.getLogger(__name__)
@@ -157,7 +157,7 @@ class Profile:
                 log.warning(
                     "The last row of %s is the sum of the others (%s), and is read like them. Remove it, "
                     "or leave it out with --where.",
-                    *(path, some_of(found)),
+                    *(path, listed(found)),
                 )
 
 

@@ -14,7 +14,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from simspark.errors import InputError
 from simspark.lake.doubtful_ids import warn_of_damaged_ids
-from simspark.lake.listing import DataFile, in_parallel, no_rows
+from simspark.lake.listing import DataFile, no_rows
+from simspark.lake.locations import in_parallel
 from simspark.lake.partitions import folder_values, pruned
 from simspark.lake.roles import Roles
 from simspark.lake.text.blocks import decompressed, not_text, whole_lines
