@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from simspark.commands.registry import COMMANDS
 from simspark.errors import InputError
 from simspark.lake.outputs import CATALOG_PREFIX, REPORT_FILE, Manifest, StoredOutput
 
@@ -34,8 +35,7 @@ class Output:
     @property
     def table(self) -> "DataFrame":
         """The main table: for `stats`, that of the columns."""
-        tables = self.tables
-        return tables[""] if "" in tables else tables["columns"]
+        return self.tables[COMMANDS[self.manifest["kind"]].main_table]
 
     @property
     def report(self) -> str | None:

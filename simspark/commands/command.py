@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic.fields import FieldInfo
 
+from simspark.commands.views import Show, plain
 from simspark.options.base import Options
 from simspark.options.describing import docstring, signature
 
@@ -21,6 +22,8 @@ class Command:
     example: str  # a command line, for --help
     topics: Mapping[str, str] = field(default_factory=dict)  # headings of --help, each with its options
     gates: type[Options] = Options  # the options that only judge the output, and so belong to publishing
+    main_table: str = ""  # its subfolder, where the output has several tables
+    show: Show = plain  # what `simspark show` prints
 
     @property
     def name(self) -> str:

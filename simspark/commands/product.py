@@ -38,6 +38,7 @@ class Product:
     rows: Mapping[str, int] = field(default_factory=dict)  # that each table must have once it is written
     details: Mapping[str, Any] = field(default_factory=dict)  # more sections of the manifest, such as "plan"
     review: Callable[[Staged], Review] = lambda staged: Review()
+    is_filtered: bool = False  # whether an option other than --where kept rows out of "input_rows"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 MANIFEST, REPORT_FILE, TITLES_FILE = "_manifest.json", "_report.html", "_titles.arrow"
 UNFINISHED = "_unfinished"
-TABLE_NAMES = ("axes", "columns", "covariance", "drift")  # the subfolders that `stats` writes
+# An output has one table in its own folder, or several in subfolders with these names.
+TABLE_NAMES = ("axes", "columns", "covariance", "drift")
 FORMAT_VERSION = 2
 WRITER = "simspark"
 CATALOG_PREFIX = "table:"

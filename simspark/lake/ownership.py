@@ -35,11 +35,8 @@ _WRITTEN_WITH_THEM = re.compile(
 def contents(output: Location, tables: Iterable[str] = ()) -> tuple[list[Location], list[Location]]:
     """What an output and its tables' folders hold: that which simspark writes, and the rest."""
     manifest = StoredOutput(output).whole_manifest or {}
-    tables = {
-        *tables,
-        *manifest.get("tables", ()),
-        *(TABLE_NAMES if manifest.get("kind", "stats") == "stats" else ()),
-    }
+    stored = manifest.get("tables", ())
+    tables = {*tables, *stored, *(() if "" in stored else TABLE_NAMES)}
     side_files = [name.partition("/")[0] for name in manifest.get("side_files", ())]
     named = {MANIFEST, UNFINISHED, *SIDE_FILES, *side_files, *tables}
     ours: list[Location] = []

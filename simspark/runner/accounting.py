@@ -6,8 +6,8 @@ from simspark.commands.product import Result
 from simspark.spark.source import source_of
 
 _LEFT_OUT = ("rows_without_", "rows_outside_", "repeats_merged", "ratings_sampled_out")
-# The count of the rows that went into the result. Long input has `ratings` in every command.
-_USED = {"outliers": "scored_rows", "neighbors": "items", "embed": "items"}
+# The first of these that a result has counts the rows that went into it.
+_USED = ("ratings", "scored_rows", "items")
 
 
 def check_rows(result: Result, written: Mapping[str, int]) -> None:
@@ -23,13 +23,11 @@ def _faults(result: Result, written: Mapping[str, int]) -> Iterator[str]:
     call, counts = result._call, result.counts
     read, given = counts["input_rows"], call.options.given_values()
     if (source := source_of(call.input)) and (listed := source.listed_rows) is not None:
-        may_lose = not source.is_whole(given.get("where")) or (
-            call.kind == "recommend" and "queries" in given
-        )
+        may_lose = result._product.is_filtered or not source.is_whole(given.get("where"))
         may_gain = "group" in given and "items" in given  # a row counts in each of its item's groups
         if (read < listed and not may_lose) or (read > listed and not may_gain):
             yield f"the files list {listed:,} and {read:,} were read"
-    used = counts.get("ratings" if "over" in given else _USED.get(call.kind, ""))
+    used = next((counts[name] for name in _USED if name in counts), None)
     left_out = sum(count for name, count in counts.items() if name.startswith(_LEFT_OUT))
     if used is not None and used + left_out != read:
         yield f"{read:,} were read, but {used:,} used and {left_out:,} left out"

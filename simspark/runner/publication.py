@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 
 from simspark import __version__
 from simspark.commands.product import Product, Result, Review, Staged
+from simspark.commands.registry import COMMANDS
 from simspark.errors import GateError, InputError
 from simspark.lake.fingerprints import content_fingerprint
 from simspark.lake.gates import input_figures, judge
@@ -146,12 +147,13 @@ def publication(
 ) -> Iterator[Publication]:
     """Refuses a bad destination before the work. `inputs` are the paths and tables that must survive."""
     started = time.perf_counter()
+    main_table = COMMANDS[kind].main_table
     places = {
         name: night.dated(getattr(options, name)) for name in filter(options.given, ("output", "artifacts"))
     }
     with (
         recorded_warnings() as warnings,
-        open_sink(night.spark, options.model_copy(update=places), kind, inputs).stage() as sink,
+        open_sink(night.spark, options.model_copy(update=places), kind, inputs, main_table).stage() as sink,
         failures_explained(),
     ):
         yield Publication(night, kind, options, sink, last_night(night, kind, options), warnings, started)

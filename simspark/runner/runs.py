@@ -84,7 +84,7 @@ def _overlaps(spark: SparkSession, path: str, output: str) -> bool:
         if (read, written) == (path, output):
             source, target = locate(spark, path), locate(spark, output)
             return target.holds(source) or source.holds(target)
-        names = [written, *(f"{written}_{part}" for part in TABLE_NAMES)]  # `stats` writes several
+        names = [written, *(f"{written}_{part}" for part in TABLE_NAMES)]
         return read != path and written != output and any(same_table(spark, read, name) for name in names)
     except InputError:  # the name is why one of the two fails
         return False

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, QueryBuilder
 
+from simspark.commands.registry import COMMANDS
 from simspark.lake.locations import locate
 from simspark.lake.outputs import open_output
 from simspark.lake.sinks import open_sink
@@ -88,7 +89,8 @@ class Destination:
         )
 
     def stage(self, kind="neighbors"):
-        return open_sink(self.spark, WriteOptions(**self.options()), kind, []).stage()
+        options = WriteOptions(**self.options())
+        return open_sink(self.spark, options, kind, [], COMMANDS[kind].main_table).stage()
 
     def rows_for(self, night):
         """Night N has N + 10 rows, each of which says N."""

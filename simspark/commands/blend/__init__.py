@@ -5,11 +5,13 @@ from typing import Any
 from simspark.commands.blend.options import BlendOptions
 from simspark.commands.command import command
 from simspark.commands.neighbors.options import NeighborGates
+from simspark.commands.neighbors.show import show
 
 
 @command(
     BlendOptions,
     gates=NeighborGates,
+    show=show,
     example="lake/products lake/lists --id sku --neighbors lake/together --neighbors lake/alike "
     "--popularity sold --rule neighbor.in_stock",
     topics={

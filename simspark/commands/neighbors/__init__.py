@@ -4,11 +4,13 @@ from typing import Any
 
 from simspark.commands.command import command
 from simspark.commands.neighbors.options import NeighborGates, NeighborsOptions
+from simspark.commands.neighbors.show import show
 
 
 @command(
     NeighborsOptions,
     gates=NeighborGates,
+    show=show,
     example="lake/ratings lake/similar --id movie --over user --value rating --shrinkage 20",
     topics={
         "For a first run": "id over value columns vector measure k shrinkage",

@@ -4,11 +4,13 @@ from typing import Any
 
 from simspark.commands.command import command
 from simspark.commands.outliers.options import OutlierGates, OutliersOptions
+from simspark.commands.outliers.show import show
 
 
 @command(
     OutliersOptions,
     gates=OutlierGates,
+    show=show,
     example="lake/houses lake/odd --id house --columns Sale_Price,Gr_Liv_Area --method robust",
     topics={
         "For a first run": "id columns method target",

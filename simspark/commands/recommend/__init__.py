@@ -4,10 +4,12 @@ from typing import Any
 
 from simspark.commands.command import command
 from simspark.commands.recommend.options import RecommendOptions
+from simspark.commands.recommend.show import show
 
 
 @command(
     RecommendOptions,
+    show=show,
     example="lake/ratings lake/for_you --id movie --over user --neighbors lake/similar_movies",
     topics={
         "For a first run": "id over neighbors k",

@@ -71,7 +71,8 @@ def compute(df: DataFrame, options: RecommendOptions) -> Result:
         return Review(stored_titles(titles)[1], {"coverage": tally["listed"] / users})
 
     details = {"plan": planned.plan.to_json()}
-    return as_dataframe(Product({"": table}, counts, headline, {"": tally["pairs"]}, details, review))
+    rows, is_filtered = {"": tally["pairs"]}, options.queries is not None
+    return as_dataframe(Product({"": table}, counts, headline, rows, details, review, is_filtered))
 
 
 def _among(df: DataFrame, name: str, ids: DataFrame, id_name: str, option: str) -> DataFrame:

@@ -4,11 +4,14 @@ from typing import Any
 
 from simspark.commands.command import command
 from simspark.commands.stats.options import StatsGates, StatsOptions
+from simspark.commands.stats.show import show
 
 
 @command(
     StatsOptions,
     gates=StatsGates,
+    main_table="columns",
+    show=show,
     example="lake/houses lake/house_stats",
     topics={
         "For a first run": "columns where",

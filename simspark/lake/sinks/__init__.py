@@ -25,7 +25,9 @@ _TEXT_FILE = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?)(\.gz)?/*$", re.I)
 
 
 @refusals_explained()
-def open_sink(spark: SparkSession, destination: WriteOptions, kind: str, inputs: Iterable[str]) -> Sink:
+def open_sink(
+    spark: SparkSession, destination: WriteOptions, kind: str, inputs: Iterable[str], main_table: str = ""
+) -> Sink:
     """`destination` has its dates filled in. `inputs` are the paths and tables that the job reads."""
     inputs = list(inputs)
     paths = [path for path in inputs if not path.startswith(CATALOG_PREFIX)]
@@ -47,8 +49,7 @@ def open_sink(spark: SparkSession, destination: WriteOptions, kind: str, inputs:
         path = destination.artifacts or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
         return _folder_sink(spark, path, kind, paths, "parquet")
 
-    main_part = "columns" if kind == "stats" else ""
-    return CatalogSink(Table.named(spark, table), main_part, side_sink, bool(destination.artifacts))
+    return CatalogSink(Table.named(spark, table), main_table, side_sink, bool(destination.artifacts))
 
 
 def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], format: str) -> FolderSink:
