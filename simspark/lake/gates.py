@@ -16,9 +16,6 @@ class Verdict:
     passed: bool
     finding: str  # all of the above in one sentence
 
-    def __str__(self) -> str:
-        return self.finding
-
 
 def input_figures(counts: Mapping[str, int], previous: Mapping[str, Any] | None) -> dict[str, float]:
     """The figures that every kind of job has, given the manifest of a previous output."""

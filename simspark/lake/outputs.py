@@ -27,11 +27,12 @@ CATALOG_PREFIX = "table:"
 Manifest = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredOutput:
     """An output folder. It `exists` once it is complete, which its manifest shows."""
 
     location: Location
+    is_checked: bool = False  # this run has looked for `damage`, so `tables` need not list the files again
 
     @property
     def path(self) -> str:
@@ -124,7 +125,7 @@ class StoredOutput:
         """By subfolder. The manifest's schemas save Spark the job of finding them."""
         from pyspark.sql.types import StructType
 
-        if damage := self.damage(apart_from=self.manifest.get("side_files", ())):
+        if not self.is_checked and (damage := self.damage(apart_from=self.manifest.get("side_files", ()))):
             raise InputError(f"{damage} Run the job that writes {self.path} again.")
         return {
             name: spark.table(table["catalog"])

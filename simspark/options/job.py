@@ -37,6 +37,10 @@ class PublishOptions(WriteOptions):
         """The gates that are set and need the previous output."""
         return [name for name, gate in marked(type(self), Gate).items() if gate.compares and self.given(name)]
 
+    def gates_on_results(self) -> list[str]:
+        """Those that are a command's own, and compare what it computed. The others need only a manifest."""
+        return [name for name in self.comparing_gates() if name not in PublishOptions.model_fields]
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.comparing_gates() and not (self.side_folder or self.previous):

@@ -13,6 +13,7 @@ from simspark.lake.stores import refusals_explained
 from simspark.options.base import all_tables
 from simspark.options.describing import as_flags
 from simspark.options.job import Job
+from simspark.options.search import DryRunOptions
 from simspark.options.units import today
 from simspark.runner.night import Night
 from simspark.runner.previous import do_without
@@ -27,11 +28,11 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
     night = Night(spark, date or today())
     with refusals_explained():
         paths = table_paths(night, job)
-    if getattr(job, "dry_run", False):  # which must not claim the output from a real run
+    if isinstance(job, DryRunOptions) and job.dry_run:  # it must not take the output from a real run
         df, arguments = load(night, job, paths, None)
         product = COMMANDS[job.kind].function(df, **arguments)._product
         told = {"kind": job.kind, "output": job.output, "headline": product.headline, "counts": {}}
-        return Published(job.output, {**told, **product.details}, product.headline)
+        return Published("planned", {**told, **product.details}, product.headline)
     with publication(night, job.kind, job, all_tables(paths.values())) as tonight:
         with tonight.timed("open"):
             df, arguments = load(night, job, paths, tonight.previous.output)

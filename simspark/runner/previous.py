@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from simspark.errors import InputError
 from simspark.lake.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, Manifest, StoredOutput, open_output
+from simspark.names import listed
 from simspark.options.base import flag
 from simspark.options.job import PublishOptions
 from simspark.runner.night import Night
@@ -42,6 +43,7 @@ def last_night(night: Night, kind: str, options: PublishOptions) -> LastNight:
         do_without(damage, options, has_manifest=True)
         return LastNight(manifest)
     if manifest["kind"] == kind:
+        stored.is_checked = True
         return LastNight(manifest, stored)
     if options.previous:
         raise InputError(f"--previous {path} is the output of {manifest['kind']}, not {kind}.")
@@ -57,10 +59,9 @@ def _is_comparable(manifest: Manifest | None) -> bool:
 
 def do_without(damage: str, options: PublishOptions, has_manifest: bool) -> None:
     """Warn of a damaged previous output, or refuse if a gate needs what is damaged."""
-    gates = options.comparing_gates()
-    if needing := [flag(gate) for gate in gates if not (has_manifest and gate == "max_input_drop")]:
+    if gates := options.gates_on_results() if has_manifest else options.comparing_gates():
         raise InputError(
-            f"The previous output is damaged, and {' and '.join(needing)} cannot do without it. {damage} "
+            f"The previous output is damaged, and {listed(map(flag, gates))} cannot do without it. {damage} "
             "Run once without that gate, or name a whole output with --previous."
         )
     log.warning("The previous output is damaged, so tonight's is not compared with it. %s", damage)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
@@ -35,12 +35,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Published:
-    output: str
+    state: Literal["published", "held", "planned"]
     manifest: Manifest
     printed: str  # for standard output
     stored: StoredOutput | None = None  # None for a catalog table without side files
     rows: int = 0  # in all its tables
     report: str | None = None  # its path
+
+    @property
+    def output(self) -> str:
+        return self.manifest["output"]
 
 
 class HeldError(GateError):
@@ -89,20 +93,23 @@ class Publication:
         self.timings["total"] = round(time.perf_counter() - self.started, 3)
 
         stop_if_interrupted()
-        failed = [verdict for verdict in verdicts if not verdict.passed]
+        failed = [verdict.finding for verdict in verdicts if not verdict.passed]
         stored = self.sink.hold(files, manifest) if failed else self.sink.commit(files, manifest)
-        report = str(stored.location / REPORT_FILE) if stored and review.report else None
-        printed = review.printed or product.headline
         published = Published(
-            self.output, stored.manifest if stored else manifest, printed, stored, sum(rows.values()), report
+            "held" if failed else "published",
+            stored.manifest if stored else manifest,
+            review.printed or product.headline,
+            stored,
+            sum(rows.values()),
+            str(stored.location / REPORT_FILE) if stored and review.report else None,
         )
         if failed and stored:
             fate = f"Nothing is published to {self.output}. The new output is kept in {stored.path}"
-            error = HeldError("\n".join([*map(str, failed), fate]))
+            error = HeldError("\n".join([*failed, fate]))
             error.held = published
             raise error
         for verdict in verdicts:
-            log.info("%s", verdict)
+            log.info("%s", verdict.finding)
         log.info("Published %s in %.1f s.", self.output, time.perf_counter() - self.started)
         return published
 

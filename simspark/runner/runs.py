@@ -9,7 +9,7 @@ from typing import Literal
 
 from pyspark.sql import SparkSession
 
-from simspark.errors import GateError, InputError
+from simspark.errors import InputError
 from simspark.lake.locations import locate
 from simspark.lake.outputs import CATALOG_PREFIX, TABLE_NAMES
 from simspark.lake.sinks.catalog import same_table
@@ -61,12 +61,11 @@ def _attempt(night: Night, job: Job, unpublished: list[Outcome]) -> Outcome:
                 log.error("Skipped: it reads %s, and the job %s %s.", path, writer, fate)
                 return Outcome(job, night.date, "skipped")
         written = run_job(night.spark, job, night.date)
+    except HeldError as error:
+        return Outcome(job, night.date, "held", time.perf_counter() - started, error.held, error)
     except Exception as error:
-        state: State = "held" if isinstance(error, GateError) else "failed"
-        held = error.held if isinstance(error, HeldError) else None
-        return Outcome(job, night.date, state, time.perf_counter() - started, held, error)
-    state = "planned" if getattr(job, "dry_run", False) else "published"
-    return Outcome(job, night.date, state, time.perf_counter() - started, written)
+        return Outcome(job, night.date, "failed", time.perf_counter() - started, None, error)
+    return Outcome(job, night.date, written.state, time.perf_counter() - started, written)
 
 
 def _reads(night: Night, job: Job, writer: Job) -> str | None:

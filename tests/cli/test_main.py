@@ -28,7 +28,7 @@ def ran(spark, monkeypatch):
         jobs.append((job, date))
         if failure := {"gate": GateError, "bad": InputError, "bug": KeyError}.get(job.input):
             raise failure("the reason")
-        return Published(job.output, {}, "the result")
+        return Published("published", {}, "the result")
 
     monkeypatch.setattr(runs, "run_job", run_job)
     return jobs
