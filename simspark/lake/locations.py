@@ -140,8 +140,6 @@ class Location(ABC):
     @abstractmethod
     def is_folder(self) -> bool: ...
     @abstractmethod
-    def size(self) -> int: ...
-    @abstractmethod
     def children(self) -> list[Self]:
         """By name; none if this is no folder."""
 
@@ -198,9 +196,6 @@ class LocalLocation(Location):
 
     def is_mount(self) -> bool:
         return os.path.ismount(self.file)
-
-    def size(self) -> int:
-        return self.file.stat().st_size
 
     def children(self) -> list[Self]:
         try:

@@ -118,9 +118,6 @@ class HadoopLocation(Location):
     def is_folder(self) -> bool:
         return self._call("isDirectory")
 
-    def size(self) -> int:
-        return self._call("getFileStatus").getLen()
-
     def children(self) -> list[Self]:
         paths = sorted(child.location.path for child in self._list("listStatusIterator"))
         return [self._at(path) for path in paths if path != self.path]
@@ -267,9 +264,6 @@ class ArrowLocation(Location):
 
     def is_folder(self) -> bool:
         return self._call("get_file_info").type.name == "Directory"
-
-    def size(self) -> int:
-        return self._call("get_file_info").size
 
     def children(self) -> list[Self]:
         return [at for at, _ in self._inside(recursive=False)]

@@ -1,7 +1,6 @@
 """From a covariance to coordinates in which Mahalanobis distance is Euclidean."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -41,9 +40,6 @@ class Whitening:
         flat = variances <= _FLAT * columns + 4 * graininess
         rounding = np.where(flat, np.maximum(variances, graininess), 0).max(axis=-1, keepdims=True)
         return cls(units, axes, np.where(flat, 2 * rounding + 4 * EPSILON * columns, variances), flat)
-
-    def __getitem__(self, groups: Any) -> "Whitening":
-        return Whitening(self.units[groups], self.axes[groups], self.variances[groups], self.flat[groups])
 
     @property
     def rank(self) -> np.ndarray:

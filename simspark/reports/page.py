@@ -12,6 +12,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from simspark.options.describing import as_flags
+from simspark.reports.columns import histograms, median, most_correlated
 from simspark.reports.words import in_words
 
 
@@ -58,16 +59,9 @@ def cell(value: object, length: int = 40) -> str:
     """A user's cell as it would be typed. Separators would spoil years and codes."""
     if isinstance(value, float):
         value = None if math.isnan(value) else f"{value:.0f}" if 1e7 <= abs(value) < 1e15 else f"{value:.7g}"
-    return (
-        ""
-        if value is None
-        else clipped(
-            str(value).removesuffix("+00:00").removesuffix(" 00:00:00")
-            if isinstance(value, datetime.datetime)
-            else value,
-            length,
-        )
-    )
+    if isinstance(value, datetime.datetime):
+        value = str(value).removesuffix("+00:00").removesuffix(" 00:00:00")
+    return "" if value is None else clipped(value, length)
 
 
 def script(name: str) -> dict[str, Markup]:
@@ -84,16 +78,9 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(
-    as_flags=as_flags,
-    reasons_of_pair=reasons_of_pair,
-    number=number,
-    percent=percent,
-    clipped=clipped,
-    cell=cell,
-    in_units=in_units,
-    in_words=in_words,
-)
+_FILTERS = (as_flags, cell, clipped, histograms, in_units, in_words, median, number, percent, reasons_of_pair)
+_TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
+_TEMPLATES.globals.update(most_correlated=most_correlated)
 
 
 def fill(template: str, **values: Any) -> str:

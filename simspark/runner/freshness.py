@@ -52,6 +52,6 @@ def warn_if_unchanged(manifest: Manifest, previous: Manifest | None) -> None:
             night["options"].get("where", ""),
         )
 
-    is_another_night = previous is not None and previous["date"] != manifest["date"]
-    if previous and is_another_night and input_of(manifest)[0] and input_of(manifest) == input_of(previous):
+    is_comparable = previous and previous["date"] != manifest["date"] and manifest["input_fingerprint"]
+    if previous and is_comparable and input_of(previous) == input_of(manifest):
         log.warning("The input is the same as on %s. Check that its feed is still running.", previous["date"])

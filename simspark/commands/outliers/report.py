@@ -18,7 +18,6 @@ from simspark.moments.distances import Ellipsoids
 from simspark.moments.joint import diagonal, outer
 from simspark.moments.model import OutlierModel
 from simspark.reports.charts import BLUE, GREY, RED, chart, plain_ticks
-from simspark.reports.columns import column_rows, heat_map
 from simspark.reports.page import clipped, render, script
 from simspark.reports.words import reason_in_words
 
@@ -59,9 +58,8 @@ def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Manifest) ->
         by_group=_by_group(model, summary),
         against_chi_square=_against_chi_square(summary, rank, limit) if drawable else None,
         on_axes=_on_axes(model, summary, limit) if drawable and rank > 1 else None,
-        heat=heat_map(model.columns, _correlation(model.ellipsoids)) if has_covariance else None,
-        columns=column_rows(numbers),
-        column_count=len(numbers),
+        correlation=_correlation(model.ellipsoids) if has_covariance else None,
+        columns=numbers,
     )
 
 

@@ -1,6 +1,7 @@
 """From night to night: which outliers were flagged before, and which rows a person has accepted."""
 
 import datetime
+import io
 import logging
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import feather
 from pyspark.sql import DataFrame, SparkSession
 
 from simspark.commands.outliers import features
@@ -68,10 +70,8 @@ def open_history(spark: SparkSession, measured: Measured, options: OutliersOptio
 
 def flagged_file(flagged: pa.Table) -> bytes:
     """The output's own table would not do as the next night's memory: `--top` cuts it short."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, flagged.schema) as writer:
-        writer.write_table(flagged)
-    return sink.getvalue().to_pybytes()
+    feather.write_feather(flagged, stored := io.BytesIO(), compression="uncompressed")
+    return stored.getvalue()
 
 
 def _earlier(spark: SparkSession, previous: Any, id_: str) -> tuple[pa.Table, str | None]:

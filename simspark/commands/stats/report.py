@@ -8,15 +8,15 @@ import numpy as np
 from simspark.commands.stats.drift import ColumnDrift
 from simspark.lake.outputs import Manifest
 from simspark.moments import cautions
+from simspark.moments.columns import ColumnSummary
 from simspark.moments.drift import category_shares
 from simspark.moments.pairs import principal_axes
 from simspark.moments.table import TableSummary
 from simspark.moments.whitening import Whitening
 from simspark.names import listed
-from simspark.reports.columns import column_rows, heat_map, histograms
 from simspark.reports.page import render
 
-_LISTED, _DRIFTS_LISTED = 8, 200
+_LISTED = 8
 
 
 def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
@@ -32,12 +32,13 @@ def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
 
 def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Manifest) -> bytes:
     names = [column.name for column in summary.numeric]
-    of_pairs: dict[str, Any] = {"heat": None}
+    of_pairs: dict[str, Any] = {}
     if summary.pairs is not None and len(names) > 1:
         correlation = summary.pairs.correlation
         measures = [at for at, column in enumerate(summary.numeric) if not column.is_id] or range(len(names))
         of_pairs = {
-            "heat": heat_map(names, correlation),
+            "names": names,
+            "correlation": correlation,
             "strongest": list(_strongest(names, correlation)),
             "axes": list(
                 _first_axes([names[at] for at in measures], correlation[np.ix_(measures, measures)])
@@ -48,11 +49,10 @@ def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manife
         "stats/report.html",
         manifest,
         headline=manifest["headline"],
-        drifts=[(each, _both_days(each)) for each in (drifts or [])[:_DRIFTS_LISTED]],
-        drift_count=len(drifts or ()),
+        drifts=drifts or [],
+        moved_categories=_moved_categories,
         moved=_moved(drifts or []),
-        columns=column_rows(summary.columns),
-        column_count=len(summary.columns),
+        columns=summary.columns,
         **of_pairs,
     )
 
@@ -70,19 +70,11 @@ def warnings(summary: TableSummary) -> Iterator[str]:
         yield f"Heavy tails, where a few rows decide the variance: {listed(heavy)}."
 
 
-def _both_days(found: ColumnDrift) -> dict[str, Any]:
-    """A histogram of each day on the same bins, or the categories whose share moved most."""
-    before, now = found.before, found.now
-    if before is None or now is None or found.measure is None:
-        return {}
-    if now.kind == "number":
-        return {
-            "bins": histograms([before, now]),
-            "medians": [day.quantiles.at(np.array(0.5)) for day in (before, now)],
-        }
+def _moved_categories(before: ColumnSummary, now: ColumnSummary) -> list[tuple[str, float, float]]:
+    """Those whose share moved most, with both shares."""
     names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
     most_moved = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
-    return {"categories": [(names[at], *shares[:, at]) for at in most_moved if shares[:, at].max() >= 0.01]}
+    return [(names[at], *shares[:, at]) for at in most_moved if shares[:, at].max() >= 0.01]
 
 
 def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, dict[str, Any]]]:

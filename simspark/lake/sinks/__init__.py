@@ -67,7 +67,7 @@ def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], f
                 "Keep to that format, or choose another folder."
             )
     if format == "delta":
-        return DeltaSink(folder)
+        return DeltaSink(folder, format)
     if format != "parquet":
         return (ObjectStoreTextSink if folder.on_object_store else RenamingTextSink)(folder, format)
     return ObjectStoreSink(folder) if folder.on_object_store else RenamingSink(folder)

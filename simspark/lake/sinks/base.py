@@ -92,11 +92,11 @@ class Sink(ABC):
 
 
 class FolderSink(Sink):
-    """The output is a folder of Parquet files with a manifest."""
+    """The output is a folder of rows with a manifest."""
 
-    def __init__(self, output: Location) -> None:
+    def __init__(self, output: Location, format: str = "parquet") -> None:
         super().__init__(output.path)
-        self.output = output
+        self.output, self.format = output, format
         self.catalog_tables: dict[str, Any] = {}  # the manifest's account of rows that are kept elsewhere
 
     def _encoded(self, manifest: Manifest, files: Files, root: Location | None = None) -> bytes:
@@ -111,7 +111,9 @@ class FolderSink(Sink):
             for name, each in self.written.items()
         }
         sizes = {name: len(content) for name, content in files.items()}
-        stored = {"tables": tables or self.catalog_tables, "side_files": sizes}
+        stored: dict[str, Any] = {"tables": tables or self.catalog_tables, "side_files": sizes}
+        if self.format != "parquet":  # release 0.1.0 would read it as plain Parquet, but refuses version 2
+            stored |= {"format_version": 2, "output_format": self.format}
         return encoded({"format_version": 1, "written_by": WRITER, **manifest, **stored})
 
     def _write_side_files(self, folder: Location, files: Files, manifest: Manifest) -> None:

@@ -38,10 +38,6 @@ _CSV = {
 
 
 class _Exporting(FolderSink):
-    def __init__(self, output: Location, format: str) -> None:
-        super().__init__(output)
-        self.format = format
-
     def _export(self, df: DataFrame, root: Location, name: str, suffix: str = "") -> Written:
         scratch = root / f"_run-{self.token}" / "text"
         copy = base.write_folder(df, scratch.beside("parquet") / name)
@@ -52,9 +48,7 @@ class _Exporting(FolderSink):
         places = {part: folder / f"part-{at:05}{suffix}.{self.format}" for at, part in enumerate(parts)}
         in_parallel(lambda part: part.location.rename(places[part]), parts, root)
         scratch.remove()
-        files = {
-            part._replace(location=place): 0 for part, place in places.items()
-        }  # only Delta needs counts
+        files = {part._replace(location=place): 0 for part, place in places.items()}  # counts are for Delta
         return replace(copy, files=files, copy={at.below(root): size for at, size, _ in copy.files})
 
     def _save(self, rows: DataFrame, folder: Location) -> None:
@@ -63,10 +57,6 @@ class _Exporting(FolderSink):
         else:
             cells = [_as_cell(own).alias(re.sub(_FORMULA, "'", own.name)) for own in rows.schema]
             rows.select(cells).write.options(**_CSV).csv(folder.address, compression="none")
-
-    def _encoded(self, manifest: Manifest, files: Files, root: Location | None = None) -> bytes:
-        # Release 0.1.0 would read the text as Parquet, and refuses version 2.
-        return super()._encoded({**manifest, "format_version": 2, "output_format": self.format}, files, root)
 
 
 class RenamingTextSink(_Exporting, RenamingSink):

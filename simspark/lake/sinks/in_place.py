@@ -19,8 +19,8 @@ from simspark.spark.columns import column
 
 
 class ObjectStoreSink(FolderSink):
-    def __init__(self, output: Location) -> None:
-        super().__init__(output)
+    def __init__(self, output: Location, format: str = "parquet") -> None:
+        super().__init__(output, format)
         self._side_folder = output / f"_run-{self.token}"
         self._names: list[str] = []
         self._in_flight = False  # whether a task or a request may still change the folder
@@ -89,7 +89,7 @@ class ObjectStoreSink(FolderSink):
         return StoredOutput(held)
 
     def _claim(self, stack: ExitStack) -> None:
-        check_replaceable(self.output, delta=isinstance(self, DeltaSink))
+        check_replaceable(self.output, delta=self.format == "delta")
         (self.output / UNFINISHED).write_bytes(self.token.encode())
         stack.callback(self._clear_up)
         stored = StoredOutput(self.output)
@@ -135,7 +135,7 @@ class ObjectStoreSink(FolderSink):
         for name in side_files if "side_folder" in manifest else ():
             (self.output / name).write_bytes(stored.read_bytes(name))
         for name in tables:
-            if "catalog" not in tables[name] and not isinstance(self, DeltaSink):
+            if "catalog" not in tables[name] and self.format != "delta":
                 (self.output / name / SUCCESS).write_bytes(b"")
         # Without a manifest, only this file tells that a Delta log here is ours.
         if (manifest or not self.output.walk()) and self._has_claim():
@@ -158,10 +158,6 @@ class DeltaSink(ObjectStoreSink):
         # Leads the next run to these rows, if this one dies.
         (self._side_folder / "_started").write_bytes(b"")
         return base.write_folder(df, folder / f"run-{self.token}")
-
-    def commit(self, files: Files, manifest: Manifest) -> StoredOutput:
-        # Release 0.1.0 would read the rows of all commits as one table, and refuses version 2.
-        return super().commit(files, {**manifest, "format_version": 2, "output_format": "delta"})
 
     def _commit_rows(self) -> None:
         for name, each in self.written.items():

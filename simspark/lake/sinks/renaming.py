@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 
 class RenamingSink(FolderSink):
-    def __init__(self, output: Location) -> None:
-        super().__init__(output)
+    def __init__(self, output: Location, format: str = "parquet") -> None:
+        super().__init__(output, format)
         self._folder = output.beside(staging_prefix(output) + self.token)
         self._new = self._folder / "new"
 
