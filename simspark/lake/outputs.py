@@ -205,11 +205,11 @@ def open_output(spark: "SparkSession | None", path: str | os.PathLike[str]) -> S
 
 
 def days_found(spark: "SparkSession | None", template: str, placeholder: str) -> list[str]:
-    """The dates, newest first, that may have an output at the template's path."""
+    """The dates, newest first, that may have an output, or a held one, at the template's path."""
     end = template.rindex(placeholder)
     dated_part = template[:end] + template[end:].partition("/")[0]
     folders = locate(spark, dated_part.replace(placeholder, "????-??-??"))
-    matches = folders.matches() + folders.beside(staging_prefix(folders) + "*").matches()
+    matches = folders.matches() + folders.beside(f".{folders.name}.*").matches()  # held, or being swapped
     return sorted({day for at in matches for day in re.findall(r"\d{4}-\d\d-\d\d", at.name)}, reverse=True)
 
 

@@ -102,7 +102,7 @@ def held_copy(output: Location) -> StoredOutput | None:
 def keep_newest(
     spark: "SparkSession | None", template: str, count: int, spare: str | None = None
 ) -> list[str]:
-    """Remove the outputs of a `{date}` template beyond its newest whole ones, and return their paths.
+    """Remove what is older than the newest whole outputs of a `{date}` template, and return its paths.
 
     `spare` is never removed, nor a folder that holds anything of another's, nor another command's output.
     """
@@ -110,27 +110,32 @@ def keep_newest(
     kind = (spared.whole_manifest or {}).get("kind") if spared else None
     days, removed = days_found(spark, template, "{date}"), []
     # A date may be a link to the folder of another.
-    folders = dict.fromkeys(locate(spark, template.replace("{date}", day)) for day in days)
-    for stored in map(StoredOutput, folders):
-        try:
-            if kind not in (None, stored.manifest["kind"]):
-                continue
-        except InputError:  # the manifest is absent, damaged, another program's or a newer simspark's
-            continue
+    for folder in dict.fromkeys(locate(spark, template.replace("{date}", day)) for day in days):
+        published, held = StoredOutput(folder), StoredOutput(held_folder(folder))
         if count > 0:
-            count -= stored.damage() is None
-            continue
-        ours, others = contents(stored.location)
-        if others := others or _unnamed_files(stored):
-            log.warning("Kept %s: simspark did not write %r.", stored.path, others[0].below(stored.location))
-        elif stored != spared:
-            # The manifest goes last, so that a folder half removed is still known as ours.
-            for file in sorted(ours, key=lambda file: file.name == MANIFEST):
-                file.remove()
-            stored.location.remove()
-            held_folder(stored.location).remove()
-            removed.append(stored.path)
+            count -= _is_of_kind(published, kind) and published.damage() is None
+        elif published != spared:
+            removed += [each.path for each in (published, held) if _is_of_kind(each, kind) and _remove(each)]
     return removed
+
+
+def _is_of_kind(stored: StoredOutput, kind: str | None) -> bool:
+    try:
+        return kind in (None, stored.manifest["kind"])
+    except InputError:  # the manifest is absent, damaged, another program's or a newer simspark's
+        return False
+
+
+def _remove(stored: StoredOutput) -> bool:
+    ours, others = contents(stored.location)
+    if others := others or _unnamed_files(stored):
+        log.warning("Kept %s: simspark did not write %r.", stored.path, others[0].below(stored.location))
+        return False
+    # The manifest goes last, so that a folder half removed is still known as ours.
+    for file in sorted(ours, key=lambda file: file.name == MANIFEST):
+        file.remove()
+    stored.location.remove()
+    return True
 
 
 def _unnamed_files(stored: StoredOutput) -> list[Location]:

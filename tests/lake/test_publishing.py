@@ -15,7 +15,7 @@ import pytest
 from simspark.errors import InputError
 from simspark.lake.locations import LocalLocation
 from simspark.lake.outputs import open_output
-from simspark.lake.ownership import check_apart, keep_newest
+from simspark.lake.ownership import check_apart, held_folder, keep_newest
 from simspark.lake.sinks.renaming import RenamingSink
 
 RELEASED = Path(__file__).parents[1] / "release" / "0.1.0" / "stored"
@@ -127,6 +127,20 @@ def test_only_our_own_older_dates_are_removed(tmp_path):
     removed = keep_newest(None, f"{tmp_path}/day={{date}}", 2, spare=str(days[1]))
     assert removed == [str(days[6]), str(days[2])]
     assert [day for day, folder in days.items() if folder.exists()] == [1, 3, 4, 5, 7, 8, 9]
+
+
+@pytest.mark.parametrize("template", ["{date}", "{date}/lists"])
+def test_held_copies_go_with_the_dates_around_them(tmp_path, template):
+    days = {day: LocalLocation(tmp_path / template.format(date=f"2025-01-0{day}")) for day in range(1, 7)}
+    for day in (2, 5):
+        publish(days[day].path, "x")
+    for day in (1, 2, 3, 4, 6):
+        with RenamingSink(days[day]).stage() as sink:
+            sink.hold({}, {"kind": "stats"})
+    (held_folder(days[3]) / "notes.txt").write_bytes(b"mine")
+    keep_newest(None, f"{tmp_path}/{template}", 1)
+    assert [day for day, folder in days.items() if folder.exists()] == [5]
+    assert [day for day, folder in days.items() if held_folder(folder).exists()] == [3, 6]
 
 
 @pytest.mark.parametrize("theirs", ["part-00007-appended.parquet", "_model/notes.txt", "_manifest.json"])
