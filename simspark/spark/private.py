@@ -11,6 +11,8 @@ from pyspark import SparkContext
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
 
+from simspark.spark.cluster import is_classic
+
 __all__ = ["from_arrow_schema", "from_arrow_type", "to_arrow_schema", "to_arrow_type"]
 
 
@@ -98,6 +100,19 @@ def over_shuffle_files(shuffled: DataFrame, partition: int) -> tuple[DataFrame, 
     wanted[0] = partition
     rows = [[row.get(at) for at in range(width)] for row in rdd.collectPartitions(wanted)[0]]
     return DataFrame(spark._jsparkSession.createDataFrame(rdd, shuffled._jdf.schema()), spark), rows
+
+
+def with_short_plan(df: DataFrame) -> DataFrame:
+    """The same rows under a plan of one node, kept on the executors from their first use until unused.
+
+    A local checkpoint also forgets how its rows were made, so that a lost executor would fail the job.
+    Here it is told to remember. Spark Connect has no way to say that.
+    """
+    kept = df.localCheckpoint(eager=False)
+    if is_classic(df):
+        nothing = jvm(df.sparkSession).scala.Option.empty()
+        getattr(kept._jdf.queryExecution().logical().rdd(), "checkpointData_$eq")(nothing)
+    return kept
 
 
 def jvm(spark: SparkSession) -> Any:

@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.kernels import picking
+from simspark.spark.private import with_short_plan
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -40,8 +41,8 @@ class Lists:
         )
         schema = T.StructType(offered.schema.fields[:]).add("tally", T.ArrayType(T.LongType()))
         step = partial(_extended, self.k, self.cap, self.tally.size)
-        # Each round reads the last one twice, so without a checkpoint the plan would double every time.
-        grown = offered.mapInArrow(step, schema).localCheckpoint(eager=False)
+        # Each round reads the last one twice, so the whole plan would double every time.
+        grown = with_short_plan(offered.mapInArrow(step, schema))
         tallies = [row.tally for row in grown.select("tally").dropna().collect()]
         self.short_count, self.empty_count, *fates = np.sum(tallies, axis=0).tolist()
         self.tally += np.reshape(fates, self.tally.shape)

@@ -10,6 +10,7 @@ from simspark.engine.keyed import as_type
 from simspark.errors import refuse
 from simspark.names import folded
 from simspark.spark.columns import column, resolve
+from simspark.spark.private import with_short_plan
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def read_pairs(table: DataFrame, ids: T.DataType, option: str) -> DataFrame:
     if has_rank:
         is_odd = (text["rank"] != "") & (F.coalesce(cells["rank"], F.lit(0)) < 1)
         fault = fault.when(is_odd, "has a rank that is no whole number from 1 up")
-    pairs = (
+    pairs = with_short_plan(
         table.select(
             *(cells.get(key, F.lit(None).cast("int")).alias(key) for key in types),
             F.monotonically_increasing_id().alias("row"),
@@ -46,7 +47,6 @@ def read_pairs(table: DataFrame, ids: T.DataType, option: str) -> DataFrame:
         )
         .withColumn("row", F.row_number().over(Window.orderBy("row")))
         .where(F.array_join("typed", "") != "")
-        .localCheckpoint()
     )
     faults = pairs.where("fault is not null").orderBy("row").head(ROWS_NAMED)
     refuse(f"{named_row(row, option)} {row.fault}. Mend or remove that row." for row in faults)

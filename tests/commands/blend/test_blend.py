@@ -148,10 +148,15 @@ def test_no_item_is_split_between_batches(ids, size):
 
 
 @pytest.mark.slow
-def test_tied_ranks_are_settled_by_id(spark):
+def test_tied_ranks_are_settled_by_id_even_after_the_executors_lose_their_rows(spark):
     table = pa.table({"id": [1.0] * 3, "neighbor": [3.0, None, 2.0], "rank": [1] * 3})
-    lists = simspark.blend(pa.table({"sku": [1.0, 2.0, 3.0, np.nan]}), id="sku", neighbors=table, k=1)
-    assert sorted(row[:2] for row in lists.collect()) == [(1, 2), (2, 3), (3, 2)]
+    products = pa.table({"sku": [1.0, 2.0, 3.0, np.nan]})
+    lists = simspark.blend(products, id="sku", neighbors=table, k=1, pinned=[(3.0, 1.0)])
+    kept = list(spark.sparkContext._jsc.getPersistentRDDs().values())
+    assert kept
+    for rows in kept:
+        rows.unpersist(True)
+    assert sorted(row[:2] for row in lists.collect()) == [(1, 2), (2, 3), (3, 1)]
 
 
 @pytest.fixture
