@@ -21,6 +21,7 @@ class Roles:
     where: str
     others: str  # inferred, carried or unused
     as_given: Collection[str]  # folded, and with the fields that they name
+    carries_others: bool
 
     @classmethod
     def among(cls, present: Collection[str], wanted: Wanted, where: str | None) -> "Roles":
@@ -28,14 +29,23 @@ class Roles:
             return [folded(column) for name in names for column in columns_behind(name, present)]
 
         named = {column: role for role in _NAMED_ROLES for column in columns(getattr(wanted, role))}
-        others = "carried" if wanted.keep_spelling else "inferred" if wanted.infer_others else "unused"
+        others = "inferred" if wanted.infer_others else "carried" if wanted.carry_others else "unused"
         as_given = [folded(part) for name in wanted.names for part in (name, *name.split(","))]
-        return cls(named, columns(wanted.ids), (where or "").casefold(), others, as_given)
+        return cls(
+            named, columns(wanted.ids), (where or "").casefold(), others, as_given, wanted.carry_others
+        )
 
     def of(self, column: str) -> str:
+        return self._asked(column) or self.others
+
+    def keeps_text(self, column: str) -> bool:
+        """Whether the job only copies the column if it is text, so that even `N/A` stays as it is."""
+        return self.carries_others and not self._asked(column)
+
+    def _asked(self, column: str) -> str | None:
         name = folded(column)
         in_where = self.where and re.search(rf"(?<!\w){re.escape(name.replace('`', '``'))}(?!\w)", self.where)
-        return self.named.get(name) or ("inferred" if in_where else self.others)
+        return self.named.get(name) or ("inferred" if in_where else None)
 
     def needs(self, column: str) -> bool:
         return self.of(column) in _NAMED_ROLES

@@ -70,7 +70,7 @@ class Wanted:
     inferred: tuple[str, ...] = ()
     infer_others: bool = False
     ids: tuple[str, ...] = ()  # those of `text` that identify, and are checked for a spreadsheet's damage
-    keep_spelling: bool = False  # the others are only carried: a number only where it spells back the same
+    carry_others: bool = False  # they are written out again, so any that is not measured keeps its spelling
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -273,8 +273,16 @@ def test_a_cut_off_file_is_named():
 
 def test_carried_columns_keep_their_spelling():
     content = "x,version,count,price,big\n1.10,1.10,3,2.5,1\n2,2,4,3.0,1e3\n"
-    wanted = Wanted(numbers=("x",), infer_others=True, keep_spelling=True)
+    wanted = Wanted(numbers=("x",), carry_others=True)
     assert tuples(read(content, wanted)) == [(1.1, "1.10", 3, 2.5, "1"), (2, "2", 4, 3.0, "1e3")]
+
+
+@pytest.mark.parametrize(("measures_others", "counts"), [(False, ["N/A", "3"]), (True, [None, 3])])
+def test_a_carried_word_for_missing_stays_a_word(measures_others, counts):
+    wanted = Wanted(numbers=("x",), infer_others=measures_others, carry_others=True)
+    table = read("x,note,count,size\nN/A,N/A,N/A,\n2,,3,4\n3,null,3,5\n", wanted).to_pydict()
+    assert (table["x"], table["note"], table["size"]) == ([None, 2, 3], ["N/A", None, "null"], [None, 4, 5])
+    assert table["count"][:2] == counts
 
 
 @pytest.mark.parametrize(

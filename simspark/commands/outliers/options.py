@@ -113,9 +113,9 @@ class OutliersOptions(FeatureOptions, CommonOptions):
             text=named(self.id, group) + of_features.text,
             numbers=columns + of_features.numbers,
             inferred=of_features.inferred,
-            infer_others=True,
+            infer_others=self.model is None and not self.names_its_numbers,
             ids=named(self.id, group),
-            keep_spelling=self.model is not None or self.names_its_numbers,
+            carry_others=True,
         )
 
     @property

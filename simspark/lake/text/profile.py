@@ -57,7 +57,9 @@ class Traits:
 
     def note(self, cells: Cells, role: str, separator: str = "") -> Cells:
         """Of distinct, trimmed cells. Returns those that are numbers."""
-        cells = without_missing(cells).drop_null()
+        spelled, cells = cells.filter(pc.not_equal(cells, "")), without_missing(cells).drop_null()
+        if role == "carried" and len(spelled) > len(cells):  # as a null, N/A would lose its spelling
+            self.examples["respelled"] = "N/A"
         masks = {
             "not a code": pc.invert(pc.match_substring_regex(cells, "^[A-Z]{2}$")),
             "cell": pc.is_valid(cells),

@@ -23,6 +23,7 @@ from simspark.lake.text.fetching import Fetcher, from_disk
 from simspark.lake.text.layout import Layout, find_layout
 from simspark.lake.text.parsing import Opened, Part, tables_of, trimmed
 from simspark.lake.text.profile import Profile, Reading, Traits, settle
+from simspark.lake.text.readings import as_spelled
 from simspark.names import columns_behind, folded, spellings
 from simspark.options.base import Wanted
 from simspark.options.reading import TextOptions
@@ -68,6 +69,9 @@ def read_text(
         profile.columns[folded(key)].note(values[key].unique(), roles.of(key))
     traits = {name: profile.columns[key] for key, name in headings.items() if key in profile.columns}
     readings = settle(traits, options, roles.of) | of_folders
+    for name in filter(roles.keeps_text, readings):
+        if readings[name].type == pa.string():
+            readings[name] = Reading(pa.string(), as_spelled)
     _warn(profile, readings, roles, options)
 
     types = pa.schema([(name, reading.type) for name, reading in readings.items()])

@@ -26,6 +26,10 @@ def as_text(cells: Cells, na_is_a_code: bool) -> Cells:
     return pc.if_else(pc.is_in(cells, pa.array(missing)), None, cells)
 
 
+def as_spelled(cells: Cells) -> Cells:
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
 def as_whole(cells: Cells) -> Cells:
     return pc.utf8_ltrim(without_missing(cells), "+").cast(pa.int64())
 
