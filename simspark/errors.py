@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 NO_ROWS = "The input has no rows. Check its path and --where."
 
@@ -16,6 +17,8 @@ class DamagedError(InputError):
 
 class GateError(RuntimeError):
     """A quality gate held the output back."""
+
+    _held: Any = None  # what the runner kept aside, for the table that ends a run
 
 
 class LostRaceError(RuntimeError):

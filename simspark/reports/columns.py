@@ -1,11 +1,12 @@
 """The parts about columns that the statistics and outlier reports share."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simspark.moments.columns import ColumnSummary
-from simspark.moments.sketches import Quantiles
+if TYPE_CHECKING:  # every report loads this, and most need no moments
+    from simspark.moments.columns import ColumnSummary
 
 _COLUMNS_MAPPED = 32
 _BINS = 24
@@ -18,20 +19,21 @@ def most_correlated(names: Sequence[str], correlation: np.ndarray) -> tuple[list
     return [names[at] for at in kept], correlation[np.ix_(kept, kept)].tolist()
 
 
-def median(column: ColumnSummary) -> float | None:
+def median(column: "ColumnSummary") -> float | None:
     return float(column.quantiles.at(np.array(0.5))) if column.kind == "number" and column.count else None
 
 
-def histograms(columns: Sequence[ColumnSummary]) -> list[list[float]]:
+def histograms(columns: Sequence["ColumnSummary"]) -> list[list[float]]:
     """The shares of each column's rows, in bins that they have in common."""
     ends = np.array([column.quantiles.at(np.array([0.005, 0.995])) for column in columns])
     low, high = ends.min(), ends.max()
     if low == high:
         low, high = min(column.low for column in columns), max(column.high for column in columns)
 
-    def shares(sketch: Quantiles) -> list[float]:
+    def shares(column: "ColumnSummary") -> list[float]:
+        sketch = column.quantiles
         # The end bins take in the last half per cent, which would otherwise flatten the picture.
         places = np.clip((sketch.values - low) / ((high - low) or 1) * _BINS, 0, _BINS - 1).astype(np.int64)
         return np.bincount(places, sketch.weights / sketch.weights.sum(), _BINS).tolist()
 
-    return [shares(column.quantiles) for column in columns]
+    return list(map(shares, columns))

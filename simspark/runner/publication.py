@@ -47,10 +47,6 @@ class Published:
         return self.manifest["output"]
 
 
-class HeldError(GateError):
-    held: Published
-
-
 @dataclass(frozen=True)
 class Publication:
     night: Night
@@ -105,8 +101,8 @@ class Publication:
         )
         if failed and stored:
             fate = f"Nothing is published to {self.output}. The new output is kept in {stored.path}"
-            error = HeldError("\n".join([*failed, fate]))
-            error.held = published
+            error = GateError("\n".join([*failed, fate]))
+            error._held = published
             raise error
         for verdict in verdicts:
             log.info("%s", verdict.finding)

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pyspark.sql import SparkSession
 
-from simspark.errors import InputError
+from simspark.errors import GateError, InputError
 from simspark.lake.locations import locate
 from simspark.lake.outputs import CATALOG_PREFIX, TABLE_NAMES
 from simspark.lake.sinks.catalog import same_table
@@ -18,7 +18,7 @@ from simspark.options.job import Job
 from simspark.runner.execute import run_job
 from simspark.runner.interrupts import interruptible, stop_if_interrupted
 from simspark.runner.night import Night
-from simspark.runner.publication import HeldError, Published
+from simspark.runner.publication import Published
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,8 @@ def _attempt(night: Night, job: Job, unpublished: list[Outcome]) -> Outcome:
                 log.error("Skipped: it reads %s, and the job %s %s.", path, writer, fate)
                 return Outcome(job, night.date, "skipped")
         written = run_job(night.spark, job, night.date)
-    except HeldError as error:
-        return Outcome(job, night.date, "held", time.perf_counter() - started, error.held, error)
+    except GateError as error:
+        return Outcome(job, night.date, "held", time.perf_counter() - started, error._held, error)
     except Exception as error:
         return Outcome(job, night.date, "failed", time.perf_counter() - started, None, error)
     return Outcome(job, night.date, written.state, time.perf_counter() - started, written)
