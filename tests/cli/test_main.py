@@ -139,13 +139,13 @@ def test_the_demo_leaves_a_lake_in_use_alone(tmp_path, monkeypatch):
 
 
 def test_the_quick_commands_import_nothing_heavy(pytestconfig):
-    sample = pytestconfig.rootpath / "tests" / "formats" / "output-1"
+    sample = pytestconfig.rootpath / "tests" / "release" / "0.1.0" / "stored" / "cosine"
     script = f"""
 import sys
 from simspark.cli.main import main
 for line in "--version", "--help", "neighbors --help", "measures":
     main(line.split())
-main(["show", {str(sample)!r}, "toy"])
+main(["show", {str(sample)!r}, "film"])
 assert not (heavy := {{"pyspark", "numba", "pandas", "scipy"}} & set(sys.modules)), heavy
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -1,4 +1,4 @@
-"""`output-1` is a neighbour table as format version 1 wrote it. It must open for good."""
+"""`tests/release` checks that the manifests of earlier versions open."""
 
 import json
 import shutil
@@ -9,14 +9,7 @@ import pytest
 from simspark.errors import InputError
 from simspark.lake.outputs import FORMAT_VERSION, open_output
 
-SAMPLE = Path(__file__).with_name("output-1")
-
-
-def test_version_1_opens(spark):
-    stored = open_output(spark, SAMPLE)
-    assert (stored.manifest["kind"], stored.manifest["counts"]["input_rows"]) == ("neighbors", 6)
-    best = stored.tables(spark)[""].where("id = '1' and rank = 1").first()
-    assert (best.neighbor, best.score) == ("2", pytest.approx(1))
+SAMPLE = Path(__file__).parents[1] / "release" / "0.1.0" / "stored" / "cosine"
 
 
 def test_a_newer_version_is_refused(tmp_path):

@@ -48,7 +48,11 @@ def test_a_first_night_a_rerun_and_a_held_gate(place, run, spark):
     assert keep_newest(spark, place.folder + "/{date}", 1) == [first.path] and not first.exists()
 
 
-@every_sink
+# On a disk, text is claimed and swapped by the very code that Parquet is.
+every_commit = only(*(kind for kind in KINDS if kind not in ("memory", "jsonl")))
+
+
+@every_commit
 def test_two_runs_at_once_never_mix(place):
     with suppress(LostRaceError), place.stage() as earlier:
         with place.stage() as later:
@@ -59,9 +63,7 @@ def test_two_runs_at_once_never_mix(place):
         assert place.night_loaded() == 2
         place.commit(earlier, 1)
     # Only a disk has locks, which let the earlier run live.
-    assert (
-        place.night_loaded() == place.night_read_by_others() == (1 if place.kind in ("disk", "jsonl") else 2)
-    )
+    assert place.night_loaded() == place.night_read_by_others() == (1 if place.kind == "disk" else 2)
     assert place.debris() == []
 
 
@@ -72,7 +74,7 @@ class Killed(BaseException):
     pass
 
 
-@every_sink
+@every_commit
 @pytest.mark.slow
 def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monkeypatch):
     def mortal(method, changes=lambda *arguments: True):
@@ -129,7 +131,7 @@ def test_a_failed_or_short_write_publishes_nothing(place, monkeypatch):
     assert place.night_loaded() == 1
 
 
-@every_sink
+@every_commit
 def test_a_part_that_is_no_longer_written_loses_its_rows(place, spark):
     for night, names in ((1, ["columns", "drift"]), (2, ["columns"])):
         with place.stage("stats") as sink:

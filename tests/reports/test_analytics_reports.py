@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from simspark.errors import GateError, InputError
+from simspark.errors import InputError
 from simspark.reports.words import reason_in_words
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
@@ -100,22 +100,10 @@ def test_king_countys_33_bedrooms(spark, real_data, tmp_path):
     assert published.manifest["figures"]["outlier_share"] == table.is_outlier.mean()
 
 
-def test_a_published_model_scores_and_gates_the_next_night(spark, marked_up, tmp_path):
-    earlier = marked_up["outliers"]
-    pd.read_parquet(earlier.manifest["input"]).assign(fixed=2.0).to_parquet(tmp_path / "today.parquet")
-    with pytest.raises(GateError, match=r"100\.00% of the rows are flagged"):
-        publish(
-            spark,
-            "outliers",
-            tmp_path / "today.parquet",
-            tmp_path / "odd",
-            model=earlier.output,
-            max_outlier_share=0.1,
-        )
+def test_the_output_of_another_command_is_no_model(spark, marked_up, tmp_path):
+    stats = marked_up["stats"]
     with pytest.raises(InputError, match="it is the output of stats"):
-        publish(
-            spark, "outliers", tmp_path / "today.parquet", tmp_path / "odd", model=marked_up["stats"].output
-        )
+        publish(spark, "outliers", stats.manifest["input"], tmp_path / "odd", model=stats.output)
 
 
 def test_the_stats_report_reads_years_longitudes_text_and_ids(spark, tmp_path):

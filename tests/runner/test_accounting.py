@@ -21,6 +21,7 @@ def events(tmp_path):
     return tmp_path / "events.parquet"
 
 
+@pytest.mark.slow  # every job of the quick tier passes the same check
 @pytest.mark.parametrize(
     "options",
     [

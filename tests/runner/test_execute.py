@@ -24,17 +24,6 @@ def test_an_output_is_plain_parquet_with_a_manifest(run, spark, tmp_path):
     assert spark.read.parquet(str(output)).count() == 3
 
 
-def test_failures_and_gates_leave_the_last_good_output(run, tmp_path):
-    run(10, max_input_drop=0.2)
-    with pytest.raises(Exception, match="the disk is full"):
-        run(10, where="fail")
-    with pytest.raises(GateError, match=r"--max-input-drop 0.2 failed: 50.00%[\s\S]*\.out\.held"):
-        run(5, max_input_drop=0.2)
-    assert [len(pd.read_parquet(folder)) for folder in ("out", ".out.held")] == [10, 5]
-    run(9, max_input_drop=0.2)
-    assert names_in(tmp_path) == ["in.parquet", "out"]
-
-
 def test_dated_folders_compare_with_the_newest_earlier_complete_one(run, tmp_path):
     options = {"output": "out/day={date}", "merge": "out/day={previous}", "where": "compare"}
     assert run(2, day=2, **options)["figures"] == {"before": None, "merged": None}

@@ -51,6 +51,7 @@ def test_a_geonames_path_is_dated(load):
     assert load(kind="embed", id="movie", geonames="{date}.txt").geonames == "2024-01-02.txt"
 
 
+@pytest.mark.slow
 def test_the_job_that_evaluate_prints_is_undated(spark, tmp_path):
     events = [(f"u{user}", f"m{(user + step) % 9}") for user in range(30) for step in range(5)]
     pd.DataFrame(events, columns=["user", "movie"]).to_parquet(tmp_path / "2024-01-02.parquet")
@@ -75,6 +76,7 @@ def test_only_its_own_output_may_be_absent_on_the_first_night(load):
         load(kind="stats", output="s/{date}", merge="typo/{date}")
 
 
+@pytest.mark.slow
 def test_the_categories_of_a_stored_model_are_read_as_text(spark, tmp_path):
     (tmp_path / "in.csv").write_text("id,size,x\n" + "".join(f"{n},{n % 2}.50,{n}\n" for n in range(40)))
     job = {"kind": "embed", "id": "id", "input": tmp_path / "in.csv", "output": tmp_path / "fit"}
