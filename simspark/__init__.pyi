@@ -393,13 +393,12 @@ def recommend(
         where: Use only the rows that pass this SQL condition.
         queries: A table of users: only these get lists.
         candidates: A table of ids: only these may be listed.
-        items: A table with one row for each id, for title.
-        title: The column of items that `show` prints.
+        items: A table with one row for each id, which holds the column of title.
+        title: The column of items that `show` prints for items and reasons.
         memory: What one task may use, such as 2g. By default, from the executor's settings.
         seed: Seed of everything random.
-        value: Accepted, but changes nothing: each item seen counts once.
-        repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
-            repeated id is an error, unless this is last. last needs time.
+        value: Changes nothing: every row counts as having the item, whatever its rating.
+        repeats: error refuses a user and item that occur twice. The other values change nothing.
         time: The column with each row's date, time or epoch seconds.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
         date: The day before which `window` ends; today by default.

@@ -17,6 +17,7 @@ def _joined(columns: Any) -> Any:
 
 # One column, or several that make a key together.
 Key = Annotated[str, BeforeValidator(_joined)]
+Repeats = Literal["mean", "sum", "max", "last", "error"]
 
 
 class LongOptions(CommonOptions):
@@ -30,7 +31,7 @@ class LongOptions(CommonOptions):
         description="Long input: the column to compare items over, such as user, or several: shop,receipt.",
     )
     value: str | None = Field(None, description="Long input: the rating or amount. Without it rows count 1.")
-    repeats: Literal["mean", "sum", "max", "last", "error"] | None = Field(
+    repeats: Repeats | None = Field(
         None,
         description="What a repeated (id, over) pair becomes; mean by default. "
         "In the other shapes a repeated id is an error, unless this is last. last needs --time.",

@@ -6,14 +6,21 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from simspark.options.base import SideTable, Wanted, named
-from simspark.options.events import Key, LongOptions
+from simspark.options.events import Key, LongOptions, Repeats
 from simspark.options.measures import Count
 from simspark.options.search import DryRunOptions
 
 
 class RecommendOptions(DryRunOptions, LongOptions):
+    topic = "Long input"
+
     over: Key = Field(description="The column that names the users.")
-    value: str | None = Field(None, description="Accepted, but changes nothing: each item seen counts once.")
+    value: str | None = Field(
+        None, description="Changes nothing: every row counts as having the item, whatever its rating."
+    )
+    repeats: Repeats | None = Field(
+        None, description="error refuses a user and item that occur twice. The other values change nothing."
+    )
     neighbors: Annotated[Any, SideTable()] = Field(description="A table of similarities from `neighbors`.")
     k: Count = Field(20, description="How many items each user gets at most.")
     queries: Annotated[Any, SideTable()] = Field(None, description="A table of users: only these get lists.")
@@ -21,9 +28,11 @@ class RecommendOptions(DryRunOptions, LongOptions):
         None, description="A table of ids: only these may be listed."
     )
     items: Annotated[Any, SideTable()] = Field(
-        None, description="A table with one row for each id, for --title."
+        None, description="A table with one row for each id, which holds the column of --title."
     )
-    title: str | None = Field(None, description="The column of --items that `show` prints.")
+    title: str | None = Field(
+        None, description="The column of --items that `show` prints for items and reasons."
+    )
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
