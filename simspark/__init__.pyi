@@ -59,11 +59,15 @@ def neighbors(
     tversky: Sequence[float] | float | str | None = (1.0, 0.5),
     asymmetry: float | None = 0.3,
     popularity_exponent: float | None = 0.5,
+    pool: int | None = 100,
+    penalty: float | None = 100.0,
+    user_exponent: float | None = 0.0,
     missing: Literal["skip", "zero"] | None = None,
     features: Any = {},
     postal_codes: Any = None,
     geonames: str | None = None,
     dry_run: bool | None = False,
+    previous: Any = None,
 ) -> _Table:
     """Find each item's k most similar items.
 
@@ -110,7 +114,11 @@ def neighbors(
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
         tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
         asymmetry: For asymmetric-cosine: 0.5 is the cosine.
-        popularity_exponent: For rp3beta: how hard to push down popular items.
+        popularity_exponent: For rp3beta, and for ridge, whose default is 0: how hard to push down
+            popular items.
+        pool: For ridge and auto: from how many other items each item is predicted.
+        penalty: For ridge: how hard to pull weights towards 0. More trusts thin evidence less.
+        user_exponent: For ridge: a user with n items counts 1 / n to this power.
         missing: Long input: skip compares two items over the users who have both, zero counts an absent
             entry as 0. The default depends on the measure.
         features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
@@ -121,6 +129,8 @@ def neighbors(
             Without it or geonames, codes are US ZIP codes.
         geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
         dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
+        previous: The earlier OUTPUT that the gates compare with, and whose choice measure auto prefers.
+            Default in a job: the one being replaced.
     """
 
 def outliers(
@@ -298,6 +308,8 @@ def evaluate(
     | Literal["none", "binary", "log", "tfidf", "bm25"]
     | str
     | None = None,
+    penalty: Sequence[float] | float | str | None = None,
+    split: Literal["user", "time"] | None = "user",
     at: int | None = 20,
     holdout: float | None = 0.2,
     test_users: int | None = 10000,
@@ -314,6 +326,8 @@ def evaluate(
     tversky: Sequence[float] | float | str | None = (1.0, 0.5),
     asymmetry: float | None = 0.3,
     popularity_exponent: float | None = 0.5,
+    pool: int | None = 100,
+    user_exponent: float | None = 0.0,
     missing: Literal["skip", "zero"] | None = None,
     min_support: int | None = 1,
     min_score: float | None = None,
@@ -334,8 +348,11 @@ def evaluate(
         k: The list lengths to try.
         shrinkage: The shrinkages to try.
         weighting: The weightings to try, on the measures that use values.
+        penalty: The penalties to try, on ridge.
+        split: What to hold out: part of each test user's items, or all events from one moment on.
         at: How many recommendations each user is judged on.
-        holdout: The share of a test user's items held out: the latest with time.
+        holdout: The share to hold out: of a test user's items, the latest with time; or under split
+            time, of all users' items.
         test_users: Test on a seeded sample of so many users.
         memory: What one task may use, such as 2g. By default, from the executor's settings.
         block_items: Force tiles, of about this many items a side.
@@ -350,7 +367,10 @@ def evaluate(
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
         tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
         asymmetry: For asymmetric-cosine: 0.5 is the cosine.
-        popularity_exponent: For rp3beta: how hard to push down popular items.
+        popularity_exponent: For rp3beta, and for ridge, whose default is 0: how hard to push down
+            popular items.
+        pool: For ridge and auto: from how many other items each item is predicted.
+        user_exponent: For ridge: a user with n items counts 1 / n to this power.
         missing: Long input: skip compares two items over the users who have both, zero counts an absent
             entry as 0. The default depends on the measure.
         min_support: Long input: the fewest users that a pair must share.

@@ -39,8 +39,12 @@ def score(
     parsed = _ScoreOptions.parse({"measure": measure, **options})
     chosen = MEASURES[measure]
     refuse(parsed.stray_parameters(chosen))
-    if chosen.sums == Sums.FEATURES or chosen.centered_by == "user" or chosen.shared_among_items:
-        raise InputError(f"{measure} depends on the whole table. Use simspark.neighbors with `pairs`.")
+    if (
+        chosen.sums in (Sums.FEATURES, Sums.LEARNED)
+        or chosen.centered_by == "user"
+        or chosen.shared_among_items
+    ):
+        raise InputError(f"{measure} depends on the whole table. Use simspark.neighbors.")
     rows = _compared(_stacked(a, b), chosen, parsed.missing)
     whitening = _whitening(covariance, chosen, rows.shape[1])
     if not rows.size:

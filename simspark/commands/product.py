@@ -70,6 +70,11 @@ class Result:
         return self._product.details.get("plan")
 
     @property
+    def choice(self) -> dict[str, Any] | None:
+        """What measure="auto" chose and why, with its rivals, as in the manifest."""
+        return self._product.details.get("choice")
+
+    @property
     def warnings(self) -> list[str]:
         return self._call.warnings
 

@@ -11,7 +11,9 @@ from pyspark.sql import DataFrame
 
 from simspark.engine.histories import Census, EventColumns, Histories, advise_on_heavy_users, read_histories
 from simspark.engine.keyed import Keyed, keyed_input, with_roles
-from simspark.engine.matrix import Pieces, Planned
+from simspark.engine.matrix import Pieces, PlanChosen, Planned
+from simspark.engine.plans import Plan
+from simspark.engine.ridge import Ridge, pooling, without_roles
 from simspark.engine.searching import CONSTANT, NO_SHARED_USER, TOO_FEW_USERS, Prepared, workload_of
 from simspark.engine.workload import Cluster, Size
 from simspark.kernels import csr
@@ -40,18 +42,20 @@ _KERNEL_SECONDS: dict[object, tuple[float, float]] = {
 
 
 def read_long(
-    df: DataFrame, options: SearchOptions, cluster: Cluster, keeps_times: bool = False
+    df: DataFrame, options: SearchOptions, cluster: Cluster, rules: EventRules | None = None
 ) -> tuple[Keyed, Histories]:
     keyed, names = keyed_input(df, options, named(options.over, options.value, options.time))
     keyed = with_roles(keyed, options, (keys.IS_QUERY, keys.IS_CANDIDATE))
     value, time = (name and names[name] for name in (options.value, options.time))
     columns = EventColumns(keyed.keys, names[str(options.over)], value, time)
-    histories = read_histories(columns.scan(keyed.df), columns, EventRules.of(options, keeps_times), cluster)
+    histories = read_histories(columns.scan(keyed.df), columns, rules or EventRules.of(options), cluster)
     advise_on_heavy_users(histories.census, options)
     return keyed, histories
 
 
 def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster) -> Prepared:
+    if options.chosen.sums == Sums.LEARNED:
+        return _prepare_ridge(histories, options.without_tables(), cluster)
     census, users = histories.census, histories.census.users
     size, step_seconds = _size(census, options)
     workload = workload_of(options, size, size, float(census.work.sum()), step_seconds)
@@ -80,6 +84,18 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
         planned = Planned(planned.plan, weighted, weighted)
     levels = None if None in halves else frozenset().union(*halves)
     return Prepared(planned, LongScorer.of(options, levels), histories.counts + Counter(items=sum(sizes)))
+
+
+def _prepare_ridge(histories: Histories, options: SearchOptions, cluster: Cluster) -> Prepared:
+    def after(pools: Plan) -> Plan:
+        return Ridge(pools.workload, cluster, pools, histories, options)
+
+    try:
+        pools = prepare_long(without_roles(histories), pooling(options), cluster)
+    except PlanChosen as stop:
+        raise PlanChosen(after(stop.plan)) from None
+    planned = replace(pools.planned, plan=after(pools.planned.plan))
+    return Prepared(planned, LongScorer.of(options, None), pools.counts)
 
 
 def _size(census: Census, options: SearchOptions) -> tuple[Size, float]:

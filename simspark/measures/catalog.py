@@ -22,6 +22,7 @@ class Sums(Enum):
     LARGEST = auto()
     POWERS = auto()
     FEATURES = auto()  # the weighted mean of each feature's distance to the power p
+    LEARNED = auto()  # no formula of one pair: the whole input decides
 
 
 # From arrays of xx and n, and p: factors such that no score exceeds xy * as_query * as_neighbor.
@@ -41,6 +42,7 @@ class Measure:
     centered_by: Literal["user", "item"] | None = None
     shared_among_items: bool = False  # a user's part in a product is 1 / their number of items
     parameter: str | None = None  # the option that gives the formula its p, or its p and q
+    more_options: tuple[str, ...] = ()
     p: float = 1.0
     ignores_length: bool = False  # multiplying a vector by a positive number changes no score
     # The last three let kernels skip hopeless pairs. None is needed for a right answer.
@@ -52,6 +54,11 @@ class Measure:
     def is_correlation(self) -> bool:
         """Whether it needs values that vary."""
         return self.sums in (Sums.CENTERED, Sums.RANKED, Sums.SIGNS) or self.centered_by is not None
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """Those that only some measures take."""
+        return (self.parameter, *self.more_options) if self.parameter else self.more_options
 
     @property
     def shapes(self) -> tuple[str, ...]:
@@ -206,6 +213,22 @@ _ALL = (
         parameter="popularity_exponent",
         ceiling=lambda xx, n, p: (1 / xx, xx**-p),
         **_CLICKS,
+    ),
+    Measure(
+        "ridge",
+        "how much having the item adds to the prediction of the neighbour, beyond what other items tell",
+        formulas.plain,
+        Sums.LEARNED,
+        missing=_ZERO,
+        more_options=("pool", "penalty", "user_exponent", "popularity_exponent"),
+    ),
+    Measure(
+        "auto",
+        "the measure and settings that best predict events held out from this input",
+        formulas.plain,
+        Sums.LEARNED,
+        missing=_ZERO,
+        more_options=("pool",),
     ),
     Measure(
         "matching",

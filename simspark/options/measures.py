@@ -23,6 +23,7 @@ MeasureName = Annotated[str, AfterValidator(_known_measure)]
 
 Count = Annotated[int, Field(ge=1, le=MOST_NEIGHBORS)]
 Amount = Annotated[float, Field(ge=0)]
+Penalty = Annotated[float, Field(gt=0)]
 Weighting = Literal["none", "binary", "log", "tfidf", "bm25"]
 
 
@@ -36,7 +37,22 @@ class Parameters(Options):
         (1.0, 0.5), description="For tversky: s,t, the weights of the item's and the neighbour's other users."
     )
     asymmetry: float = Field(0.3, ge=0, le=1, description="For asymmetric-cosine: 0.5 is the cosine.")
-    popularity_exponent: Amount = Field(0.5, description="For rp3beta: how hard to push down popular items.")
+    popularity_exponent: Amount = Field(
+        0.5,
+        description="For rp3beta, and for ridge, whose default is 0: how hard to push down popular items.",
+    )
+    pool: int = Field(
+        100,
+        ge=1,
+        le=2000,
+        description="For ridge and auto: from how many other items each item is predicted.",
+    )
+    penalty: Penalty = Field(
+        100.0, description="For ridge: how hard to pull weights towards 0. More trusts thin evidence less."
+    )
+    user_exponent: float = Field(
+        0.0, ge=0, le=2, description="For ridge: a user with n items counts 1 / n to this power."
+    )
 
     def parameters(self, measure: Measure) -> tuple[float, float]:
         """The p and q of the measure's formula."""
@@ -44,9 +60,10 @@ class Parameters(Options):
         return (float(value[0]), float(value[1])) if isinstance(value, tuple) else (float(value), 0.0)
 
     def stray_parameters(self, measure: Measure) -> Iterator[str]:
-        for other in MEASURES.values():
-            if other.parameter and other.parameter != measure.parameter and self.given(other.parameter):
-                yield f"{flag(other.parameter)} applies only to {other.name}, not {measure.name}. Drop it."
+        for option in dict.fromkeys(option for other in MEASURES.values() for option in other.options):
+            if option not in measure.options and self.given(option):
+                takers = " and ".join(other.name for other in MEASURES.values() if option in other.options)
+                yield f"{flag(option)} applies only to {takers}, not {measure.name}. Drop it."
 
 
 class PairOptions(Parameters):

@@ -87,4 +87,4 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
             for name, field in SearchOptions.model_fields.items()
             if field.annotation is not Any
         }
-        return SearchOptions.model_construct(**plain)
+        return SearchOptions.model_construct(self.model_fields_set & {*plain}, **plain)

@@ -118,6 +118,16 @@ class UserBucket:
         times = None if self.times is None else self.times[kept]
         return UserBucket(Block(self.block.items.filter(counts > 0), rest), self.users, self.counts, times)
 
+    def of_users(self, kept: np.ndarray) -> "UserBucket":
+        ratings = self.block.rows
+        matrix = csr.renumber_columns(
+            ratings.matrix, np.where(kept, np.cumsum(kept) - 1, csr.ABSENT).astype(np.uint32)
+        )
+        block = Block(self.block.items, Ratings(matrix, ratings.users[kept], ratings.user_items[kept]))
+        return UserBucket(
+            block.take(np.flatnonzero(np.diff(matrix.starts))), self.users.filter(kept), self.counts
+        )
+
     def item_of(self, entries: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.block.rows.matrix.starts, entries, "right") - 1
 

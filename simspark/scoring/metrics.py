@@ -18,18 +18,22 @@ def per_user(recommended: pd.DataFrame, held_out: pd.DataFrame, at: int) -> pd.D
     )
 
 
-def summary(recommended: pd.DataFrame, held_out: pd.DataFrame, at: int, items: int) -> dict[str, float]:
-    """Each metric's mean over the users with its 95% interval, and the share of items that were offered."""
+def summary(users: pd.DataFrame) -> dict[str, float]:
+    """Each metric's mean over the users, with its 95% interval."""
     figures: dict[str, float] = {}
-    for name, values in per_user(recommended, held_out, at).astype(float).items():
-        mean, margin = values.mean(), _NORMAL_95 * values.sem()
-        figures |= {
-            f"{name}": mean,
-            f"{name}_low": max(0, mean - margin),
-            f"{name}_high": min(1, mean + margin),
-        }
-    figures["coverage"] = recommended["id"][recommended["rank"] <= at].nunique() / items
-    return {name: float(value) for name, value in figures.items()}
+    for name, values in users.astype(float).items():
+        figures |= {key: min(1.0, max(0.0, value)) for key, value in _interval(str(name), values).items()}
+    return figures
+
+
+def gap(ndcg: pd.Series, best: pd.Series) -> dict[str, float]:
+    """The mean difference, user by user. Its interval is far narrower than those of the two means."""
+    return _interval("ndcg_gap", ndcg - best)
+
+
+def _interval(name: str, values: pd.Series) -> dict[str, float]:
+    mean, margin = float(values.mean()), float(_NORMAL_95 * values.sem())
+    return {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
 
 
 def most_popular(seen: pd.DataFrame, popular: pd.Series, at: int) -> pd.DataFrame:

@@ -57,3 +57,27 @@ def test_random_data_scores_at_chance_and_the_winner_is_a_job(spark, tmp_path):
     assert published.manifest["counts"].items() >= {"test_users": 2000, "held_out": 4000}.items()
     [winner] = tomllib.loads(published.printed[published.printed.index("[[job]]") :])["job"]
     assert (parse_job(winner).measure, winner["input"]) == ("jaccard", places["input"])
+
+
+def test_a_time_split_lets_nothing_of_the_future_into_training(spark):
+    rng = np.random.default_rng(0)
+    rows = random_ratings(0, items=30, users=80, density=0.3).assign(value=1.0)
+    rows["time"] = 1.7e9 + rng.permutation(len(rows))
+    moment = rows["time"].quantile(0.8, interpolation="higher")
+    training, late = rows[rows["time"] < moment], rows[rows["time"] >= moment]
+    repeats = training.sample(frac=0.3, random_state=0).assign(time=1.8e9, value=50.0)
+    hidden = late[late["user"].isin(training["user"])]
+    steps = training.merge(long_scores(training), left_on="item", right_on="id")
+    sums = steps.groupby(["user", "neighbor"])["score"].sum().round(9)
+    unseen = sums.drop(training.set_index(["user", "item"]).index, errors="ignore")
+    best = unseen.sort_values(ascending=False, kind="stable").groupby("user").head(4).index
+    hits = hidden.assign(hit=hidden.set_index(["user", "item"]).index.isin(best)).groupby("user")["hit"]
+
+    options = {"value": "value", "repeats": "sum", "time": "time", "measure": "cosine", "k": 30, "at": 4}
+    result = simspark.evaluate(pd.concat([rows, repeats]), **LONG, **options, split="time")
+    table = result.toPandas().set_index("measure")
+    assert table.loc["cosine", "recall"] == pytest.approx(hits.mean().mean())
+    assert table["ndcg_gap"].tolist() == pytest.approx((table["ndcg"] - table["ndcg"].max()).tolist())
+    assert (result.counts["test_users"], result.counts["held_out"]) == (hits.ngroups, len(hidden))
+    with pytest.raises(simspark.InputError, match="For baskets or sessions, use --split user"):
+        simspark.evaluate(rows.assign(time=1.7e9 + rows["user"].rank()), **LONG, **options, split="time")

@@ -7,11 +7,16 @@ from hypothesis import strategies as st
 
 from simspark import InputError
 from simspark.kernels.deltas import from_deltas, to_deltas
-from simspark.measures.catalog import MEASURES
+from simspark.measures.catalog import MEASURES, Sums
 from tests.brute_force import assert_top_k, long_scores, random_ratings
 from tests.scoring.search import PLANS, search_long
 
-FORMS = [(measure.name, missing) for measure in MEASURES.values() for missing in measure.missing]
+FORMS = [
+    (measure.name, missing)
+    for measure in MEASURES.values()
+    if measure.sums != Sums.LEARNED
+    for missing in measure.missing
+]
 
 
 def frame(**items):

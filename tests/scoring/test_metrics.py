@@ -27,17 +27,25 @@ def test_metrics_equal_trec_eval():
         for user, items in lists.items()
     }
     expected = pd.DataFrame(judge.evaluate(run)).T
-    found = metrics.summary(recommended, held_out, 10, items=80)
+    found = metrics.summary(metrics.per_user(recommended, held_out, 10))
     for ours, theirs in {"recall": "recall_10", "ndcg": "ndcg_cut_10", "hit_rate": "success_10"}.items():
         interval = stats.norm.interval(0.95, expected[theirs].mean(), stats.sem(expected[theirs]))
         assert found[ours] == pytest.approx(expected[theirs].mean())
         assert (found[f"{ours}_low"], found[f"{ours}_high"]) == pytest.approx(interval)
-    assert found["coverage"] == 0.5
+
+
+def test_the_interval_of_a_gap_is_that_of_a_paired_test():
+    rng = np.random.default_rng(0)
+    best = pd.Series(rng.random(5000))
+    other = best - rng.normal(0.01, 0.05, len(best))
+    found, expected = metrics.gap(other, best), stats.ttest_rel(other, best).confidence_interval()
+    assert (found["ndcg_gap_low"], found["ndcg_gap_high"]) == pytest.approx(tuple(expected), abs=1e-6)
 
 
 def test_a_user_without_recommendations_counts_as_a_miss():
     recommended = pd.DataFrame({"over": [0], "id": ["a"], "rank": [1]})
-    assert metrics.summary(recommended, pd.DataFrame({"over": [0, 1], "id": "a"}), 5, 9)["recall"] == 0.5
+    users = metrics.per_user(recommended, pd.DataFrame({"over": [0, 1], "id": "a"}), 5)
+    assert users["recall"].tolist() == [1, 0]
 
 
 def test_the_baseline_offers_the_most_popular_unseen_items():

@@ -11,8 +11,8 @@ from simspark.commands.evaluate.options import EvaluateOptions
     example="lake/ratings lake/trial --id movie --over user --value rating --time time",
     topics={
         "For a first run": "id over value time",
-        "What to try": "measure k shrinkage weighting",
-        "How to judge": "at holdout test_users",
+        "What to try": "measure k shrinkage weighting penalty",
+        "How to judge": "split at holdout test_users",
         "Tasks and memory": "memory block_items",
     },
 )

@@ -1,40 +1,61 @@
-"""What `evaluate` prints: the table of settings, and the job that runs the best one."""
+"""What `evaluate` prints and reports: the table of settings, and the job that runs the best one."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from simspark.commands.evaluate.options import EvaluateOptions
+from simspark.commands.evaluate.trials import BASELINE
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.features.definition import toml_value
 from simspark.options.reading import ReadOptions
+from simspark.reports.page import render
 
-BASELINE = "popular"
+Rows = list[dict[str, Any]]
 
 
-def printed(
-    rows: list[dict[str, Any]], at: int, winner: NeighborsOptions, manifest: Mapping[str, Any]
-) -> str:
+def printed(rows: Rows, at: int, winner: NeighborsOptions, manifest: Mapping[str, Any]) -> str:
+    verdict = "The best by NDCG" if rows[0]["measure"] != BASELINE else "None beats `popular`. The best"
+    return "\n".join([*_table(rows, at), "", f"# {verdict}:", _job(winner, manifest)])
+
+
+def report(
+    headline: str, rows: Rows, options: EvaluateOptions, winner: NeighborsOptions, manifest: Mapping[str, Any]
+) -> bytes:
+    rows = [row | {"setting": _setting(row)} for row in rows]
+    job = _job(winner, manifest)
+    return render("evaluate/report.html", manifest, headline=headline, rows=rows, options=options, job=job)
+
+
+def _setting(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the values that change nothing."""
+    names = ("measure", "weighting", "shrinkage", "penalty", "k")
+    return {name: row[name] for name in names if row[name] not in (None, "none", 0)}
+
+
+def _job(winner: NeighborsOptions, manifest: Mapping[str, Any]) -> str:
     given = manifest["options"]
     # As they were typed: the winner's have tonight's date filled in.
     typed = {name: given[name] for name in (*ReadOptions.model_fields, "where") if name in given}
     job = {"kind": "neighbors", "input": manifest["input_as_given"], "output": "neighbors/{date}"}
     job |= winner.model_dump(mode="json", exclude_unset=True) | typed
-    lines = [f"{key} = {toml_value(value)}" for key, value in job.items()]
-    verdict = "The best by NDCG" if rows[0]["measure"] != BASELINE else "None beats `popular`. The best"
-    return "\n".join([*_table(rows, at), "", f"# {verdict}:", "[[job]]", *lines])
+    return "\n".join(["[[job]]", *(f"{key} = {toml_value(value)}" for key, value in job.items())])
 
 
-def _table(rows: list[dict[str, Any]], at: int) -> list[str]:
+def _table(rows: Rows, at: int) -> list[str]:
+    numbers, shares = ("shrinkage", "penalty", "k"), ("recall", "hit_rate", "coverage")
+
     def cells(row: Mapping[str, Any]) -> list[str]:
-        setting = [
+        return [
             row["measure"],
             row["weighting"] or "",
-            *(f"{row[name]:g}" if row["k"] else "" for name in ("shrinkage", "k")),
+            *("" if row[name] is None else f"{row[name]:g}" for name in numbers),
+            f"{row['ndcg']:.4f}",
+            "" if row is rows[0] else f"{row['ndcg_gap_low']:+.4f} to {row['ndcg_gap_high']:+.4f}",
+            *(f"{row[name]:.4f}" for name in shares),
         ]
-        ndcg = f"{row['ndcg']:.4f} ({row['ndcg_low']:.4f}-{row['ndcg_high']:.4f})"
-        return [*setting, ndcg, *(f"{row[name]:.4f}" for name in ("recall", "hit_rate", "coverage"))]
 
     table = [
-        ["measure", "weighting", "shrinkage", "k", f"ndcg@{at} (95%)", "recall", "hit_rate", "coverage"],
+        ["measure", "weighting", *numbers, f"ndcg@{at}", "gap to best (95%)", *shares],
         *map(cells, rows),
     ]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

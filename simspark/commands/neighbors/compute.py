@@ -7,6 +7,7 @@ from functools import partial
 from pyspark.sql import DataFrame
 
 from simspark.commands.dry_run import with_dry_run
+from simspark.commands.evaluate.choosing import choose
 from simspark.commands.losses import log_losses
 from simspark.commands.neighbors.inspection import title_table
 from simspark.commands.neighbors.options import NeighborsOptions
@@ -18,6 +19,7 @@ from simspark.engine.wide import read_wide
 from simspark.engine.workload import Cluster
 from simspark.errors import InputError
 from simspark.options.base import flag
+from simspark.scoring.events import EventRules
 from simspark.spark.columns import filtered
 
 log = logging.getLogger(__name__)
@@ -28,10 +30,15 @@ _FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
 @with_dry_run
 def compute(df: DataFrame, options: NeighborsOptions) -> Result:
     titles = title_table(options.items, options.id, options.title) if options.title else None
-    df = filtered(df, options.where)
+    df, chosen = filtered(df, options.where), {}
     with Cluster.of(df.sparkSession, options.memory, options.block_items, options.dry_run) as cluster:
         if options.shape == "long":
-            queries, histories = read_long(df, options, cluster)
+            is_auto = options.measure == "auto"
+            rules = EventRules.of(options, keeps_times=is_auto and options.time is not None)
+            queries, histories = read_long(df, options, cluster, rules)
+            if is_auto:
+                chosen["choice"] = choose(histories, options, cluster)
+                options = options.model_copy(update=chosen["choice"]["setting"])
             candidates, prepared = queries, prepare_long(histories, options, cluster)
         else:
             queries, candidates, prepared = read_wide(df, options, cluster)
@@ -41,7 +48,7 @@ def compute(df: DataFrame, options: NeighborsOptions) -> Result:
         table, counts = find_neighbors(queries, candidates, prepared, options)
     if options.pairs is None and not counts["pairs"]:
         raise InputError(_why_empty(counts, options))
-    details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details}
+    details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details, **chosen}
     rows = {"": counts["pairs"]} if options.pairs is None else {}
     reviewed = partial(review, options, counts, plan.describe(), titles)
     return as_dataframe(Product({"": table}, counts, headline(counts), rows, details, reviewed))

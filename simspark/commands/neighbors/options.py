@@ -1,13 +1,13 @@
 """The options of `neighbors`."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from simspark.measures.catalog import Measure, Sums
 from simspark.names import folded
-from simspark.options.base import Gate, Options, Share, Wanted, flag, named
+from simspark.options.base import EarlierOutput, Gate, Options, Share, Wanted, flag, named
 from simspark.options.search import SHAPE_OPTIONS, DryRunOptions, SearchOptions
 
 _LONG_ONLY = (
@@ -29,6 +29,15 @@ _SHAPES_OF = {
 
 class NeighborsOptions(DryRunOptions, SearchOptions):
     title: str | None = Field(None, description="The column of --items that the report and `show` print.")
+    previous: Annotated[Any, EarlierOutput()] = Field(
+        None,
+        description="The earlier OUTPUT that the gates compare with, and whose choice --measure auto "
+        "prefers. Default in a job: the one being replaced.",
+    )
+
+    @property
+    def uses_time(self) -> bool:
+        return super().uses_time or self.measure == "auto"
 
     def wanted(self, table: str = "input") -> Wanted:
         if table == "postal_codes":
@@ -89,8 +98,19 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
                     yield f"{name} ignores values, so {flag(option)} does not apply. Use cosine, or drop it."
         if measure.centered_by == "user" and self.weighs_by_corpus:
             yield f"{name} is for ratings and --weighting {self.weighting} for counts. Use one of them."
+        if measure.sums == Sums.LEARNED:
+            yield from self._learning_mistakes(name)
         if self.half_life and self.weighting == "binary":
             yield "--weighting binary would undo --half-life. Drop it, and --value too, to count rows as 1."
+
+    def _learning_mistakes(self, name: str) -> Iterator[str]:
+        if self.given("pairs"):
+            yield f"{name} gives no score to a pair by itself. Drop --pairs, or use --measure cosine."
+        if self.measure == "auto":
+            for option in filter(self.given, ("weighting", "shrinkage", "min_score")):
+                yield f"{name} chooses how pairs are scored, so {flag(option)} does not apply. Drop it."
+        elif self.weighs_by_corpus:
+            yield f"{name} takes --weighting binary or log. To discount heavy users, add --user-exponent 0.5."
 
     def _row_mistakes(self, measure: Measure) -> Iterator[str]:
         if self.repeats in ("mean", "sum", "max"):

@@ -14,7 +14,6 @@ from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.commands.neighbors.report import LIST_LENGTH, LISTS, lists_to_read, neighbor_report
 from simspark.commands.product import Review, Staged
 from simspark.lake.outputs import TITLES_FILE
-from simspark.options.base import flag
 from simspark.reports.page import percent
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ def review(
     if options.pairs is not None:
         return Review(files)
     seen, figures = coverage_and_churn(staged, counts)
-    for warning in _warnings(options, counts, seen):
+    for warning in _warnings(options, counts, seen, "choice" in staged.manifest):
         log.warning("%s", warning)
     shown, table = seen, staged.tables[""]
     if "reasons" in table.columns:  # the widest column by far, so only the first lists' are read
@@ -65,11 +64,15 @@ def coverage_and_churn(
     return seen, figures
 
 
-def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection) -> Iterator[str]:
-    if "support" in seen.sample and (lone := (seen.sample["support"] == 1).mean()) > 0.25:
-        untried = [flag(option) for option in ("min_support", "shrinkage") if not options.given(option)]
-        advice = f" Try {' or '.join(untried)}." if untried else ""
-        yield f"{percent(lone)} of the rows rest on one shared {options.over}.{advice}"
+def _warnings(
+    options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection, was_chosen: bool
+) -> Iterator[str]:
+    is_unshrunk = "support" in seen.sample and not options.shrinks_by and options.measure != "ridge"
+    if is_unshrunk and not was_chosen and (thin := (seen.sample["support"] <= 2).mean()) > 0.25:
+        yield (
+            f"{percent(thin)} of the rows rest on only one or two shared values of {options.over}, so they "
+            "may be chance. Add --shrinkage 20, or let --measure auto find the best setting."
+        )
     crowded, usual = seen.appearances.iloc[0] / counts["listed"], counts["pairs"] / counts["listed"] ** 2
     if crowded > max(0.25, 10 * usual):
         advice = "" if options.given("candidates") else " --candidates can keep such items out."

@@ -1,0 +1,124 @@
+"""Learning weights by ridge regression: each target item on the items of its pool."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from scipy.linalg.lapack import dposv
+from threadpoolctl import ThreadpoolController
+
+from simspark.errors import InputError
+from simspark.kernels import csr
+from simspark.kernels.best import Found, finish, new_best
+from simspark.kernels.gram import Gram, add_users, lay_out_systems, list_weights
+from simspark.kernels.pairs import Sparse
+from simspark.scoring import keys
+from simspark.scoring.lists import Lists
+from simspark.scoring.ratings import HALVES, expand
+from simspark.scoring.recommending import Edges, join_edges
+from simspark.scoring.tile import Block, unscored
+
+_LINK = np.dtype([("weight", "f8"), ("support", "i4")])
+_CELLS_AT_ONCE = 100_000  # of systems, which then stay in the processor's cache
+
+
+def as_pools(lists: Lists) -> Edges:
+    """For each target its members, named with their group, and the users that they share with it."""
+    targets, members, entries = keys.identity(lists.queries), lists.neighbors, lists.found.entries
+    columns = entries["neighbor"].astype(np.uint32)
+    if keys.GROUP in targets.column_names:
+        groups = targets[keys.GROUP].take(lists.query_rows)
+        columns, members = keys.encode(pa.table({keys.GROUP: groups, keys.ID: lists.neighbor_ids}))
+    return Edges(Sparse(lists.found.starts, columns, entries["support"].copy()), targets, members)
+
+
+@dataclass(frozen=True)
+class Regression:
+    penalty: float
+    user_exponent: float
+    popularity_exponent: float
+
+    def links(self, pools: Edges, buckets: Iterable[Block]) -> Edges:
+        """For each member, its weight for each of its targets. All buckets of users must come, in order."""
+        members, (of_member, of_target) = keys.unify(
+            [pools.items, pools.ids], lambda table: np.arange(table.num_rows)
+        )
+        gram, order = _empty_gram(pools.matrix, of_member, of_target, members.num_rows)
+        users = np.zeros(members.num_rows)
+        for block in buckets:
+            rows = keys.locate(members, keys.identity(block.items))
+            users += np.append(block.rows.counts, 0)[rows]
+            (starts, columns, values), sizes = block.rows.matrix, block.rows.user_items
+            is_binary = values.dtype == HALVES and (values["halves"] == 2).all()
+            ratings = Sparse(starts, columns, np.empty(0) if is_binary else expand(values))
+            add_users(gram, ratings, rows[order], csr.starts_of(sizes), _shares(sizes, self.user_exponent))
+            del block, ratings, columns, values  # before the next one arrives
+        links = np.empty(len(pools.matrix.values), _LINK)
+        discounts = _shares(users[of_target], self.popularity_exponent)
+        links["weight"] = self._solved(gram, pools.matrix.starts)
+        del gram
+        links["weight"] *= np.repeat(discounts, np.diff(pools.matrix.starts))
+        links["support"] = pools.matrix.values
+        by_member = csr.transpose(pools.matrix._replace(values=links), pools.items.num_rows)
+        return Edges(by_member, pools.items, pools.ids.select([keys.ID]))
+
+    def _solved(self, gram: Gram, starts: np.ndarray) -> np.ndarray:
+        weights, sizes = np.empty(starts[-1]), np.diff(starts)
+        places = csr.starts_of(sizes * sizes + sizes + 1)
+        firsts = np.unique(places[:-1] // _CELLS_AT_ONCE, return_index=True)[1].tolist()
+        systems = np.empty(_CELLS_AT_ONCE + (int(sizes.max()) + 1) ** 2)
+        with ThreadpoolController().limit(limits=1):  # threads would change the last bits
+            for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
+                offsets = places[first:stop] - places[first]
+                lay_out_systems(gram, first, offsets, self.penalty, systems)
+                for at, n, start in zip(
+                    *(each.tolist() for each in (offsets, sizes[first:stop], starts[first:stop])), strict=True
+                ):
+                    square, target = systems[at : at + n * n].reshape(n, n).T, systems[at + n * n :][:n]
+                    _, weights[start : start + n], failed = dposv(square, target, 0, 1, 1)
+                    if failed:
+                        raise InputError(
+                            f"--penalty {self.penalty:g} is lost beside values this large, so ridge cannot "
+                            "tell some items apart. Raise it, or add --weighting binary or log."
+                        )
+        return weights
+
+
+def _shares(counts: np.ndarray, exponent: float) -> np.ndarray:
+    """Each count to the power of -exponent. NumPy's own would vary in the last bit along an array."""
+    distinct, places = np.unique(counts, return_inverse=True)
+    return np.array([count**-exponent for count in distinct.tolist()], float)[places]
+
+
+def _empty_gram(
+    pools: Sparse, of_member: np.ndarray, of_target: np.ndarray, count: int
+) -> tuple[Gram, np.ndarray]:
+    """With the head that takes the least memory, and the order of its members."""
+    columns = np.insert(of_member[pools.columns], pools.starts[1:], of_target)
+    starts = pools.starts + np.arange(len(pools.starts))
+    sizes = np.diff(starts)
+    positions = (np.arange(len(columns)) - np.repeat(starts[:-1], sizes)).astype(np.uint32)
+    order = np.argsort(-csr.count_values(columns, count), kind="stable")
+    uses = csr.transpose(Sparse(starts, np.argsort(order).astype(np.uint32)[columns], positions), count)
+    ordered = csr.transpose(uses, len(sizes))
+    # A member's row takes a cell for each one before it: in the head once, or else in each of its pools.
+    saved = np.bincount(ordered.columns, positions + 1, count) - np.arange(1, count + 1)
+    head = int(np.argmax(csr.starts_of(saved)))
+    in_head = np.add.reduceat(ordered.columns < head, starts[:-1], dtype=np.int64)
+    skipped, whole, shared = (rows * (rows + 1) // 2 for rows in (in_head, sizes, np.int64(head)))
+    ends = shared + np.cumsum(whole - skipped)
+    return Gram(ordered, uses, head, ends - whole, np.zeros(ends[-1])), order
+
+
+def best_links(items: pa.Table, pieces: Sequence[Edges], k: int, least: float, shrinkage: float) -> Lists:
+    """The lists of these items, from all their links."""
+    if not pieces:
+        return Lists(
+            items, Found(np.zeros(items.num_rows + 1, np.int64), unscored(0)), items.select([keys.ID])
+        )
+    links = join_edges(pieces)
+    rows = keys.locate(keys.identity(items), links.ids)
+    best = new_best(np.full(len(rows), -np.inf), min(k, int(np.diff(links.matrix.starts).max())), least)
+    list_weights(best, links.matrix, rows, shrinkage)
+    return Lists(items, finish(best), links.items)

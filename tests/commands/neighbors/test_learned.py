@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simspark
+from simspark.commands.evaluate import choosing
+from tests.brute_force import assert_top_k, random_ratings, ridge_scores
+
+LONG = {"id": "item", "over": "user"}
+
+
+@pytest.mark.parametrize("block_items", [None, 16])
+def test_ridge_with_groups_filters_and_time_decay_equals_a_dense_solve(spark, block_items):
+    shops = {name: random_ratings(seed, values="continuous") for seed, name in enumerate("ab")}
+    rows = pd.concat(shops, names=["shop"]).reset_index("shop")
+    rows["time"] = 1.7e9 - np.random.default_rng(0).integers(0, 3, len(rows)) * 86_400
+    items = sorted(set(rows["item"]))
+    queries, candidates = items[:15], items[8:]
+    result = simspark.neighbors(
+        spark.createDataFrame(rows),
+        **LONG,
+        **{"value": "value", "time": "time", "half_life": "1d", "group": "shop", "measure": "ridge"},
+        **{"pool": 7, "penalty": 3, "k": 4, "min_score": 0.02, "queries": queries, "candidates": candidates},
+        block_items=block_items,
+    )
+    table = result.toPandas()
+    assert list(table) == ["group", "id", "neighbor", "rank", "score", "raw_score", "support"]
+    for shop, own in rows.groupby("shop"):
+        faded = own.assign(value=own["value"] * 2 ** ((own["time"] - 1.7e9) / 86_400))
+        scores = ridge_scores(faded, 7, 3).query(
+            "id in @queries and neighbor in @candidates and score >= 0.02"
+        )
+        assert_top_k(table[table["group"] == shop], scores, 4)
+    unlisted = sum(count for name, count in result.counts.items() if name.startswith("unlisted"))
+    assert result.counts["listed"] + unlisted == result.counts["queries"] == 30
+
+
+def tastes(users=400):
+    """Each user picks eight of the twenty items of one taste, so neighbours beat popularity by far."""
+    rng = np.random.default_rng(0)
+    items = [20 * (user % 10) + rng.permutation(20)[:8] for user in range(users)]
+    return pd.DataFrame({"user": np.repeat(np.arange(users), 8), "item": np.concatenate(items)})
+
+
+def test_auto_publishes_its_winner_and_leaves_it_only_for_a_clearly_better_one(spark, tmp_path):
+    tastes().to_parquet(tmp_path / "in")
+    job = {
+        "kind": "neighbors",
+        "input": tmp_path / "in",
+        "output": tmp_path / "out",
+        "measure": "auto",
+        **LONG,
+    }
+    first = simspark.run(job)
+    choice = first.manifest["choice"]
+    winner, *_, popular = choice["rivals"]
+    assert (choice["reason"], winner["setting"]) == ("best", choice["setting"])
+    assert winner["ndcg"] == max(each["ndcg"] for each in choice["rivals"]) > 3 * popular["ndcg"]
+    assert choice["summary"] in (tmp_path / "out/_report.html").read_text()
+    fitted_on_all = simspark.neighbors(tastes(), **LONG, **choice["setting"])
+    assert sorted(first.table.collect()) == sorted(fitted_on_all.collect())
+
+    def after(setting):
+        manifest = json.loads((tmp_path / "out/_manifest.json").read_text())
+        manifest["choice"]["setting"] = setting
+        (tmp_path / "out/_manifest.json").write_text(json.dumps(manifest))
+        (tmp_path / "out/._manifest.json.crc").unlink(missing_ok=True)
+        return simspark.run(job).manifest
+
+    level = {"measure": "jaccard"}  # which auto would never try by itself
+    kept = after(level)
+    assert (kept["choice"]["reason"], kept["choice"]["setting"], kept["measure"]) == (
+        "kept",
+        level,
+        "jaccard",
+    )
+    assert after({"measure": "ridge", "pool": 1})["choice"]["setting"] == choice["setting"]
+
+
+def test_auto_tunes_a_large_input_on_a_sample_and_judges_on_all_of_it(spark, monkeypatch):
+    monkeypatch.setattr(choosing, "_MOST_RATINGS", 1200)
+    rows = tastes().assign(shop=lambda rows: rows["user"] % 2, value=-1.0)
+    choice = simspark.neighbors(
+        rows, **LONG, value="value", group="shop", measure="auto", block_items=120
+    ).choice
+    assert choice["tuned_on_share"] == 0.5
+    alone = simspark.evaluate(rows, **LONG, value="value", **choice["setting"]).toPandas()
+    assert choice["rivals"][0]["ndcg"] == pytest.approx(alone["ndcg"][0])
+
+
+def test_auto_says_when_there_is_too_little_to_judge(spark):
+    result = simspark.neighbors(tastes(users=40), **LONG, measure="auto")
+    assert result.choice["reason"] == "too_little_data"
+    assert "too little data to compare measures, so auto takes --measure ridge" in result.warnings[0]
+    assert result.counts["pairs"] > 0
