@@ -24,6 +24,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(known[:-1]), *known[-1:]]))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def without_saved_index(present: Sequence[str]) -> list[str]:
     """The columns for a command to choose from, where the user names none."""
     # A blank heading is read as _c0, but so are all of them where Spark has read no header.

@@ -136,17 +136,10 @@ def _count_around(scan: Scan, to_matrix: ToMatrix, values: list[np.ndarray]) -> 
 def _folded(
     scan: Scan, to_matrix: ToMatrix, part: Callable[[np.ndarray], Part], merge: Callable[[Part, Part], Part]
 ) -> Part:
-    def fold(parts: Iterable[Part | None]) -> Part | None:
-        total = None
-        for each in parts:
-            if each is not None:
-                total = each if total is None else merge(total, each)
-        return total
-
     def of_task(tables: Tables) -> Part | None:
-        return fold(part(matrix) for matrix in map(to_matrix, tables) if len(matrix))
+        parts = (part(matrix) for matrix in map(to_matrix, tables) if len(matrix))
+        return None if (first := next(parts, None)) is None else reduce(merge, parts, first)
 
-    total = fold(scan.summarize(of_task))
-    if total is None:
+    if not (totals := [each for each in scan.summarize(of_task) if each is not None]):
         raise InputError("The input has no usable rows. Check its path, --where and its missing cells.")
-    return total
+    return reduce(merge, totals)

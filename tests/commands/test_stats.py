@@ -104,6 +104,10 @@ def test_a_file_that_a_glob_took_is_not_merged_again(spark, sales, tmp_path):
         stats(spark.read.parquet(str(tmp_path / "tuesday.parquet")), merge=week)
 
 
+def test_one_of_a_thing_is_not_called_several(spark):
+    assert "1 row of 1 column (1 numeric)" in repr(stats(spark.range(1)))
+
+
 def test_bad_input_is_explained(spark):
     with pytest.raises(InputError, match="no rows"):
         stats(spark.range(3), where="id > 5")

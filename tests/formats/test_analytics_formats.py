@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from simspark.commands.stats.history import content_fingerprint
+from simspark.commands.stats.history import cells_fingerprint
 from simspark.errors import InputError
 from simspark.moments.model import OutlierModel
 from simspark.moments.table import TableSummary
@@ -54,7 +54,7 @@ def test_the_stored_moments_merge_and_know_their_rows_again():
         pa.table({"x": [1, 2, 3, 4], "y": [1, 3, 2, 4], "name": ["a", "b", "b", None]}),
         np.random.default_rng(0),
     )
-    assert stored.inputs == [content_fingerprint(again)]
+    assert stored.inputs == [cells_fingerprint(again)]
     stored.merge(again)
     assert again.columns[2].categories == {"a": 1, "b": 2} and stored.columns[2].categories is None
     np.testing.assert_allclose(stored.pairs.covariance, np.array([[10, 8], [8, 10]]) / 7)

@@ -19,7 +19,7 @@ from simspark.commands.neighbors.inspection import title_table
 from simspark.commands.product import Product, Result, as_dataframe
 from simspark.errors import InputError
 from simspark.kernels import picking
-from simspark.names import folded
+from simspark.names import counted, folded
 from simspark.spark.columns import column, filtered, resolve
 from simspark.spark.scan import Scan
 
@@ -92,7 +92,7 @@ def _fill(lists: Lists, catalogue: Catalogue, ranked: DataFrame, source: str) ->
 def _counts(lists: Lists, catalogue: Catalogue) -> dict[str, int]:
     size, lost = catalogue.size, catalogue.input_rows - catalogue.size
     if lost:
-        log.warning("%s rows of the catalogue have no id, and are left out.", f"{lost:,}")
+        log.warning("Left out %s of the catalogue with no %s.", counted(lost, "row"), catalogue.options.id)
     if lists.empty_count == size:
         raise InputError(
             f"No item has a list. Every pair that was offered is refused: {_removed(lists.tally.sum(0))}."
@@ -134,8 +134,8 @@ def _warn(lists: Lists, catalogue: Catalogue, tried: int) -> None:
     if lists.short_count:
         searched = f"the {tried:,} most popular items" if tried < catalogue.size else "the whole catalogue"
         log.warning(
-            "%s lists are shorter than %d: the rules allow no more from the tables and %s.",
-            *(f"{lists.short_count:,}", lists.k, searched),
+            "%s ended shorter than %d: the rules allow no more from the tables and %s.",
+            *(counted(lists.short_count, "list"), lists.k, searched),
         )
 
 
@@ -159,7 +159,7 @@ def _lost_pins(
     for pin, reason in lost[:ROWS_NAMED]:
         log.warning("%s is not honoured: %s.", named_row(pin, "--pinned"), reason)
     if len(lost) > ROWS_NAMED:
-        log.warning("%s more pins are not honoured. The report lists them.", f"{len(lost) - ROWS_NAMED:,}")
+        log.warning("In all, %s pins are not honoured. The report lists them.", f"{len(lost):,}")
     recorded = [
         {"row": pin.row, "id": pin.typed[0], "neighbor": pin.typed[1], "reason": why} for pin, why in lost
     ]

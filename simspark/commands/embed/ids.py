@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from simspark.cells import to_seconds
 from simspark.errors import InputError
+from simspark.names import counted
 from simspark.spark.columns import column
 
 log = logging.getLogger(__name__)
@@ -51,16 +52,16 @@ def one_row_per_id(
             "Add --repeats last --time COLUMN to keep each id's last row."
         )
     if found.without_id:
-        log.warning("%s rows were left out: no %s.", f"{found.without_id:,}", id_column)
+        log.warning("Left out %s with no %s.", counted(found.without_id, "row"), id_column)
         df = df.where(column(id_column).isNotNull())
     counts = {"items": found.ids, "rows_without_id": found.without_id, "repeats_merged": repeats}
     if time is None:
         return df, counts
     if found.without_time:
-        log.warning("%s rows were left out: no %s.", f"{found.without_time:,}", time)
+        log.warning("Left out %s with no %s.", counted(found.without_time, "row"), time)
         df = df.where(is_timed)
     if repeats:
-        log.info("Left out %s earlier rows of repeated ids.", f"{repeats:,}")
+        log.info("Left out %s of repeated ids.", counted(repeats, "earlier row"))
         # The cells' hash settles equal times, so that row order does not.
         order = [F.desc(_AT), F.xxhash64(*map(column, [id_column, *used])).desc()]
         ranked = df.withColumn(_AT, _moment(df, time)).withColumn(

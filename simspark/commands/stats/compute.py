@@ -16,7 +16,7 @@ from simspark.commands.stats.spearman import spearman_matrix
 from simspark.errors import NO_ROWS, InputError
 from simspark.moments.columns import Kind, check_spread
 from simspark.moments.table import MOMENTS_FILE, TableSummary
-from simspark.names import folded, without_saved_index
+from simspark.names import counted, folded, without_saved_index
 from simspark.spark.cluster import task_random
 from simspark.spark.columns import filtered, resolve
 from simspark.spark.scan import Scan, Tables
@@ -59,13 +59,13 @@ def compute(df: DataFrame, options: StatsOptions) -> StatsResult:
     check_spread(list(spreads), np.array(list(spreads.values())), _LEAST_SPREAD)
     drifts = drift.compare(df, summary, options.previous) if options.previous else None
     counts = {"input_rows": summary.rows}
-    summary.inputs = [history.content_fingerprint(summary), *files]
+    summary.inputs = [history.cells_fingerprint(summary), *files]
     if earlier is not None:
         history.check_new(earlier, summary.inputs)
         today, summary = summary, copy.deepcopy(earlier)
         summary.merge(today)
         counts["total_rows"] = summary.rows
-        log.info("Merged %s rows into the %s before them.", f"{today.rows:,}", f"{earlier.rows:,}")
+        log.info("Merged %s into the earlier %s.", counted(today.rows, "row"), counted(earlier.rows, "row"))
 
     found = {"columns": tables.columns_table(df, summary)}
     if summary.pairs is not None:

@@ -18,7 +18,7 @@ from simspark.spark.private import is_bare_read
 from simspark.spark.source import source_of
 
 
-def content_fingerprint(summary: TableSummary) -> str:
+def cells_fingerprint(summary: TableSummary) -> str:
     """The same for the same cells, under any name, format, row order or partitioning."""
     return "cells:" + _digest([(column.count, column.missing, column.checksum) for column in summary.columns])
 

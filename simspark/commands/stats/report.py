@@ -13,7 +13,7 @@ from simspark.moments.drift import category_shares
 from simspark.moments.pairs import principal_axes
 from simspark.moments.table import TableSummary
 from simspark.moments.whitening import Whitening
-from simspark.names import listed
+from simspark.names import counted, listed
 from simspark.reports.page import render
 
 _LISTED = 8
@@ -21,9 +21,9 @@ _LISTED = 8
 
 def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
     missing = sum(column.missing for column in summary.columns)
-    cells = f"{missing:,} missing cell{'' if missing == 1 else 's'}" if missing else "no missing cell"
-    columns = f"{len(summary.columns):,} columns ({len(summary.numeric):,} numeric)"
-    found = f"{summary.rows:,} rows of {columns}, with {cells}."
+    cells = counted(missing, "missing cell") if missing else "no missing cell"
+    columns = f"{counted(len(summary.columns), 'column')} ({len(summary.numeric):,} numeric)"
+    found = f"{counted(summary.rows, 'row')} of {columns}, with {cells}."
     if drifts is None:
         return found
     drifted = sum(each.drifted for each in drifts)
