@@ -21,7 +21,7 @@ from benchmarks.workloads import rating_log
 from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.engine.planner import choose_plan
 from simspark.engine.workload import Cluster, Size, Workload
-from simspark.kernels.best import Found, finish, merge_found
+from simspark.kernels.best import Found, merge_found
 from simspark.kernels.csr import count_values
 from simspark.kernels.pairs import Sparse
 from simspark.scoring.long import LongScorer, distinct_halves
@@ -52,7 +52,7 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
     scorer = LongScorer.of(options, distinct_halves(rows.values) if options.skips_missing else None)
     work = float(np.square(count_values(rows.columns, users)).sum())
     size, cluster = Size(items, 0, 0), Cluster(1 << 40, threads, 1 << 40, None, Held.of_tasks)
-    mirrored = choose_plan(Workload(size, size, K, work, 1.2e-9, symmetric=True), cluster).mirrored
+    mirrored = choose_plan(Workload(size, size, K, work, 1e-9, symmetric=True), cluster).mirrored
     self_rows = np.arange(items, dtype=np.int32)
     tile = Tile(ratings, ratings, self_rows, np.empty(0), K, -np.inf, np.full(items, -np.inf), mirrored)
     laid_out = scorer.lay_out(tile)
@@ -65,7 +65,7 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
     )
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(laid_out.fill, cycle(lists), shares))
-    return merged([finish(best, laid_out.list_of_query) for best in lists], K)
+    return merged(list(map(laid_out.finish, lists)), K)
 
 
 def merged(parts: list[Found], k: int) -> Found:

@@ -32,7 +32,7 @@ from simspark.kernels.csr import row_steps
 from simspark.options.events import EventOptions
 from simspark.scoring import keys
 from simspark.scoring.events import EventRules, Events, UserBucket, merge_events
-from simspark.scoring.ratings import UNITS
+from simspark.scoring.ratings import UNITS, expand
 from simspark.spark.packed import NOTE, Held, Parcel, Parts
 from simspark.spark.scan import Scan
 
@@ -55,11 +55,13 @@ class Census:
     lowest_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     heaviest: np.ndarray = field(default_factory=lambda: np.empty(0))  # the largest users' item counts
     unit: float = 1.0  # of compact values; 0 where some are not
+    levels: int = 0  # the distinct values of the most rated item, roughly
 
     @classmethod
     def of(cls, merged: UserBucket) -> "Census":
         items, ratings = merged.block.items, merged.block.rows
-        bucket = keys.buckets(items, BUCKETS)
+        bucket, first = keys.buckets(items, BUCKETS), ratings.counts.argmax()
+        start, stop = ratings.matrix.starts[first : first + 2]
         return cls(
             merged.counts,
             keys.group_sizes(merged.users),
@@ -68,6 +70,7 @@ class Census:
             np.sort(keys.key_hashes(items))[:_SKETCH],
             np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
             UNITS.get(ratings.matrix.values.dtype, 0.0),
+            len(np.unique(expand(ratings.matrix.values[start:stop][:_SKETCH]))),
         )
 
     def __add__(self, other: "Census") -> "Census":
@@ -79,6 +82,7 @@ class Census:
             np.union1d(self.lowest_hashes, other.lowest_hashes)[:_SKETCH],
             np.sort(np.concatenate([self.heaviest, other.heaviest]))[-_HEAVIEST:],
             min(self.unit, other.unit),
+            max(self.levels, other.levels),
         )
 
     @property

@@ -23,7 +23,7 @@ from simspark.options.base import named
 from simspark.options.search import SearchOptions
 from simspark.scoring import keys
 from simspark.scoring.events import EventRules
-from simspark.scoring.long import LongScorer, distinct_halves
+from simspark.scoring.long import LongScorer, as_levels, distinct_halves
 from simspark.scoring.ratings import HALVES, UNITS, expand
 from simspark.scoring.tile import Block
 from simspark.scoring.weighting import Corpus, weigh_by_item, weigh_by_user
@@ -32,7 +32,7 @@ from simspark.spark.packed import Parcel
 _USER_BYTES = 64
 # For each user that a pair shares, and for each pair.
 _KERNEL_SECONDS: dict[object, tuple[float, float]] = {
-    "whole": (1.2e-9, 5e-9),
+    "whole": (1e-9, 3e-9),
     "floats": (3e-9, 1e-8),
     "tables": (4e-9, 4e-8),
     Sums.CENTERED: (1e-8, 3e-8),
@@ -61,6 +61,9 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
     workload = workload_of(options, size, size, float(census.work.sum()), step_seconds)
     options = options.without_tables()
     scorer = LongScorer.of(options, None)
+    relevels = _only_order_counts(options) and not (
+        census.unit == UNITS[HALVES] and options.weighting == "none"
+    )
 
     def by_user(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
         for bucket, number, _ in parcels:
@@ -71,6 +74,7 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
 
     def assemble(pieces: list[Block]) -> tuple[Block, Any]:
         block = _with_unlisted_reasons(scorer.join(pieces), options)
+        block = replace(block, rows=as_levels(block.rows)) if relevels else block
         corpus = Corpus.of(block) if options.weighs_by_corpus else Corpus()
         note = len(block), distinct_halves(block.rows.matrix.values), corpus
         return block if options.weighs_by_corpus else by_item(block, corpus), note
@@ -98,16 +102,22 @@ def _prepare_ridge(histories: Histories, options: SearchOptions, cluster: Cluste
     return Prepared(planned, LongScorer.of(options, None), pools.counts)
 
 
+def _only_order_counts(options: SearchOptions) -> bool:
+    by_ranks = options.skips_missing and options.chosen.sums in (Sums.RANKED, Sums.SIGNS)
+    return by_ranks and not options.weighs_by_corpus
+
+
 def _size(census: Census, options: SearchOptions) -> tuple[Size, float]:
     """The size as queries or as candidates, and the seconds for one step of the kernel."""
     measure, ratings, work = options.chosen, float(census.ratings.sum()), census.work.sum()
     corated = options.skips_missing and measure.sums != Sums.PRODUCTS
     tabled = corated and census.unit == UNITS[HALVES] and options.weighting == "none"
+    tabled |= _only_order_counts(options) and census.levels <= MOST_LEVELS
     plain = not (options.skips_missing or measure.is_correlation or measure.shared_among_items)
     unchanged = census.unit > 0 and options.weighting == "none"
     whole = plain and (unchanged or measure.sets or options.weighting == "binary")
     sent = ratings * (3 if whole or tabled else 10) + census.items * 32
-    held = ratings * (20 if whole else 28 if tabled else 36 + 8 * corated)
+    held = ratings * (12 if whole else 20 if tabled else 32 + 8 * corated)
     held += census.items * (150 + 2 * MOST_LEVELS**2 * tabled)
     kernel = "tables" if tabled else measure.sums if corated else "whole" if whole else "floats"
     step, pair = _KERNEL_SECONDS[kernel]

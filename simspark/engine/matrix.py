@@ -31,6 +31,8 @@ def read_pieces(
 
     if cluster.block_items is None and (tables := scan.on_driver()) is not None:
         return Held(list(pack_all(tables))).compute()
+    if is_small and (shares := scan.in_threads(lambda tables: list(pack_all(tables)))):
+        return Held(list(chain.from_iterable(shares))).compute()
     scanned = Packed.scanned(scan, pack_all)
     return (scanned.gather() if is_small else scanned).compute(cluster.cleanup)
 

@@ -20,6 +20,8 @@ from simspark.spark.packed import Held, Parcel, Parts
 
 # Core-seconds: to start a task; to bring a byte into it and lay it out; to list an entry; to merge one.
 _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e-7, 3e-7
+# A mirrored list is offered its neighbours in no good order, so it takes in several for each that stays.
+_MIRRORED_ENTRY_SECONDS = 6e-7
 # To read a byte's worth of input into a block on the driver, and on the executors; to write a row.
 _GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 1.4e-7, 2.6e-7, 1.5e-6
 _STAGE_SECONDS = 0.3
@@ -55,6 +57,11 @@ class Plan(ABC):
         """The bytes of blocks and lists in one task."""
 
     @property
+    def handled_bytes(self) -> float:
+        """Of the blocks in all tiles."""
+        return self.block_bytes
+
+    @property
     def parts_per_list(self) -> int:
         return 1
 
@@ -85,8 +92,9 @@ class Plan(ABC):
     @property
     def seconds(self) -> float:
         """An estimate for scoring and merging, by which plans are compared."""
-        scoring = self.block_bytes * _BYTE_SECONDS + self.work * self.workload.step_seconds
-        task = _TASK_SECONDS + (scoring + self.entries * _ENTRY_SECONDS) / self.tasks
+        scoring = self.handled_bytes * _BYTE_SECONDS + self.work * self.workload.step_seconds
+        listing = self.entries * (_MIRRORED_ENTRY_SECONDS if self.mirrored else _ENTRY_SECONDS)
+        task = _TASK_SECONDS + (scoring + listing) / self.tasks
         merging = _STAGE_SECONDS + self.entries * _MERGE_SECONDS / min(self.tasks, self.cluster.slots)
         return math.ceil(self.tasks / self.cluster.slots) * task + merging * (self.parts_per_list > 1)
 
@@ -228,6 +236,11 @@ class Grid(Plan):
     @property
     def block_bytes(self) -> float:
         return self.workload.queries.sent * self.columns + self.workload.candidates.sent * self.rows
+
+    @property
+    def handled_bytes(self) -> float:
+        tiles = self.columns * math.ceil(self.candidate_blocks / self.columns / self.together)
+        return self.workload.queries.sent * tiles + self.workload.candidates.sent * self.rows
 
     @property
     def held(self) -> float:

@@ -21,7 +21,7 @@ BUCKETS = 16_384
 
 INTERPRETER_BYTES = 350 << 20
 # A list's entry is held while it is scored, merged and sent on.
-_ENTRY_BYTES = 110
+_ENTRY_BYTES = 72
 
 
 @dataclass(frozen=True)

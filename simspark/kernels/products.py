@@ -4,6 +4,7 @@ import numpy as np
 
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, lean_kernel
+from simspark.kernels.machine import MASK_BITS
 from simspark.kernels.pairs import (
     MOST_SCATTERED,
     Rule,
@@ -14,7 +15,7 @@ from simspark.kernels.pairs import (
     look_ahead,
     span,
 )
-from simspark.kernels.ranking import Shortlist, Totals, admit, new_shortlist, rank, rounds
+from simspark.kernels.ranking import Shortlist, Totals, admit, is_due, new_shortlist, rank, run_at
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
 
@@ -87,11 +88,14 @@ def _score(
             )
             continue
         _add_up(tile, query, users, sums, steps, False)
-        for first, end in rounds(best, np.int64(span(tile, query)[2])):
-            count = np.int64(0)  # a literal would have `rank` compiled a second time
-            for candidate in range(np.uint64(first), np.uint64(end)):
+        limit, count = np.int64(span(tile, query)[2]), np.int64(0)  # a literal would compile `rank` twice
+        for turn in range(0, limit, MASK_BITS):
+            first = run_at(best, turn, limit)
+            for candidate in range(np.uint64(first), np.uint64(min(first + MASK_BITS, limit))):
                 support, product = sums[candidate, 0], sums[candidate, 1]
                 sums[candidate, 0] = sums[candidate, 1] = 0
                 if is_promising(best, tile, totals, query, candidate, product):
                     count = admit(rule, tile, query, shortlist, count, candidate, support, product)
-            rank(best, rule, tile, totals, query, shortlist, count)
+            if is_due(best, count, turn, limit):
+                rank(best, rule, tile, totals, query, shortlist, count)
+                count = np.int64(0)

@@ -6,15 +6,15 @@ import numpy as np
 
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, lean_kernel
-from simspark.kernels.machine import float_bits, prefetch
+from simspark.kernels.machine import MASK_BITS, float_bits, prefetch
 from simspark.kernels.pairs import Rule, SparseTile, Whole, judge
 
 USERS, SQUARES, SUM = range(3)
 LABEL, KIND = range(2)
 
 _BINS, _AHEAD = 256, 10
-# So many times k candidates are ranked first. The floor that they set turns most of the rest away.
-_FIRST_ROUND = 12
+# A scan ranks its shortlist at so many times k. The floor that this sets turns most later candidates away.
+_ROUND = 12
 
 
 class Totals(NamedTuple):
@@ -47,9 +47,20 @@ def new_shortlist(size: int) -> Shortlist:
 
 
 @inlined
-def rounds(best: Best, count: int) -> tuple[tuple[Whole, Whole], ...]:
-    first = min(count, _FIRST_ROUND * best.entries.shape[1])
-    return (np.int64(0), first), (first, count)
+def run_at(best: Best, turn: int, limit: int) -> Whole:
+    """The first candidate of a scan's next run. `turn` counts the candidates of the runs before.
+
+    The best neighbours are as a rule the most popular or the least, so a scan begins with some of the first
+    and goes on from the end backwards.
+    """
+    ahead = (_ROUND * best.entries.shape[1] + MASK_BITS - 1) & -MASK_BITS
+    return turn if turn < ahead else ((limit - 1) & -MASK_BITS) + ahead - turn
+
+
+@inlined
+def is_due(best: Best, count: int, turn: int, limit: int) -> bool:
+    """Whether to rank the shortlist after this run."""
+    return count >= _ROUND * best.entries.shape[1] or turn + MASK_BITS >= limit
 
 
 @inlined

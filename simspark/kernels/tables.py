@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.kernels.best import Best
-from simspark.kernels.compiling import inlined, lean_kernel
+from simspark.kernels.compiling import inlined, kernel, lean_kernel
 from simspark.kernels.corated import RANKED, SIGNS
 from simspark.kernels.pairs import (
     Rule,
@@ -47,6 +47,28 @@ def levelled(users: Sparse, places: np.ndarray, levels: np.ndarray) -> Levelled:
     words <<= np.uint32(_LEVEL_BITS)
     words |= places
     return Levelled(users.starts, words, levels)
+
+
+@kernel
+def place_among_levels(starts: np.ndarray, values: np.ndarray, places: np.ndarray) -> bool:
+    """Write how many of its row's distinct values are below each. False if a row has over MOST_LEVELS."""
+    levels = np.empty(MOST_LEVELS)
+    for row in range(len(starts) - 1):
+        levels[:], count = np.inf, 0
+        for value in values[starts[row] : starts[row + 1]]:
+            seen = 0
+            for level in range(count):
+                seen += levels[level] == value
+            if not seen:
+                if count == MOST_LEVELS:
+                    return False
+                levels[count], count = value, count + 1
+        for at in range(starts[row], starts[row + 1]):
+            below = 0
+            for level in range(MOST_LEVELS):
+                below += levels[level] < values[at]
+            places[at] = below
+    return True
 
 
 class _Batch(NamedTuple):

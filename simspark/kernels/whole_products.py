@@ -12,7 +12,7 @@ from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
 from simspark.kernels.machine import LANES, MASK_BITS, add_lanes, lowest_bit, mask_at_least, prefetch
 from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, is_scattered, span
-from simspark.kernels.ranking import Shortlist, Totals, admit, new_shortlist, rank, rounds
+from simspark.kernels.ranking import Shortlist, Totals, admit, is_due, new_shortlist, rank, run_at
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
 # A dense byte costs about this many times less than a sparse entry.
@@ -128,10 +128,13 @@ def _lay_out(tile: SparseTile, query: int, users: UserRows, steps: Steps) -> int
     for entry in range(start, stop):
         _look_ahead(users, columns, entry, limit)
         bounds, x = users.starts[2 * columns[entry] :], tile.queries.values[entry] * users.unit
-        for candidate, y in enumerate(users.cells[4 * bounds[0] : 4 * bounds[1]][:limit]):
-            if y:
-                steps.candidates[count], steps.products[count] = candidate, x * y
-                count += 1
+        head = users.cells[4 * bounds[0] : 4 * bounds[1]][:limit]
+        for candidate in range(len(head)):
+            steps.candidates[np.uint32(count)], steps.products[np.uint32(count)] = (
+                candidate,
+                x * head[candidate],
+            )
+            count += head[candidate] > 0
         tail = users.words[bounds[1] : bounds[2]]
         while tile.mirrored and len(tail) and tail[-1] >> 8 >= limit:
             tail = tail[:-1]
@@ -158,6 +161,12 @@ def _promising(
     for factor in totals.as_neighbor[first >> shift : ((first + len(sums) - 1) >> shift) + 1]:
         most = max(most, factor)
     scale, floor = unit * totals.as_query[query] * most, best.floors[query]
+    if not tile.mirrored:
+        peak = 0
+        for at in range(len(sums)):
+            peak = max(peak, sums[at])
+        if (peak >> 32) * scale < floor:
+            return 0
     for at in range(len(sums)):
         marks[at] = not np.int32(sums[at] >> 32) * scale < floor
     if tile.mirrored:
@@ -199,23 +208,16 @@ def _score(
             rank_steps(best, rule, tile, totals, query, shortlist, steps, _lay_out(tile, query, users, steps))
             continue
         _add_up(tile, query, users, lanes, sums)
-        for first, end in rounds(best, np.int64(span(tile, query)[2])):
-            count = np.int64(0)
-            for run in range(first, end, MASK_BITS):
-                run_sums = sums[run : min(run + MASK_BITS, end)]
-                chosen = _promising(best, tile, totals, query, run, run_sums, users.unit, steps.bounds)
-                while chosen:
-                    at, chosen = lowest_bit(chosen), chosen & (chosen - 1)
-                    product = (run_sums[at] >> 32) * users.unit
-                    count = admit(
-                        rule,
-                        tile,
-                        query,
-                        shortlist,
-                        count,
-                        run + np.int64(at),
-                        np.uint32(run_sums[at]),
-                        product,
-                    )
-                run_sums[:] = 0
-            rank(best, rule, tile, totals, query, shortlist, count)
+        limit, count = np.int64(span(tile, query)[2]), np.int64(0)
+        for turn in range(0, limit, MASK_BITS):
+            first = run_at(best, turn, limit)
+            run = sums[first : min(first + MASK_BITS, limit)]
+            chosen = _promising(best, tile, totals, query, first, run, users.unit, steps.bounds)
+            while chosen:
+                at, chosen = lowest_bit(chosen), chosen & (chosen - 1)
+                support, product = np.uint32(run[at]), (run[at] >> 32) * users.unit
+                count = admit(rule, tile, query, shortlist, count, first + np.int64(at), support, product)
+            run[:] = 0
+            if is_due(best, count, turn, limit):
+                rank(best, rule, tile, totals, query, shortlist, count)
+                count = np.int64(0)

@@ -13,21 +13,42 @@ from simspark.hashing import hash_rows
 GROUP, ID, IS_QUERY, IS_CANDIDATE = "group", "id", "is_query", "is_candidate"
 UNLISTED = "unlisted"  # the reason to give if the item ends up without a list
 
+# Whole numbers whose range is at most so many times their count are numbered without hashing.
+_DENSE_IDS = 8
+
 Order = Callable[[pa.Table], np.ndarray]
 
 
 def encode(table: pa.Table) -> tuple[np.ndarray, pa.Table]:
     """Each row's number among the distinct rows, and those rows. No cell may be null."""
-    encoded = [pc.dictionary_encode(column).combine_chunks() for column in table.columns]
-    codes = encoded[0].indices.to_numpy().astype(np.uint32)
-    if len(encoded) == 1:
-        return codes, pa.table([encoded[0].dictionary], names=table.column_names)
-    for column in encoded[1:]:
-        combined = codes.astype(np.int64) * len(column.dictionary) + column.indices.to_numpy()
-        codes = pc.dictionary_encode(pa.array(combined)).indices.to_numpy().astype(np.uint32)
+    (codes, distinct), *others = map(_numbered, table.columns)
+    if not others:
+        return codes, pa.table([distinct], names=table.column_names)
+    for own, values in others:
+        codes, _ = _numbered(pa.chunked_array([codes.astype(np.int64) * len(values) + own]))
     examples = np.empty(int(codes.max()) + 1 if len(codes) else 0, np.int64)
     examples[codes] = np.arange(len(codes))
     return codes, table.take(examples)
+
+
+def _numbered(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    if pa.types.is_signed_integer(cells.type) and len(cells):
+        numbers = cells.to_numpy().astype(np.int64, copy=False)
+        low = int(numbers.min())
+        if (width := int(numbers.max()) - low + 1) < _DENSE_IDS * len(numbers):
+            codes, used = renumbered(numbers - low, width)
+            return codes, pa.array(used + low, cells.type)
+    encoded = pc.dictionary_encode(cells).combine_chunks()
+    return encoded.indices.to_numpy().astype(np.uint32), encoded.dictionary
+
+
+def renumbered(numbers: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each number's place among the distinct ones, and those in order. All are in 0..width - 1."""
+    present, places = np.zeros(width, bool), np.empty(width, np.uint32)
+    present[numbers] = True
+    used = np.flatnonzero(present)
+    places[used] = np.arange(len(used), dtype=np.uint32)
+    return places.take(numbers), used
 
 
 def normalized(cells: pa.ChunkedArray) -> pa.ChunkedArray:

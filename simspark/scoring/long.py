@@ -10,7 +10,7 @@ from simspark.errors import InputError
 from simspark.kernels import corated, csr, products, ranking
 from simspark.kernels.best import Best, Found, finish, new_best
 from simspark.kernels.pairs import MOST_CANDIDATES, Rule, Sparse, SparseTile
-from simspark.kernels.tables import MOST_LEVELS, levelled, score_tables
+from simspark.kernels.tables import MOST_LEVELS, levelled, place_among_levels, score_tables
 from simspark.kernels.whole_products import score_whole_products, user_rows
 from simspark.measures.catalog import MEASURES, Sums
 from simspark.options.search import SearchOptions
@@ -18,6 +18,7 @@ from simspark.scoring.ratings import HALVES, UNITS, Ratings, alike, expand
 from simspark.scoring.tile import Scorer, Tile, rule_of, unscored
 
 _MOST_WHOLE = 32  # larger products would fill the 16-bit lanes after a few users
+_FIRST_TURNS = 500
 _CORATED = {Sums.CENTERED: corated.CENTERED, Sums.RANKED: corated.RANKED, Sums.SIGNS: corated.SIGNS}
 
 
@@ -27,6 +28,13 @@ def distinct_halves(values: np.ndarray) -> frozenset[int] | None:
         return None
     present = np.flatnonzero(csr.count_values(values.view(np.uint8), 256))
     return frozenset(present.astype(np.uint8).view(np.int8).tolist())
+
+
+def as_levels(ratings: Ratings) -> Ratings:
+    """Each value as its place among its item's own, if those are few. No rank correlation can tell."""
+    places = np.empty(len(ratings.matrix.values), np.int8)
+    are_few = place_among_levels(ratings.matrix.starts, expand(ratings.matrix.values), places)
+    return ratings.with_values(places.view(HALVES)) if are_few else ratings
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class LongScorer(Scorer):
         self_rows = numbers[tile.self_rows[rows]]
         laid_out = SparseTile(queries._replace(values=xs), rows, self_rows, order, tile.mirrored)
         rule = rule_of(measure, *self.parameters, self.shrinkage, self.min_support)
-        return LaidOutTile(function, rule, laid_out, extra, rows, numbers[:-1] if tile.mirrored else None)
+        return LaidOutTile(function, rule, laid_out, extra, rows, numbers[:-1])
 
     def _totals(self, ratings: Ratings) -> np.ndarray:
         matrix, measure = ratings.matrix, MEASURES[self.measure]
@@ -169,16 +177,33 @@ class LaidOutTile:
     tile: SparseTile
     arguments: tuple[object, ...]
     query_of_list: np.ndarray
-    list_of_query: np.ndarray | None
+    list_of_query: np.ndarray  # of a mirrored tile
 
     def score(self, tile: Tile) -> Found:
         turns = np.arange(len(tile.self_rows))
         best = new_best(tile.cutoffs[self.query_of_list], tile.k, tile.least)
         self.fill(best, turns[tile.in_share(turns)])
-        return finish(best, self.list_of_query)
+        return self.finish(best)
+
+    def finish(self, best: Best) -> Found:
+        return finish(best, self.list_of_query if self.tile.mirrored else None)
 
     def fill(self, best: Best, turns: np.ndarray) -> None:
-        self.kernel(best, self.rule, self.tile._replace(query_rows=turns), *self.arguments)
+        """`turns` are ascending."""
+        done = 0
+        while self.tile.mirrored and done < len(turns):
+            start, done = done, done + max(_FIRST_TURNS, done // 4)
+            self._take_turns(best, turns[start:done])
+            # Where the least popular items are the best neighbours, as when a robot links them all, each
+            # turn would upset the lists of all the turns before it. Taken backwards, it upsets few.
+            lists = turns[:start][best.sizes[turns[:start]] > 0]
+            firsts = self.list_of_query[best.entries["neighbor"][lists, 0]]
+            if 2 * np.count_nonzero(firsts >= turns[start]) > len(lists):
+                break
+        self._take_turns(best, turns[done:][:: -1 if done else 1])
+
+    def _take_turns(self, best: Best, turns: np.ndarray) -> None:
+        self.kernel(best, self.rule, self.tile._replace(query_rows=turns.copy()), *self.arguments)
 
 
 def _over_users_of(queries: Ratings, candidates: Ratings) -> Sparse:

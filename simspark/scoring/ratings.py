@@ -52,9 +52,7 @@ def drop_unused_columns(matrix: Sparse, width: int) -> tuple[Sparse, np.ndarray]
     if 20 * len(matrix.columns) < width:
         used, columns = np.unique(matrix.columns, return_inverse=True)
     else:
-        present = np.zeros(width, bool)
-        present[matrix.columns] = True
-        used, columns = np.flatnonzero(present), (np.cumsum(present, dtype=np.uint32) - 1)[matrix.columns]
+        columns, used = keys.renumbered(matrix.columns, width)
     return matrix._replace(columns=columns.astype(np.uint32, copy=False)), used
 
 

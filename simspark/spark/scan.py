@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ _CELLS_PER_TABLE = 3_000_000
 _CELLS_PER_TASK = 100_000_000
 # Up to here the driver reads the files sooner than it could start a job.
 _DRIVER_ROWS, DRIVER_BYTES = 2_000_000, 16 << 20
+_MOST_THREADS = 8
 
 
 class Scan:
@@ -48,6 +50,14 @@ class Scan:
             return None
         pieces = self._direct.pieces
         return None if sum(piece.size for piece in pieces) > DRIVER_BYTES else self._reader()(pieces)
+
+    def in_threads(self, function: Callable[[Tables], Summary]) -> list[Summary] | None:
+        """Call the function on the driver's own cores, once for each share, if it can read the files."""
+        if self._direct is None:
+            return None
+        pieces, read, threads = self._direct.pieces, self._reader(), min(pa.cpu_count(), _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(function, (read(pieces[at::threads]) for at in range(threads))))
 
     def sample(self, rows: int) -> pa.Table:
         """About so many rows on the driver, from the first and the last files where there is a choice."""

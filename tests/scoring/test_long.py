@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from simspark import InputError
 from simspark.kernels.deltas import from_deltas, to_deltas
 from simspark.measures.catalog import MEASURES, Sums
+from simspark.scoring import keys
+from simspark.scoring.long import LaidOutTile
 from tests.brute_force import assert_top_k, long_scores, random_ratings
 from tests.scoring.search import PLANS, search_long
 
@@ -163,6 +166,46 @@ def test_the_mean_of_two_stars_stays_in_the_whole_number_kernel_with_the_bits_of
     assert_top_k(table, long_scores(rows.groupby(["item", "user"], as_index=False).mean()), 5)
     floats = search_long(rows.assign(value=rows["value"] / 1024), 5, plan)
     pd.testing.assert_frame_equal(table, floats, check_exact=True)
+
+
+@pytest.mark.parametrize("measure", ["spearman", "kendall", "gamma"])
+def test_odd_values_among_stars_are_ranked_in_tables_with_the_bits_of_sorting(measure, monkeypatch):
+    rows = random_ratings(6, users=120)
+    rows.loc[::40, "value"] += np.arange(len(rows[::40])) / 77
+    assert rows["value"].nunique() > 16
+    with monkeypatch.context() as patched:
+        patched.delattr("simspark.kernels.corated.score_gathered")
+        tables = [search_long(rows, 5, plan, measure=measure) for plan in PLANS]
+    assert_top_k(tables[0], long_scores(rows, measure), 5)
+    monkeypatch.setattr("simspark.engine.long.as_levels", lambda ratings: ratings)
+    by_sorting = search_long(rows, 5, measure=measure)
+    for table in tables:
+        pd.testing.assert_frame_equal(table, by_sorting, check_exact=True)
+
+
+@pytest.mark.parametrize("unit", [1, 0.3])
+def test_items_that_a_robot_links_take_their_turns_backwards_and_get_the_same_lists(unit, monkeypatch):
+    rng, turns, take_turns = np.random.default_rng(0), [], LaidOutTile._take_turns
+    item = np.concatenate([np.arange(900), np.repeat(np.arange(900), rng.integers(1, 40, 900))])
+    user = np.maximum(0, np.arange(len(item)) - 899)
+    rows = pd.DataFrame({"item": item, "user": user, "value": unit * rng.integers(1, 6, len(item))})
+    matrix = sp.csr_array((rows["value"], (item, user)))
+    shares = rows["value"][:900] / np.sqrt((matrix * matrix).sum(axis=1))
+    pairs = pd.MultiIndex.from_product([range(900)] * 2, names=["id", "neighbor"]).to_frame(index=False)
+    pairs = pairs.assign(score=np.outer(shares, shares).ravel(), support=1).query("id != neighbor")
+    monkeypatch.setattr("simspark.scoring.long._FIRST_TURNS", 40)
+    monkeypatch.setattr(
+        LaidOutTile, "_take_turns", lambda *given: turns.append(given[2]) or take_turns(*given)
+    )
+    assert_top_k(search_long(rows, 3), pairs, 3)
+    assert turns[-1][0] > turns[-1][-1]
+
+
+@given(st.lists(st.integers(-9, 9) | st.sampled_from([-(2**63), 2**63 - 1]), min_size=1), st.booleans())
+def test_whole_ids_are_numbered_whatever_their_range(ids, is_narrow):
+    cells = pa.array(np.array(ids).clip(-128, 127), pa.int8()) if is_narrow else pa.array(ids)
+    codes, distinct = keys.encode(pa.table({"id": cells}))
+    assert distinct["id"].take(codes).combine_chunks() == cells and len(distinct) == len(set(ids))
 
 
 @given(st.lists(st.integers(0, 2**62 - 1), max_size=30))
