@@ -32,7 +32,7 @@ def scaling(bench: Bench) -> None:
 
 @case("growth", by_default=False)
 def growth(bench: Bench) -> None:
-    """Each command at one size and ten times that, at --memory 512m; --set commands=neighbors,stats."""
+    """Each command at one size and ten times that, at --memory 512m; --set only=neighbors,stats."""
     jobs = {}
     for size, wide, dense, rows in (("1x", "wide1", "m2", 10**6), ("10x", "wide", "m20", 10**7)):
         log, numbers = rating_log(bench, wide), measurements(bench, rows // (100 if bench.small else 1), 8)
@@ -51,8 +51,7 @@ def growth(bench: Bench) -> None:
             f"stats {size}": {"kind": "stats", "input": numbers},
             f"outliers {size}": {"kind": "outliers", "input": numbers, "only_outliers": True},
         }
-    wanted = bench.arguments.get("commands")
-    run_logged(bench, {name: job for name, job in jobs.items() if not wanted or name.split()[0] in wanted})
+    run_logged(bench, jobs)
 
 
 @case("awkward", by_default=False)
@@ -79,6 +78,11 @@ def awkward(bench: Bench) -> None:
         },
         "stars": _neighbors(stars),
         "stars with 100 repeats": _neighbors(repeated),
+        **{
+            f"{measure} of {name}": _neighbors(source, measure=measure)
+            for measure in ("spearman", "pearson")
+            for name, source in (("stars", stars), ("repeats", repeated))
+        },
         "the table of skew": _neighbors(skew),
         "1,000 pairs of its huge item": _neighbors(skew, k=None, pairs=pairs),
     }
@@ -101,7 +105,10 @@ def run_logged(bench: Bench, jobs: Mapping[str, Mapping[str, Any]], cores: int =
             "spark.eventLog.logBlockUpdates.enabled": "true",
         }
         our_job(bench, rating_log(bench, "m1"), **LONG, block_items=2000)  # starts the workers
+        wanted = bench.arguments.get("only", "").split(",")
         for title, job in jobs.items():
+            if not title.startswith(tuple(wanted)):
+                continue
             bench.spark.sparkContext.setJobGroup(title, "")
             measured = bench.measure(partial(bench.job, output=bench.folder / title, **job))
             print(f"\n{title}: {measured}\n  {measured.answer.manifest.get('plan', '')}", flush=True)

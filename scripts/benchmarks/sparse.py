@@ -246,10 +246,11 @@ def write_best(pairs: DataFrame, output: Path, k: int = K) -> Path:
 
 @case("job-m1")
 def job_m1(bench: Bench) -> None:
-    """The whole job, 1 million ratings; with --slow-peers, beside MLlib and SQL."""
+    """The whole job on m1; with --slow-peers, beside MLlib and SQL; --set log=k100 is quicker."""
     from pyspark.mllib.linalg.distributed import CoordinateMatrix
 
-    source, spark = rating_log(bench, "m1"), bench.spark
+    name = bench.arguments.get("log", "m1")
+    source, spark = rating_log(bench, name), bench.spark
 
     def mllib() -> Path:
         # A DataFrame keeps the rows in the JVM, both ways.
@@ -281,4 +282,4 @@ def job_m1(bench: Bench) -> None:
 
     peers = {"MLlib columnSimilarities": mllib, "a SQL self-join": self_join} if bench.slow_peers else {}
     contenders = {OURS: partial(our_job, bench, source, **LONG)} | peers
-    bench.compare("The whole cosine job, m1", contenders, same_tables if peers else None, once=tuple(peers))
+    bench.compare(f"The whole cosine job, {name}", contenders, same_tables if peers else None, once=tuple(peers))

@@ -4,11 +4,13 @@ import re
 import shutil
 import sys
 
+import pandas as pd
 import psutil
 import pytest
 
 from simspark.runner.execute import run_job
 from simspark.runner.jobs import parse_job
+from tests.brute_force import assert_top_k, long_scores, random_ratings
 from tests.deployment import tour
 from tests.deployment.processes import PATIENCE, ROOT, SPARK_HOME, kill_tree, started, succeed, wait_until
 
@@ -68,6 +70,21 @@ def test_a_cluster_that_loses_an_executor(inputs, reference, environment, tmp_pa
     assert re.search(rf"Lost task \S+ in stage {stage}\.0 .*ExecutorLostFailure", log.read_text())
     tour.assert_same_tables(tmp_path, reference, WITHOUT)
     shutil.rmtree(tmp_path / "cluster", ignore_errors=True)  # three unpacked environments
+
+
+def test_a_speculative_copy_of_a_scoring_task_changes_nothing(environment, tmp_path):
+    (rows := random_ratings(0)).to_parquet(tmp_path / "ratings.parquet")
+    script, said = [ROOT / "scripts" / "local-cluster", tmp_path / "cluster"], tmp_path / "cluster.log"
+    with started(script, said, env=environment) as cluster:
+        url = wait_until(lambda: re.search(r"spark://\S+", said.read_text()), cluster, said)[0]
+        driver = [sys.executable, "-m", "tests.deployment.straggler", url, tmp_path]
+        succeed(
+            driver, tmp_path / "driver.log", env=environment | {"PYSPARK_PYTHON": sys.executable}, cwd=ROOT
+        )
+    assert sorted(file.name for file in tmp_path.glob("attempt-*")) == ["attempt-0", "attempt-1"]
+    table = pd.read_parquet(tmp_path / "table.parquet")
+    assert set(table.pop("counted")) == {len(table)}
+    assert_top_k(table, long_scores(rows), 4)
 
 
 def test_a_killed_driver_leaves_the_last_output(spark, inputs, reference, environment, tmp_path):
