@@ -100,19 +100,29 @@ def vector_scores(matrix, measure, ids=None, against=None, **parameters):
 
 
 def ridge_scores(rows, pool, penalty, user_exponent=0, popularity_exponent=0, shrinkage=0, min_support=1):
-    """Least squares for each item on its pool, with the penalty as rows below the users'."""
+    """Least squares within each item's pool, with the penalty as rows below the users'."""
     table = rows.pivot(index="user", columns="item", values="value")
     has, x = table.notna().to_numpy() * 1, table.fillna(0).to_numpy()
     support, products = has.T @ has, x.T @ x
-    weighted, found = x * has.sum(axis=1, keepdims=True) ** (-user_exponent / 2), []
-    for target, name in enumerate(table.columns):
+    weighted = x * has.sum(axis=1, keepdims=True) ** (-user_exponent / 2)
+
+    def weights(target, members):
+        design = np.vstack([weighted[:, members], np.sqrt(penalty) * np.eye(len(members))])
+        solved = np.linalg.lstsq(design, np.append(weighted[:, target], np.zeros(len(members))), None)[0]
+        return solved / support[target, target] ** popularity_exponent
+
+    found = {}
+    for target in range(len(support)):
         ranked = np.argsort(-np.round(products[target] / np.diag(products) ** 0.4, 9), kind="stable")
         members = [each for each in ranked if each != target and support[target, each] >= min_support][:pool]
-        design = np.vstack([weighted[:, members], np.sqrt(penalty) * np.eye(len(members))])
-        weights = np.linalg.lstsq(design, np.append(weighted[:, target], np.zeros(len(members))), None)[0]
-        weights /= support[target, target] ** popularity_exponent
-        found += zip(table.columns[members], [name] * pool, weights, support[target, members], strict=False)
-    scores = pd.DataFrame(found, columns=["id", "neighbor", "raw_score", "support"])
+        for member, weight in zip(members, weights(target, members), strict=True):
+            found[member, target] = weight
+            others = [each for each in members if each != member]
+            found.setdefault((target, member), weights(member, [target, *others])[0])
+    scores = pd.DataFrame(
+        [(*table.columns[[*pair]], weight, support[pair]) for pair, weight in found.items()],
+        columns=["id", "neighbor", "raw_score", "support"],
+    )
     return scores.assign(score=scores["raw_score"] * scores["support"] / (scores["support"] + shrinkage))
 
 

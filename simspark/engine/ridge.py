@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from simspark.engine.histories import Histories
 from simspark.engine.plans import Plan
-from simspark.engine.searching import IN_NO_POOL
 from simspark.engine.workload import BUCKETS
 from simspark.errors import InputError
 from simspark.options.search import SearchOptions
@@ -25,9 +23,9 @@ from simspark.scoring.weighting import weigh_by_user
 from simspark.spark.packed import Held, Parcel, Parts
 
 # The search for pools must not see the roles, since --queries and --candidates change no weight.
-_HIDDEN_ROLES = {keys.IS_QUERY: "has_list", keys.IS_CANDIDATE: "is_target"}
-_FIRST = -1
-_MEMBER_BYTES, _SENT_MEMBER_BYTES, _SHARE_FOR_POOLS = 80, 30, 0.5
+_HIDDEN_ROLES = {keys.IS_QUERY: "gets_list", keys.IS_CANDIDATE: "may_be_listed"}
+_FIRST, _LAST = -1, 1
+_MEMBER_BYTES, _SENT_MEMBER_BYTES, _SHARE_FOR_POOLS = 110, 40, 0.5
 # Core-seconds: for a rating and for a step in each task; for a cell of a system; to pass a member on.
 _RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.2e-8, 6e-7
 
@@ -123,9 +121,9 @@ class Ridge(Plan):
         def deal(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
             for lists, *_ in parcels:
                 pools = as_pools(lists)
-                is_wanted = (lists.sizes > 0) & _has_role(lists.queries, keys.IS_CANDIDATE)
+                has_pool = lists.sizes > 0
                 for batch, rows in keys.split(keys.buckets(lists.queries, batches)):
-                    yield Parcel((lists.queries.take(rows), pools.take(rows[is_wanted[rows]])), batch, _FIRST)
+                    yield Parcel((lists.queries.take(rows), pools.take(rows[has_pool[rows]])), batch, _FIRST)
 
         users = self.histories.parts.map(weighed)
         at_hand: list[Block] = users.values() if isinstance(users, Held) else []
@@ -141,9 +139,11 @@ class Ridge(Plan):
             if tables:
                 yield Parcel(_listed_items(pa.concat_tables(tables)), parcel.key, _FIRST)
             if pieces:
-                links = regression.links(join_edges(pieces), passing)
-                for key, rows in keys.split(keys.buckets(links.ids, batches)):
-                    yield Parcel(links.take(rows), key)
+                inward, outward = regression.links(join_edges(pieces), passing)
+                for key, rows in keys.split(keys.buckets(inward.ids, batches)):
+                    yield Parcel(inward.take(rows), key)
+                # Last, since a weight from the neighbour's own pool is the better one.
+                yield Parcel(outward, parcel.key, _LAST)
 
         def rank(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
             items, *pieces = (parcel.value for parcel in parcels)
@@ -156,13 +156,6 @@ class Ridge(Plan):
         return pools.shuffle(batches, solve).shuffle(batches, rank)
 
 
-def _has_role(items: pa.Table, role: str) -> np.ndarray:
-    name = _HIDDEN_ROLES[role]
-    return items[name].to_numpy() if name in items.column_names else np.ones(items.num_rows, bool)
-
-
 def _listed_items(items: pa.Table) -> pa.Table:
-    items = items.filter(_has_role(items, keys.IS_QUERY))
-    reasons = items[keys.UNLISTED].cast(pa.string()).fill_null(IN_NO_POOL)
-    items = keys.identity(items).append_column(keys.UNLISTED, reasons)
+    items = items.filter(keys.has_role(items, _HIDDEN_ROLES[keys.IS_QUERY]))
     return items.take(keys.id_order(items))

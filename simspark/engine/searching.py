@@ -21,10 +21,9 @@ UNLISTED_REASONS = {
     "unlisted_too_few_users": "have fewer values of {over} than --min-support",
     "unlisted_no_shared_user": "share no {over} with another item",
     "unlisted_constant": "have one value throughout, so no correlation",
-    "unlisted_in_no_pool": "are in no other item's --pool, or have no weight that passes the filters",
     "unlisted_no_pair_passed": "have no candidate with a defined score that passes the filters",
 }
-TOO_FEW_USERS, NO_SHARED_USER, CONSTANT, IN_NO_POOL, NO_PAIR_PASSED = UNLISTED_REASONS
+TOO_FEW_USERS, NO_SHARED_USER, CONSTANT, NO_PAIR_PASSED = UNLISTED_REASONS
 
 
 @dataclass(frozen=True)

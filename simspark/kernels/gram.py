@@ -45,14 +45,16 @@ def _exchange(gram: Gram, member: int, positions: np.ndarray, sums: np.ndarray, 
 
 
 @kernel
-def add_users(gram: Gram, ratings: Sparse, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> None:
+def add_users(
+    gram: Gram, ratings: Sparse, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray, met: np.ndarray
+) -> None:
     """Add some users' products. Each sum goes on where it stood, so their grouping changes no bit.
 
-    `rows` has each member's row in `ratings`, or -1. `starts` leaves room for each user's items. Ratings
-    without values are all 1.
+    `rows` has each member's row in `ratings`, or -1. Ratings without values are all 1. `met` is room for the
+    members that each user has, from that user's place in `starts`.
     """
     ends, positions = starts.copy(), np.zeros(len(gram.origins), np.int64)
-    met, met_values = np.empty(len(ratings.columns), np.uint32), np.empty(len(ratings.values))
+    met_values, line = np.empty(len(ratings.values)), 64 // met.itemsize
     spare = np.zeros(len(rows))  # only the cells that pools load are ever read
     for member, row in enumerate(rows):
         if row >= 0:
@@ -63,7 +65,9 @@ def add_users(gram: Gram, ratings: Sparse, rows: np.ndarray, starts: np.ndarray,
                 if entry + 8 < len(ratings.columns):
                     prefetch(starts, ratings.columns[entry + 8])
                     prefetch(ends, ratings.columns[entry + 8])
-                    prefetch(met, starts[ratings.columns[entry + 3]])
+                    soon = ratings.columns[entry + 4]
+                    for at in range(starts[soon], min(ends[soon] + 1, starts[soon] + 32 * line), line):
+                        prefetch(met, at)
                 user = ratings.columns[entry]
                 first, last, weight = np.uint64(starts[user]), ends[user], weights[user]
                 met[last], ends[user] = member, last + 1
@@ -82,11 +86,11 @@ def add_users(gram: Gram, ratings: Sparse, rows: np.ndarray, starts: np.ndarray,
 
 @lean_kernel
 def lay_out_systems(gram: Gram, first: int, starts: np.ndarray, penalty: float, out: np.ndarray) -> None:
-    """For each pool from `first`, at its start: the lower half of a square, then the right-hand side."""
+    """For each pool from `first`, at its start: the lower half of a square, with the target last."""
     for turn, start in enumerate(starts):
         pool, system = first + turn, out[start:]
         members = gram.pools.columns[gram.pools.starts[pool] : gram.pools.starts[pool + 1]]
-        places, size = gram.pools.values[gram.pools.starts[pool] :], np.uint32(len(members) - 1)
+        places, size = gram.pools.values[gram.pools.starts[pool] :], np.uint32(len(members))
         for position, member in enumerate(members):
             place = places[position]
             if member < gram.head:
@@ -100,12 +104,33 @@ def lay_out_systems(gram: Gram, first: int, starts: np.ndarray, penalty: float, 
             system[place * size + place] += penalty
 
 
-@lean_kernel
-def list_weights(best: Best, links: Sparse, rows: np.ndarray, shrinkage: float) -> None:
-    """Each query's best links. `rows` has its row in `links`, or -1."""
+@kernel
+def read_weights(inverses: np.ndarray, starts: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
+    """From inverted Cholesky factors: each member's weight for its target, and the target's for it."""
+    written = 0
+    for turn, size in enumerate(sizes):
+        factor = inverses[starts[turn] : starts[turn] + size * size].reshape(size, size)
+        last, diagonal = factor[size - 1], np.zeros(size)
+        for row in range(size):
+            for at in range(np.uint64(row + 1)):
+                diagonal[at] += factor[row, at] * factor[row, at]
+        for at in range(size - 1):
+            out[written, 0], out[written, 1] = -last[at] / last[-1], -last[at] * last[-1] / diagonal[at]
+            written += 1
+
+
+@kernel
+def list_weights(best: Best, links: Sparse, width: int, rows: np.ndarray, shrinkage: float) -> None:
+    """Each query's best links; of two to one neighbour, the first. `rows` has its row in `links`, or -1."""
+    last_query = np.full(width, -1)
     for query, row in enumerate(rows):
         for at in range(links.starts[row], links.starts[row + 1]) if row >= 0 else range(0, 0):
-            weight, support = links.values[at]["weight"], links.values[at]["support"]
+            neighbor, weight, support = (
+                links.columns[at],
+                links.values[at]["weight"],
+                links.values[at]["support"],
+            )
             merit = weight * (support / (support + shrinkage))
-            if merit >= best.floors[query]:
-                insert(best, query, links.columns[at], merit, weight, support)
+            if last_query[neighbor] != query and merit >= best.floors[query]:
+                insert(best, query, neighbor, merit, weight, support)
+            last_query[neighbor] = query

@@ -61,6 +61,10 @@ def identity(keys: pa.Table) -> pa.Table:
     return keys.select([name for name in (GROUP, ID) if name in keys.column_names])
 
 
+def has_role(keys: pa.Table, role: str) -> np.ndarray:
+    return keys[role].to_numpy() if role in keys.column_names else np.ones(keys.num_rows, bool)
+
+
 def id_hashes(keys: pa.Table, seed: int = 0) -> np.ndarray:
     return hash_rows(keys.select([ID]), seed)
 

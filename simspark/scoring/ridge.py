@@ -1,21 +1,21 @@
-"""Learning weights by ridge regression: each target item on the items of its pool."""
+"""Learning weights by ridge regression, within the small catalogue that a target item and its pool make."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from scipy.linalg.lapack import dposv
-from threadpoolctl import ThreadpoolController
+from scipy.linalg.lapack import dpotrf, dtrtri
+from threadpoolctl import threadpool_limits
 
 from simspark.errors import InputError
 from simspark.kernels import csr
 from simspark.kernels.best import Found, finish, new_best
-from simspark.kernels.gram import Gram, add_users, lay_out_systems, list_weights
+from simspark.kernels.gram import Gram, add_users, lay_out_systems, list_weights, read_weights
 from simspark.kernels.pairs import Sparse
 from simspark.scoring import keys
 from simspark.scoring.lists import Lists
-from simspark.scoring.ratings import HALVES, expand
+from simspark.scoring.ratings import HALVES, Ratings, expand
 from simspark.scoring.recommending import Edges, join_edges
 from simspark.scoring.tile import Block, unscored
 
@@ -39,49 +39,66 @@ class Regression:
     user_exponent: float
     popularity_exponent: float
 
-    def links(self, pools: Edges, buckets: Iterable[Block]) -> Edges:
-        """For each member, its weight for each of its targets. All buckets of users must come, in order."""
+    def links(self, pools: Edges, buckets: Iterable[Block]) -> tuple[Edges, Edges]:
+        """From the members to their targets, and back. All buckets of users must come, in order."""
         members, (of_member, of_target) = keys.unify(
-            [pools.items, pools.ids], lambda table: np.arange(table.num_rows)
+            [pools.items, pools.ids], lambda table: np.arange(len(table))
         )
-        gram, order = _empty_gram(pools.matrix, of_member, of_target, members.num_rows)
-        users = np.zeros(members.num_rows)
+        gram, order = _empty_gram(pools.matrix, of_member, of_target, len(members))
+        users, is_candidate = np.zeros(len(members)), np.zeros(len(members), bool)
         for block in buckets:
             rows = keys.locate(members, keys.identity(block.items))
             users += np.append(block.rows.counts, 0)[rows]
-            (starts, columns, values), sizes = block.rows.matrix, block.rows.user_items
-            is_binary = values.dtype == HALVES and (values["halves"] == 2).all()
-            ratings = Sparse(starts, columns, np.empty(0) if is_binary else expand(values))
-            add_users(gram, ratings, rows[order], csr.starts_of(sizes), _shares(sizes, self.user_exponent))
-            del block, ratings, columns, values  # before the next one arrives
-        links = np.empty(len(pools.matrix.values), _LINK)
-        discounts = _shares(users[of_target], self.popularity_exponent)
-        links["weight"] = self._solved(gram, pools.matrix.starts)
+            is_candidate |= np.append(keys.has_role(block.items, keys.IS_CANDIDATE), False)[rows]
+            self._add(gram, block.rows, rows[order])
+            del block  # before the next one arrives
+        weights = self._solved(gram, pools.matrix.starts)
         del gram
-        links["weight"] *= np.repeat(discounts, np.diff(pools.matrix.starts))
-        links["support"] = pools.matrix.values
-        by_member = csr.transpose(pools.matrix._replace(values=links), pools.items.num_rows)
-        return Edges(by_member, pools.items, pools.ids.select([keys.ID]))
+        discounts = _shares(users, self.popularity_exponent)
+
+        def linked(weights: np.ndarray, ends: np.ndarray) -> Sparse:
+            """By target, without the links that end at an item which may not be listed."""
+            kept, links = is_candidate[ends], np.empty(len(weights), _LINK)
+            links["weight"], links["support"] = weights * discounts[ends], pools.matrix.values
+            return Sparse(csr.starts_of(kept)[pools.matrix.starts], pools.matrix.columns[kept], links[kept])
+
+        inward = linked(weights[:, 0], np.repeat(of_target, np.diff(pools.matrix.starts)))
+        return (
+            Edges(csr.transpose(inward, len(pools.items)), pools.items, pools.ids.select([keys.ID])),
+            Edges(
+                linked(weights[:, 1], of_member[pools.matrix.columns]),
+                pools.ids,
+                pools.items.select([keys.ID]),
+            ),
+        )
+
+    def _add(self, gram: Gram, ratings: Ratings, rows: np.ndarray) -> None:
+        (starts, columns, values), sizes = ratings.matrix, ratings.user_items
+        assert sizes is not None
+        is_binary = values.dtype == HALVES and (values["halves"] == 2).all()
+        matrix = Sparse(starts, columns, np.empty(0) if is_binary else expand(values))
+        met = np.empty(
+            len(columns), np.uint16 if len(rows) <= 1 << 16 else np.uint32
+        )  # read from memory most
+        add_users(gram, matrix, rows, csr.starts_of(sizes), _shares(sizes, self.user_exponent), met)
 
     def _solved(self, gram: Gram, starts: np.ndarray) -> np.ndarray:
-        weights, sizes = np.empty(starts[-1]), np.diff(starts)
-        places = csr.starts_of(sizes * sizes + sizes + 1)
+        weights, sizes = np.empty((starts[-1], 2)), np.diff(starts) + 1
+        places = csr.starts_of(sizes * sizes)
         firsts = np.unique(places[:-1] // _CELLS_AT_ONCE, return_index=True)[1].tolist()
-        systems = np.empty(_CELLS_AT_ONCE + (int(sizes.max()) + 1) ** 2)
-        with ThreadpoolController().limit(limits=1):  # threads would change the last bits
+        systems = np.empty(_CELLS_AT_ONCE + int(sizes.max()) ** 2)
+        with threadpool_limits(1):  # threads would change the last bits
             for first, stop in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
                 offsets = places[first:stop] - places[first]
                 lay_out_systems(gram, first, offsets, self.penalty, systems)
-                for at, n, start in zip(
-                    *(each.tolist() for each in (offsets, sizes[first:stop], starts[first:stop])), strict=True
-                ):
-                    square, target = systems[at : at + n * n].reshape(n, n).T, systems[at + n * n :][:n]
-                    _, weights[start : start + n], failed = dposv(square, target, 0, 1, 1)
-                    if failed:
+                for at, size in zip(offsets.tolist(), sizes[first:stop].tolist(), strict=True):
+                    square = systems[at : at + size * size].reshape(size, size).T  # in LAPACK's order
+                    if dpotrf(square, clean=0, overwrite_a=1)[1] or dtrtri(square, overwrite_c=1)[1]:
                         raise InputError(
                             f"--penalty {self.penalty:g} is lost beside values this large, so ridge cannot "
                             "tell some items apart. Raise it, or add --weighting binary or log."
                         )
+                read_weights(systems, offsets, sizes[first:stop], weights[starts[first] :])
         return weights
 
 
@@ -112,13 +129,15 @@ def _empty_gram(
 
 
 def best_links(items: pa.Table, pieces: Sequence[Edges], k: int, least: float, shrinkage: float) -> Lists:
-    """The lists of these items, from all their links."""
+    """The lists of these items, from all their links. Of two for one pair, the earlier counts."""
     if not pieces:
         return Lists(
             items, Found(np.zeros(items.num_rows + 1, np.int64), unscored(0)), items.select([keys.ID])
         )
     links = join_edges(pieces)
     rows = keys.locate(keys.identity(items), links.ids)
-    best = new_best(np.full(len(rows), -np.inf), min(k, int(np.diff(links.matrix.starts).max())), least)
-    list_weights(best, links.matrix, rows, shrinkage)
+    best = new_best(
+        np.full(len(rows), -np.inf), min(k, int(np.diff(links.matrix.starts).max(initial=1))), least
+    )
+    list_weights(best, links.matrix, len(links.items), rows, shrinkage)
     return Lists(items, finish(best), links.items)

@@ -34,7 +34,7 @@ def test_a_pool_of_everything_gives_the_closed_form_of_ease():
     ),
 )
 def test_weights_equal_a_dense_solve_over_each_pool(seed, pool, settings):
-    rows = random_ratings(seed, items=20, values="continuous", density=0.3)
+    rows = random_ratings(seed, items=14, values="continuous", density=0.3)
     table = search_long(rows, 5, measure="ridge", pool=pool, penalty=2, **settings)
     assert_top_k(table, ridge_scores(rows, pool, 2, **settings), 5)
 

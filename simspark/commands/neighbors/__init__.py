@@ -11,7 +11,7 @@ from simspark.commands.neighbors.show import show
     NeighborsOptions,
     gates=NeighborGates,
     show=show,
-    example="lake/ratings lake/similar --id movie --over user --value rating --shrinkage 20",
+    example="lake/ratings lake/similar --id movie --over user --measure auto",
     topics={
         "For a first run": "id over value columns vector measure k shrinkage",
         "Which rows and pairs": "where queries candidates group against pairs min_support min_score",
