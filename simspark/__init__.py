@@ -1,4 +1,4 @@
-"""Exact top-k neighbour tables, Mahalanobis outliers and column statistics on Spark."""
+"""Top-k neighbour tables, Mahalanobis outliers and column statistics on Spark."""
 
 from typing import Any
 

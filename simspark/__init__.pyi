@@ -43,6 +43,7 @@ def neighbors(
     items: Any = None,
     title: str | None = None,
     weighting: Literal["none", "binary", "log", "tfidf", "bm25"] | None = "none",
+    recall: float | None = None,
     scale: Literal["none", "minmax", "zscore", "log", "quantile"] | None = "none",
     model: Any = None,
     p: float | None = 2.0,
@@ -98,6 +99,8 @@ def neighbors(
         items: A table with one row for each id, for title or group.
         title: The column of items that the report and `show` print.
         weighting: Long input: change the values first.
+        recall: Columns and vectors: search approximately, and find at least this share of the exact
+            neighbours, such as 0.9.
         scale: Columns and vectors: scale each column first.
         model: For mahalanobis: use the covariance of this output of `outliers`.
         p: For minkowski: the power.

@@ -282,4 +282,6 @@ def job_m1(bench: Bench) -> None:
 
     peers = {"MLlib columnSimilarities": mllib, "a SQL self-join": self_join} if bench.slow_peers else {}
     contenders = {OURS: partial(our_job, bench, source, **LONG)} | peers
-    bench.compare(f"The whole cosine job, {name}", contenders, same_tables if peers else None, once=tuple(peers))
+    bench.compare(
+        f"The whole cosine job, {name}", contenders, same_tables if peers else None, once=tuple(peers)
+    )

@@ -92,7 +92,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="simspark", message="%(prog)s %(version)s")
 def simspark() -> None:
-    """Exact top-k neighbour tables, Mahalanobis outliers and column statistics on Spark.
+    """Top-k neighbour tables, Mahalanobis outliers and column statistics on Spark.
 
     New here? Try `simspark demo`, then `simspark neighbors --help`.
     """

@@ -75,6 +75,11 @@ class Result:
         return self._product.details.get("choice")
 
     @property
+    def recall(self) -> dict[str, Any] | None:
+        """With recall=, whether the table is exact and the recall that was measured, as in the manifest."""
+        return self._product.details.get("recall")
+
+    @property
     def warnings(self) -> list[str]:
         return self._call.warnings
 

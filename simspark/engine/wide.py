@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from simspark.cells import to_seconds
 from simspark.engine import vectors
+from simspark.engine.approximate import with_recall
 from simspark.engine.keyed import (
     KeyColumns,
     Keyed,
@@ -35,6 +36,7 @@ from simspark.scoring import keys
 from simspark.scoring.features import FeatureScorer
 from simspark.scoring.text import text_scorer
 from simspark.scoring.tile import Block, RowScorer
+from simspark.scoring.vectors import VectorScorer
 from simspark.spark.columns import column
 from simspark.spark.packed import NOTE, Parcel, Parts
 from simspark.spark.scan import Scan
@@ -161,9 +163,11 @@ def prepare_wide(
         sources.append(Pieces(table.pieces, partial(_encoded, scorer, options.id, by_group)))
     pairs = sum(rows * tables[-1].groups[name] for name, rows in tables[0].groups.items())
     workload = workload_of(options, sizes[0], sizes[-1], float(pairs * scorer.width), scorer.step_seconds)
-    planned = Planned.of(
-        sources[0], sources[-1], replace(workload, detail_bytes=scorer.detail_bytes), cluster
-    )
+    workload, details = replace(workload, detail_bytes=scorer.detail_bytes), {}
+    if options.recall and isinstance(scorer, VectorScorer):
+        planned, details["recall"] = with_recall(sources, scorer, workload, options, cluster)
+    else:
+        planned = Planned.of(sources[0], sources[-1], workload, cluster)
     counts: Counter[str] = Counter()
     for table, matrix, prefix in zip(
         tables, (planned.queries, planned.candidates), ("", "against_"), strict=False
@@ -171,7 +175,7 @@ def prepare_wide(
         totals = sum(matrix.notes, table.counts)
         refuse_empty(totals, totals["items"], "--against" if prefix else "the input")
         counts.update({prefix + name: count for name, count in totals.items()})
-    return Prepared(planned, scorer, counts)
+    return Prepared(planned, scorer, counts, details)
 
 
 def _encoded(

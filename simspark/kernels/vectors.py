@@ -108,12 +108,19 @@ def _row(side: Side, row: int) -> np.ndarray:
 
 
 @inlined
+def dense_merit(
+    tile: VectorTile, query: int, candidate: int, xs: np.ndarray, ys: np.ndarray, floor: float
+) -> float:
+    """Of two rows in float64. It may be NaN if it is below the floor."""
+    if tile.kind == PRODUCTS:
+        return _product_merit(tile, query, candidate, _total(PRODUCTS, xs, ys))
+    return _negated_distance(tile, xs, ys, floor)
+
+
+@inlined
 def _score_dense(best: Best, tile: VectorTile, query: int, candidate: int) -> None:
     xs, ys = _row(tile.queries, query), _row(tile.candidates, candidate)
-    if tile.kind == PRODUCTS:
-        merit = _product_merit(tile, query, candidate, _total(PRODUCTS, xs, ys))
-    else:
-        merit = _negated_distance(tile, xs, ys, _floor(best, tile, query, candidate))
+    merit = dense_merit(tile, query, candidate, xs, ys, _floor(best, tile, query, candidate))
     _offer_both(best, tile, query, candidate, merit)
 
 

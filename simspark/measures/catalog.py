@@ -61,6 +61,11 @@ class Measure:
         return (self.parameter, *self.more_options) if self.parameter else self.more_options
 
     @property
+    def has_nearest_points(self) -> bool:
+        """Whether vectors can be made into points such that the nearer one has the better score."""
+        return self.vectors and self.ceiling is not None and (self.offset is not None or not self.sets)
+
+    @property
     def shapes(self) -> tuple[str, ...]:
         if self.sums == Sums.FEATURES:
             return ("features",)

@@ -29,6 +29,13 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
         None, description="See `simspark measures`. By default cosine, and gower for mixed features."
     )
     k: Count = Field(20, description="How many neighbours each item gets at most.")
+    recall: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="Columns and vectors: search approximately, and find at least this share of the exact "
+        "neighbours, such as 0.9.",
+    )
     shrinkage: Amount | None = Field(
         None,
         description="Long input: score = raw_score * support / (support + shrinkage). "

@@ -158,16 +158,7 @@ class VectorScorer(RowScorer):
             used, columns = np.unique(np.concatenate([left.columns, right.columns]), return_inverse=True)
             left_columns, right_columns = np.split(columns.astype(np.uint32), [len(left.columns)])
             left, right = left._replace(columns=left_columns), right._replace(columns=right_columns)
-        laid_out = vectors.VectorTile(
-            rule_of(measure, *self.parameters),
-            _KINDS[measure.sums],
-            tile.queries.length,
-            np.empty((0, 0)) if self.whitening is None else np.array(self.whitening.T, order="C"),
-            _side(left),
-            _side(right),
-            tile.self_rows,
-            tile.mirrored,
-        )
+        laid_out = self.laid_out(_side(left), _side(right), tile.self_rows, tile.mirrored)
         if not tile.queries.is_dense:
             vectors.score_sparse(best, laid_out, strips, csr.transpose(right, len(used)))
         elif measure.sums == Sums.SIGNS:
@@ -188,6 +179,14 @@ class VectorScorer(RowScorer):
             peak = np.abs(np.concatenate([left.values, right.values])).max(keepdims=True)
             refuse_extremes(peak, self._named, measure.name)
         return found
+
+    def laid_out(
+        self, queries: vectors.Side, candidates: vectors.Side, self_rows: np.ndarray, mirrored: bool
+    ) -> vectors.VectorTile:
+        measure = MEASURES[self.measure]
+        whitening = np.empty((0, 0)) if self.whitening is None else np.array(self.whitening.T, order="C")
+        rule, kind, length = rule_of(measure, *self.parameters), _KINDS[measure.sums], self.source.length
+        return vectors.VectorTile(rule, kind, length, whitening, queries, candidates, self_rows, mirrored)
 
     @property
     def _named(self) -> str:

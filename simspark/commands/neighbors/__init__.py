@@ -17,7 +17,7 @@ from simspark.commands.neighbors.show import show
         "Which rows and pairs": "where queries candidates group against pairs min_support min_score",
         "Titles": "items title",
         "Long input": "weighting",
-        "Columns and vectors": "scale model",
+        "Columns and vectors": "recall scale model",
         "Settings of single measures": "p",
         "Tasks and memory": "memory block_items",
     },

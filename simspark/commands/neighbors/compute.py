@@ -1,4 +1,4 @@
-"""Exact top-k neighbour tables. docs/engine.md follows a job from here."""
+"""Top-k neighbour tables. docs/engine.md follows a job from here."""
 
 import logging
 from collections.abc import Mapping
@@ -46,6 +46,8 @@ def compute(df: DataFrame, options: NeighborsOptions) -> Result:
         log_losses(prepared.counts, options)
         log.info("%s", plan.describe())
         table, counts = find_neighbors(queries, candidates, prepared, options)
+    if recall := prepared.details.get("recall"):
+        log.info("%s", recall["summary"])
     if options.pairs is None and not counts["pairs"]:
         raise InputError(_why_empty(counts, options))
     details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details, **chosen}

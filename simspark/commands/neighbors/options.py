@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from simspark.measures.catalog import Measure, Sums
+from simspark.measures.catalog import MEASURES, Measure, Sums
 from simspark.names import folded
 from simspark.options.base import EarlierOutput, Gate, Options, Share, Wanted, flag, named
 from simspark.options.search import SHAPE_OPTIONS, DryRunOptions, SearchOptions
@@ -22,7 +22,7 @@ _LONG_ONLY = (
 )
 _SHAPES_OF = {
     **dict.fromkeys(_LONG_ONLY, ("long",)),
-    **dict.fromkeys(("scale", "model", "against"), ("columns", "vector")),
+    **dict.fromkeys(("scale", "model", "against", "recall"), ("columns", "vector")),
     **dict.fromkeys(("postal_codes", "geonames"), ("features",)),
 }
 
@@ -79,7 +79,7 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
             yield "--title names a column of --items. Add --items TABLE."
         if self.given("items") and not (self.title or self.group):
             yield "--items is used by --title and by --group. Add one of them, or drop it."
-        for option in ("k", "queries", "candidates", "min_score"):
+        for option in ("k", "queries", "candidates", "min_score", "recall"):
             if self.given("pairs") and self.given(option):
                 yield f"--pairs scores every named pair, so {flag(option)} does not apply. Drop it."
 
@@ -117,6 +117,9 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
             yield f"--repeats {self.repeats} applies only to long input. Use --repeats last --time COLUMN."
         if measure.is_distance and self.given("min_score"):
             yield f"--min-score applies to similarities, and {measure.name} is a distance. Drop it."
+        if self.recall and self.shape != "features" and not measure.has_nearest_points:
+            able = ", ".join(name for name, each in MEASURES.items() if each.has_nearest_points)
+            yield f"--recall works with {able}, not {measure.name}. Use one of those, or drop it."
         if self.given("model") and measure.sums != Sums.WHITENED:
             yield f"--model applies only to mahalanobis, not {measure.name}. Drop it."
         if self.scale != "none" and (self.given("model") or measure.sets):

@@ -34,6 +34,8 @@ def review(
     if options.pairs is not None:
         return Review(files)
     seen, figures = coverage_and_churn(staged, counts)
+    if recall := staged.manifest.get("recall"):
+        figures |= {"recall": recall["measured"], "recall_interval": recall["interval"]}
     for warning in _warnings(options, counts, seen, "choice" in staged.manifest):
         log.warning("%s", warning)
     shown, table = seen, staged.tables[""]
