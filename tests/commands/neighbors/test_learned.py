@@ -95,3 +95,18 @@ def test_auto_says_when_there_is_too_little_to_judge(spark):
     assert result.choice["reason"] == "too_little_data"
     assert "too little data to compare measures, so auto takes --measure ridge" in result.warnings[0]
     assert result.counts["pairs"] > 0
+
+
+def test_lists_that_rest_on_few_users_draw_a_warning_unless_they_are_shrunk(spark, tmp_path):
+    tastes(users=40).to_parquet(tmp_path / "in")
+    job = {"kind": "neighbors", "input": tmp_path / "in", "output": tmp_path / "out", **LONG}
+    (warning,) = simspark.run(job).manifest["warnings"]
+    assert "rest on only one or two shared values of user" in warning and "--shrinkage 20" in warning
+    assert not simspark.run(job | {"shrinkage": 20}).manifest["warnings"]
+
+
+def test_recommendations_from_ridge_stay_within_each_users_taste(spark):
+    rows = tastes()
+    table = simspark.neighbors(rows, **LONG, measure="ridge")
+    offers = simspark.recommend(rows, **LONG, neighbors=table, k=3).toPandas()
+    assert len(offers) == 3 * 400 and (offers["id"] // 20 == offers["over"] % 10).all()
