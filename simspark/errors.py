@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Bad options or bad input. The message names the value, what was expected and the fix."""
 
 
+class TooLargeError(InputError):
+    """The work does not fit the plan's limits. It is never a reason to pass a setting over."""
+
+
 class DamagedError(InputError):
     """A file of an earlier output is absent or cannot be read."""
 

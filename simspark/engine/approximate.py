@@ -12,8 +12,9 @@ import numpy as np
 
 from simspark.engine.matrix import BlockMatrix, Pieces, PlanChosen, Planned
 from simspark.engine.planner import MOST_BLOCKS
-from simspark.engine.probing import Probing
+from simspark.engine.probing import Probing, held_for_row
 from simspark.engine.workload import Cluster, Size, Workload
+from simspark.errors import TooLargeError
 from simspark.kernels.csr import row_peaks
 from simspark.options.search import SearchOptions
 from simspark.scoring import keys
@@ -24,6 +25,7 @@ from simspark.scoring.regions import Space, joined
 from simspark.scoring.sampling import (
     AS_QUICK,
     MOST_SHARE,
+    PAIR_STEPS,
     ROW_PAIRS,
     Draw,
     Note,
@@ -40,7 +42,8 @@ from simspark.spark.packed import Parcel, Parts
 log = logging.getLogger(__name__)
 
 _LEAST_STEPS = 1e11  # an exact search of fewer takes seconds
-_REGION_NUMBERS = 32e6  # the most in one region, which a task holds whole
+_REGION_NUMBERS = 32e6  # so many in one region, which a task holds whole, are never too many
+_LARGEST_REGION = 10  # times the mean
 _TUNED_PER_LIST = 10
 _NO_STRUCTURE = "these vectors have too little structure to reach that recall with much less work"
 _TOO_FEW = "too few items have neighbours to measure the recall on a sample"
@@ -74,6 +77,8 @@ def with_recall(
         )
     except SearchExactly as reason:
         summary = f"The table is exact despite --recall {options.recall:g}, because {reason}."
+    if cluster.dry_run:
+        log.info("%s", summary)
     section = {"target": options.recall, "exact": True, "measured": 1.0, "interval": [1.0, 1.0]}
     return Planned.of(sources[0], sources[-1], workload, cluster), section | {"summary": summary}
 
@@ -85,7 +90,7 @@ def _check_size(workload: Workload, width: int, options: SearchOptions) -> None:
         if ids is not None and options.group is None:
             pairs *= min(1, ids.count() / side.items)
     rows = max(workload.queries.items, workload.candidates.items)
-    if pairs * (width + 20) < _LEAST_STEPS or rows * ROW_PAIRS > MOST_SHARE * pairs:
+    if pairs * (width + PAIR_STEPS) < _LEAST_STEPS or rows * ROW_PAIRS > MOST_SHARE * pairs:
         raise SearchExactly(AS_QUICK)
 
 
@@ -114,13 +119,12 @@ def search_blocks(
     assert target is not None
     if any(note.is_extreme for note in notes):
         raise SearchExactly("the vectors hold values of extreme size")
-    survey = Survey.of(notes, scorer.width, sample_size(target, options.k), workload.symmetric)
+    survey = Survey.of(notes, scorer.width, options.k, sample_size(target, options.k), workload.symmetric)
     survey.check_cost(0, AS_QUICK)
     training, tested = _samples(survey, matrices, options.seed)
     space = Space.around(scorer, training.rows, max(note.longest for note in notes))
     regions, distinct, loads = survey.regions_from(training, space, options.seed)
-    if distinct.max() * scorer.width > _REGION_NUMBERS:
-        raise SearchExactly("too many vectors are nearly the same")
+    _check_regions(distinct, scorer.width, cluster)
     least = -np.inf if options.min_score is None else options.min_score
     prober = Prober(space, regions, options.k, least, workload.symmetric and space.is_symmetric)
     tuning, checking = _exact_lists(prober, tested, matrices[-1].blocks, len(matrices) == 1, options.seed)
@@ -153,6 +157,19 @@ def search_blocks(
     )
     section = {"target": target, "exact": False, "measured": recall.share, "interval": [low, high]}
     return Searched(plan, blocks[0], blocks[-1], found), section | {"summary": summary}
+
+
+def _check_regions(sizes: np.ndarray, width: int, cluster: Cluster) -> None:
+    if sizes.max() * width <= _REGION_NUMBERS:
+        return
+    if sizes.max() > _LARGEST_REGION * sizes.mean():
+        raise SearchExactly("too many vectors are nearly the same")
+    # An exact search of so many rows would never end, and --memory must not change the table.
+    if (lacking := sizes.max() * held_for_row(4 * width, 0, 0) - cluster.usable) > 0:
+        raise TooLargeError(
+            f"--recall must hold about {sizes.max():,.0f} vectors in one task. "
+            f"Raise --memory to {math.ceil((cluster.memory + lacking) / 2**30)}g or more."
+        )
 
 
 def _samples(survey: Survey, matrices: list[BlockMatrix], seed: int) -> Iterator[Block]:

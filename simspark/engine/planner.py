@@ -7,7 +7,7 @@ from itertools import chain
 from simspark.engine.lookup import Lookup
 from simspark.engine.plans import Broadcast, Grid, MirroredBroadcast, Plan, Triangles
 from simspark.engine.workload import BUCKETS, Cluster, Workload
-from simspark.errors import InputError
+from simspark.errors import TooLargeError
 
 MOST_BLOCKS = BUCKETS // 4
 
@@ -27,7 +27,7 @@ def choose_plan(workload: Workload, cluster: Cluster) -> Plan:
             min(max(plan.blocks) for plan in plans),
             "--block-items" if cluster.block_items else "--memory",
         )
-        raise InputError(
+        raise TooLargeError(
             f"This would take {fewest:,} blocks, and {MOST_BLOCKS:,} is the limit. Raise {cause}."
         )
     return min(allowed, key=lambda plan: plan.seconds)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from simspark.engine.workload import INTERPRETER_BYTES, Cluster, Workload
+from simspark.names import counted
 from simspark.scoring import keys
 from simspark.scoring.lists import merge
 from simspark.scoring.search import Search
@@ -121,10 +122,10 @@ class Plan(ABC):
     def describe(self) -> str:
         layout = f"{max(self.blocks):,} blocks" if self.kind == "tiles" else "one broadcast block"
         once = ", each pair scored once" if self.mirrored else ""
-        tasks = (
-            f"{self.tasks} task{'s' * (self.tasks > 1)} planned for {self.cluster.memory / 2**20:,.0f} MiB"
-        )
-        items = f"{self.workload.queries.items:,} {'users' if self.workload.linked else 'items'}"
+        tasks = f"{counted(self.tasks, 'task')} planned for {self.cluster.memory / 2**20:,.0f} MiB"
+        count = self.workload.queries.items  # of long input, a large one is an estimate
+        items = f"{count:,}" if count < 2000 else f"about {float(f'{count:.2g}'):,.0f}"
+        items += " users" if self.workload.linked else " items"
         return f"Plan: {items} in {layout}{once}; {tasks}; about {self.work:.1e} steps of work."
 
     def to_json(self) -> dict[str, Any]:

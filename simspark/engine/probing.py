@@ -12,6 +12,7 @@ from simspark.engine.planner import MOST_BLOCKS
 from simspark.engine.plans import Plan
 from simspark.engine.workload import Cluster, Workload
 from simspark.kernels.probing import by_region
+from simspark.names import counted
 from simspark.scoring import keys
 from simspark.scoring.probing import Prober, merge_any
 from simspark.scoring.regions import joined
@@ -46,7 +47,7 @@ class Probing(Plan):
         row_bytes: int,
     ) -> "Probing":
         """From the candidates in each region, and the regions that a sample of queries probes."""
-        held = _held(row_bytes, workload.k, probed.shape[1])
+        held = held_for_row(row_bytes, workload.k, probed.shape[1])
         room = cluster.block_items or max(1, int(cluster.usable / 2 / held))
         rows = max(workload.queries.items, loads.sum())
         tasks = max(cluster.in_waves(loads.sum() / room), cluster.tasks_for(rows * row_bytes))
@@ -73,7 +74,7 @@ class Probing(Plan):
     def held(self) -> float:
         visitors = min(self.room, self.workload.queries.items * self.visits / self.tasks)
         rows = self.workload.candidates.items / self.tasks + visitors
-        return rows * _held(self.row_bytes, self.workload.k, self.probes)
+        return rows * held_for_row(self.row_bytes, self.workload.k, self.probes)
 
     @property
     def parts_per_list(self) -> int:
@@ -86,7 +87,7 @@ class Probing(Plan):
     def describe(self) -> str:
         return (
             f"Plan: {self.workload.queries.items:,} items each probe {self.probes:,} of "
-            f"{len(self.prober.regions):,} regions; {self.tasks} task{'s' * (self.tasks > 1)} planned for "
+            f"{len(self.prober.regions):,} regions; {counted(self.tasks, 'task')} planned for "
             f"{self.cluster.memory / 2**20:,.0f} MiB; about {self.work:.1e} steps of work."
         )
 
@@ -138,7 +139,7 @@ class Probing(Plan):
         return routed.shuffle(self.tasks, host).shuffle(shares, merge)
 
 
-def _held(row_bytes: int, k: int, probes: int) -> float:
+def held_for_row(row_bytes: int, k: int, probes: int) -> float:
     """A row as it arrived, joined to others and quantized, with its lists and its probes."""
     return 2.6 * row_bytes + 100 * k + 24 * probes + 300
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 from simspark.engine.histories import Histories
 from simspark.engine.plans import Plan
 from simspark.engine.workload import BUCKETS
-from simspark.errors import InputError
+from simspark.errors import TooLargeError
+from simspark.names import counted
 from simspark.options.search import SearchOptions
 from simspark.scoring import keys
 from simspark.scoring.long import LongScorer
@@ -77,7 +78,7 @@ class Ridge(Plan):
         room = self.cluster.usable * _SHARE_FOR_POOLS
         fewest = next((count for count in range(1, BUCKETS) if self._batch_bytes(count) <= room), 0)
         if not fewest:
-            raise InputError(
+            raise TooLargeError(
                 f"Pools of {self.options.pool:,} items would not fit a task. Lower --pool, or raise --memory."
             )
         return self.cluster.in_waves(max(fewest, min(self.cluster.slots, self._cells * _CELL_SECONDS * 4)))
@@ -102,8 +103,11 @@ class Ridge(Plan):
         return self.pools.seconds + math.ceil(self.tasks / self.cluster.slots) * float(users + own)
 
     def describe(self) -> str:
-        batches = f"{self.tasks} task{'s' * (self.tasks > 1)}"
-        return f"{self.pools.describe()} That finds the pools, whose weights are then learned in {batches}."
+        batches = counted(self.tasks, "task")
+        return (
+            f"{self.pools.describe()} That finds each item's {self.options.pool} best candidates, "
+            f"whose weights are then learned in {batches}."
+        )
 
     def to_json(self) -> dict[str, Any]:
         return self.pools.to_json() | {"learning_tasks": self.tasks, "estimates": self.estimates()}

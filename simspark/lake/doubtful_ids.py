@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simspark.cells import Cells
+from simspark.names import counted
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,6 @@ def warn_of_damaged_ids(column: str, ids: pa.Array) -> None:
         one, other, *_ = sorted(ids.filter(pc.equal(alike, pc.min(twins))).to_pylist())
         log.warning(
             "Column %r holds %a and %a, which differ only in case, spaces or Unicode form, and count as two "
-            "ids (%s such). If they are one, spell it one way.",
-            *(column, one, other, f"{len(twins):,}"),
+            "ids. It has %s like this. If they are one, spell it one way.",
+            *(column, one, other, counted(len(twins), "case")),
         )

@@ -77,6 +77,9 @@ class LocalDistance:
                 middle[:, column] = np.quantile(values, 0.5, axis=1, method="lower")
             else:
                 votes = (values[:, :, None] == values[:, None, :]).sum(axis=2)
+                # A few rows of a rare category are each other's nearest, and it is still why they are odd.
+                is_own = values == matrix[:, [column]]
+                votes[is_own & (is_own.mean(axis=1, keepdims=True) <= 0.75)] = 0
                 middle[:, column] = values[np.arange(len(values)), votes.argmax(axis=1)]
         return middle
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-_NORMAL_95 = 1.959964
+NORMAL_95 = 1.959964
 
 
 def per_user(recommended: pd.DataFrame, held_out: pd.DataFrame, at: int) -> pd.DataFrame:
@@ -32,17 +32,22 @@ def gap(ndcg: pd.Series, best: pd.Series) -> dict[str, float]:
 
 
 def _interval(name: str, values: pd.Series) -> dict[str, float]:
-    mean, margin = float(values.mean()), float(_NORMAL_95 * values.sem())
+    mean, margin = float(values.mean()), float(NORMAL_95 * values.sem())
     return {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
 
 
-def most_popular(seen: pd.DataFrame, popular: pd.Series, at: int) -> pd.DataFrame:
-    """For each user in `seen` (over, id), the first items of `popular` that they lack."""
-    places = pd.Series(pd.Index(popular).get_indexer(seen["id"]), seen["over"])
-    lists = {
-        user: np.setdiff1d(np.arange(min(at + len(own), len(popular))), own)[:at]
-        for user, own in places.groupby(level=0)
-    }
+def most_popular(seen: pd.DataFrame, groups: pd.DataFrame, popular: pd.DataFrame, at: int) -> pd.DataFrame:
+    """For each user in `seen` (over, id), the first items of `popular` (group, id) that they lack.
+
+    A user is offered only the items of their `groups` (over, group), as by any neighbour table.
+    """
+    codes, ids = pd.factorize(popular["id"])
+    rows_of, had = popular.groupby("group").indices, ids.get_indexer(seen["id"])
+    names, groups_of, lists = groups["group"].tolist(), groups.groupby("over").indices, {}
+    for user, own in seen.groupby("over").indices.items():
+        rows = np.concatenate([rows_of[names[row]][: at + len(own)] for row in groups_of[user]])
+        offered = pd.unique(codes[np.sort(rows)])
+        lists[user] = offered[~np.isin(offered, had[own])][:at]
     over = np.repeat(list(lists), [len(each) for each in lists.values()])
-    table = pd.DataFrame({"over": over, "id": popular.to_numpy()[np.concatenate(list(lists.values()))]})
+    table = pd.DataFrame({"over": over, "id": ids.to_numpy()[np.concatenate(list(lists.values()))]})
     return table.assign(rank=table.groupby("over").cumcount() + 1)

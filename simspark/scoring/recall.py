@@ -7,10 +7,10 @@ import numpy as np
 
 from simspark.scoring import keys
 from simspark.scoring.lists import Lists
+from simspark.scoring.metrics import NORMAL_95
 
-_Z = 1.96  # for 95%
 # The sample that measures is twice the one that tunes. With this to spare, it confirms nine times in ten.
-_TUNING_Z = _Z * 0.5**0.5 + 1.3 * 1.5**0.5
+_TUNING_Z = NORMAL_95 * 0.5**0.5 + 1.3 * 1.5**0.5
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Recall:
         spread, variance = share * (1 - share) + 1 / queries, variance + 1 / queries**2
         return cls(share, queries, min(total, spread / variance))
 
-    def interval(self, z: float = _Z) -> tuple[float, float]:
+    def interval(self, z: float = NORMAL_95) -> tuple[float, float]:
         """Wilson's."""
         n, square = self.trials, z * z
         middle, half = (

@@ -16,6 +16,8 @@ from simspark.scoring.tile import Block
 
 # No choice here may depend on the cluster, or the table would.
 ROW_PAIRS = 2000  # to route and shuffle a row costs as much as to score so many pairs
+PAIR_STEPS = 20  # what a pair costs beyond a step for each number
+_LISTING_STEPS = 200  # times k squared, for a row: each of its entries is placed by a pass over its list
 MOST_SHARE = 0.5  # of the exact search's cost: a smaller gain is not worth a missed neighbour
 _SAMPLE_NUMBERS = 32e6  # the most in a sample for the driver
 _SAMPLED_PER_REGION, _FEWEST_PER_REGION, _FEWEST_TO_DIVIDE = 16, 64, 1024
@@ -77,9 +79,10 @@ class Survey:
     shares: np.ndarray
     tested: int  # the queries to tune on and to measure with
     exact_pairs: float
+    row_pairs: float  # what a row costs whatever it meets
 
     @classmethod
-    def of(cls, notes: list[Note], width: int, sample: int, symmetric: bool) -> "Survey":
+    def of(cls, notes: list[Note], width: int, k: int, sample: int, symmetric: bool) -> "Survey":
         sizes: tuple[Counter[object], Counter[object]] = Counter(), Counter()
         for note in notes:
             sizes[0].update(note.queries)
@@ -89,23 +92,26 @@ class Survey:
             groups = pa.table({keys.GROUP: pa.array(names, notes[0].no_items[keys.GROUP].type)})
         queries, candidates = (np.array([side[name] for name in names], float) for side in sizes)
         pairs, rows = queries * candidates, _SAMPLE_NUMBERS / width
-        if not pairs.any() or sample > 4 * rows:
+        if not pairs.any():
             raise SearchExactly(AS_QUICK)
+        if sample > 4 * rows:
+            raise SearchExactly("a sample that could confirm so high a recall would not fit the driver")
         # More regions cost more to choose among, and fewer cost more to search.
         balanced = 2.2 * np.sqrt(2 * pairs / (queries + candidates))
         wanted = np.minimum(balanced, candidates / _FEWEST_PER_REGION) * (candidates >= _FEWEST_TO_DIVIDE)
         wanted *= min(1, 2 * rows / _SAMPLED_PER_REGION / max(1, wanted.sum()))
         shares = wanted * min(_SAMPLED_PER_REGION, rows / max(1, wanted.sum())) / np.maximum(1, candidates)
+        if wanted.max() < 2:
+            raise SearchExactly("there are too few candidates, or too many groups, to divide into regions")
         tested, exact_pairs = round(1.5 * sample), pairs.sum() / (2 if symmetric else 1)
-        return cls(
-            Regions.of(groups, {}), queries, candidates, wanted.astype(int), shares, tested, exact_pairs
-        )
+        costs = exact_pairs, ROW_PAIRS + _LISTING_STEPS * k * k / (width + PAIR_STEPS)
+        return cls(Regions.of(groups, {}), queries, candidates, wanted.astype(int), shares, tested, *costs)
 
     def check_cost(self, pairs: float, reason: str) -> None:
         """Give up unless so many pairs, with all that leads to them, are much less than the exact search."""
-        routing = np.maximum(self.queries, self.candidates) @ (self.wanted + ROW_PAIRS)
+        routing = np.maximum(self.queries, self.candidates) @ (self.wanted + self.row_pairs)
         testing = self.tested / self.queries.sum() * (self.queries @ self.candidates)
-        if self.wanted.max() < 2 or pairs + testing + routing > MOST_SHARE * self.exact_pairs:
+        if pairs + testing + routing > MOST_SHARE * self.exact_pairs:
             raise SearchExactly(reason)
 
     def samples(self, block: Block, seed: int) -> Iterator[tuple[Block, Draw]]:

@@ -9,7 +9,9 @@ from pyspark.sql import functions as F
 
 from simspark.errors import InputError
 
-_IN_TRACEBACK = re.compile(r"^\s*simspark\.errors\.InputError: (.*?)(?:\n\s*\n|\n\s+at |\Z)", re.M | re.S)
+_IN_TRACEBACK = re.compile(
+    r"^\s*simspark\.errors\.(?:Input|TooLarge)Error: (.*?)(?:\n\s*\n|\n\s+at |\Z)", re.M | re.S
+)
 _MISSING_MODULE = re.compile(r"^\s*ModuleNotFoundError: No module named '([\w.]+)'", re.M)
 # What Spark says when the fault is the input's, and the fix.
 _BAD_INPUT = {

@@ -81,3 +81,9 @@ def test_a_time_split_lets_nothing_of_the_future_into_training(spark):
     assert (result.counts["test_users"], result.counts["held_out"]) == (hits.ngroups, len(hidden))
     with pytest.raises(simspark.InputError, match="For baskets or sessions, use --split user"):
         simspark.evaluate(rows.assign(time=1.7e9 + rows["user"].rank()), **LONG, **options, split="time")
+
+
+def test_a_setting_that_does_not_fit_is_an_error_and_is_not_passed_over(spark):
+    rows = pd.DataFrame({"user": np.arange(20_000) // 2, "item": np.arange(20_000)})
+    with pytest.raises(simspark.InputError, match="Raise --block-items"):
+        simspark.evaluate(rows, **LONG, block_items=1, k=5)

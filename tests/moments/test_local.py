@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
+from simspark.moments.local import LocalDistance
 from simspark.moments.references import References
 from tests.local_scan import fitted, outliers_of, scored
 
@@ -119,3 +120,11 @@ def test_a_local_target_follows_a_curve_and_ignores_idle_columns():
     found = outliers_of(np.c_[prices, inputs], method="local", target="c0", alpha=0.012)
     assert found.is_outlier[:10].all() and not found.is_outlier[20]
     np.testing.assert_allclose([own[0]["expected"] for own in found.reasons[:10]], truth[:10], 0.15)
+
+
+def test_a_rare_category_is_the_reason_even_when_two_rows_share_it():
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(size=500), np.r_[9, 9, rng.integers(1, 4, 498)]]
+    fit = LocalDistance.fitted(rows, 500, np.ones(2), np.array([False, True]))
+    shares, expected = fit.explain(rows[:2])
+    assert (shares[:, 1] > 0.9).all() and (expected[:, 1] < 4).all()

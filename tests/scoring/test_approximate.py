@@ -14,6 +14,7 @@ from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.engine import approximate, vectors
 from simspark.engine.keyed import KeyColumns
 from simspark.engine.wide import prepare_wide, scan_wide
+from simspark.errors import InputError
 from simspark.scoring import sampling
 from simspark.scoring.recall import Recall
 from tests.scoring.search import CLUSTER, _table, scan_of
@@ -169,7 +170,7 @@ def test_it_works_on_when_the_tuning_was_too_hopeful(monkeypatch, caplog):
     ("matrix", "settings", "reason"),
     [
         (_NOISE.uniform(-1, 1, (ROWS, 200)), {}, "too little structure"),
-        (blobs(500), {}, "about as quick"),
+        (blobs(500), {}, "too few candidates"),
         (blobs(), {"recall": 1}, "allows no miss"),
         (_with(blobs(length=40), 1, blobs(length=40)[0]), {"min_score": 0.999}, "too few items"),
     ],
@@ -190,3 +191,10 @@ def test_the_interval_covers_the_truth_even_when_misses_come_together(a, b):
         [Recall.of(rng.binomial(10, rng.beta(a, b, 1000)), wanted).interval() for _ in range(1000)]
     )
     assert 0.93 < np.mean((bounds[:, 0] <= a / (a + b)) & (a / (a + b) <= bounds[:, 1])) < 0.98
+
+
+def test_regions_that_are_all_large_ask_for_memory_and_not_for_an_exact_search(monkeypatch):
+    monkeypatch.setattr(approximate, "_REGION_NUMBERS", 10)
+    assert not search(blobs())[1]["exact"]
+    with pytest.raises(InputError, match="Raise --memory"):
+        search(blobs(), cluster=replace(CLUSTER, memory=40_000))

@@ -48,7 +48,9 @@ def test_a_user_without_recommendations_counts_as_a_miss():
     assert users["recall"].tolist() == [1, 0]
 
 
-def test_the_baseline_offers_the_most_popular_unseen_items():
+def test_the_baseline_offers_the_most_popular_unseen_items_of_the_users_groups():
     seen = pd.DataFrame({"over": [0, 0, 1], "id": ["a", "c", "z"]})
-    offered = metrics.most_popular(seen, pd.Series(list("abcde")), 2)
-    assert offered.to_numpy().tolist() == [[0, "b", 1], [0, "d", 2], [1, "a", 1], [1, "b", 2]]
+    groups = pd.DataFrame({"over": [0, 0, 1], "group": ["x", "y", "y"]})
+    popular = pd.DataFrame({"group": list("xxyxyy"), "id": list("abbcde")})
+    offered = metrics.most_popular(seen, groups, popular, 2)
+    assert offered.to_numpy().tolist() == [[0, "b", 1], [0, "d", 2], [1, "b", 1], [1, "d", 2]]

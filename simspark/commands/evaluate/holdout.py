@@ -1,7 +1,7 @@
 """Taking some events away from the training data: part of each test user's, or all from one moment on."""
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +31,7 @@ class Split:
     training: Histories
     users: Block  # with the items that they have in training
     held_out: pd.DataFrame
+    groups: pd.DataFrame  # each user's, from training; without --group there is one
     moment: float | None = None  # the first that is held out, if it is one for all users
 
     @property
@@ -127,10 +128,15 @@ def _sampled(
 def _rows_of(merged: UserBucket, tested: np.ndarray, hidden: np.ndarray) -> pa.Table:
     users = merged.block.rows.matrix.columns
     entries = np.flatnonzero(tested[users])
-    ids = merged.block.items[keys.ID].take(merged.item_of(entries))
-    return pa.table(
-        {"over": merged.users[keys.ID].take(users[entries]), "id": ids, "hidden": np.isin(entries, hidden)}
+    items = _grouped(merged.block.items).take(merged.item_of(entries))
+    return items.add_column(0, "over", merged.users[keys.ID].take(users[entries])).append_column(
+        "hidden", pa.array(np.isin(entries, hidden))
     )
+
+
+def _grouped(items: pa.Table) -> pa.Table:
+    groups = items[keys.GROUP] if keys.GROUP in items.column_names else np.zeros(items.num_rows, np.int8)
+    return pa.table({keys.GROUP: groups, keys.ID: items[keys.ID]})
 
 
 def _split(training: Histories, tables: list[pa.Table]) -> Split:
@@ -142,29 +148,32 @@ def _split(training: Histories, tables: list[pa.Table]) -> Split:
     seen, held_out = (rows.select(["over", "id"]).filter(part) for part in (~hidden, hidden))
     events = Events.of(seen.select([keys.ID]), pa.table({keys.ID: seen["over"]}), None, None)
     users = user_block(merge_events([events], EventRules(keys.ID, "over", "max"), {}))
-    return Split(training, users, held_out.to_pandas().drop_duplicates())
+    groups = rows.select(["over", keys.GROUP]).filter(~hidden).to_pandas().drop_duplicates()
+    return Split(training, users, held_out.to_pandas().drop_duplicates(), groups)
 
 
-def popular_items(histories: Histories, count: int, cluster: Cluster) -> tuple[pd.Series, int]:
-    """So many of the items with the most users, and how many items there are."""
+def popular_items(
+    histories: Histories, count: int, groups: Sequence[Any], cluster: Cluster
+) -> tuple[pd.DataFrame, int]:
+    """So many of each of these groups' items with the most users, in order; and how many ids there are."""
     buckets = cluster.tasks_for(64 * histories.census.items, 256 * histories.census.items)
 
     def counted(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
         for block in (parcel.value.block for parcel in parcels):
-            table = pa.table({keys.ID: block.items[keys.ID], "users": block.rows.counts})
+            table = _grouped(block.items).append_column("users", pa.array(block.rows.counts))
             yield from (
                 Parcel(table.take(rows), key) for key, rows in keys.split(keys.buckets(table, buckets))
             )
 
     def best(table: pa.Table) -> pa.Table:
-        order = [("users_sum", "descending"), (keys.ID, "ascending")]
-        return table.sort_by(order).take(np.arange(min(count, table.num_rows)))
+        table = table.sort_by([("users_sum", "descending"), (keys.ID, "ascending")])
+        own = table[keys.GROUP].to_pandas()
+        return table.filter((own.isin(groups) & (own.groupby(own).cumcount() < count)).to_numpy())
 
     def summed(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        totals = (
-            pa.concat_tables(each.value for each in parcels).group_by(keys.ID).aggregate([("users", "sum")])
-        )
-        yield Parcel((best(totals), totals.num_rows))
+        table = pa.concat_tables(each.value for each in parcels)
+        totals = table.group_by([keys.GROUP, keys.ID]).aggregate([("users", "sum")])
+        yield Parcel((best(totals), len(totals[keys.ID].unique())))
 
     tops, items = zip(*histories.parts.map(counted).shuffle(buckets, summed).gather().values(), strict=True)
-    return best(pa.concat_tables(tops))[keys.ID].to_pandas(), sum(items)
+    return best(pa.concat_tables(tops)).to_pandas(), sum(items)

@@ -18,9 +18,9 @@ from simspark.commands.neighbors.options import NeighborsOptions
 from simspark.engine.links import Links
 from simspark.engine.long import prepare_long
 from simspark.engine.workload import Cluster
-from simspark.errors import InputError
+from simspark.errors import InputError, TooLargeError
 from simspark.scoring import metrics
-from simspark.scoring.keys import ID
+from simspark.scoring.keys import GROUP, ID
 from simspark.scoring.long import LongScorer
 from simspark.scoring.recommending import Recommender
 from simspark.scoring.search import Search
@@ -36,8 +36,8 @@ _NOTHING = pd.DataFrame({"over": [], "id": [], "rank": []})
 def baseline(split: Split, at: int, cluster: Cluster) -> tuple[pd.DataFrame, int]:
     """The offers of `popular`, and how many items there are."""
     longest = int(np.diff(split.users.rows.matrix.starts).max())
-    popular, items = popular_items(split.training, at + longest, cluster)
-    return metrics.most_popular(split.seen, popular, at), items
+    popular, items = popular_items(split.training, at + longest, split.groups[GROUP].unique(), cluster)
+    return metrics.most_popular(split.seen, split.groups, popular, at), items
 
 
 def offers(
@@ -55,7 +55,7 @@ def offers(
                 with failures_explained():
                     yield from _offers_of_alike(split, by_shrinkage, at, replace(cluster, cleanup=cleanup))
             except InputError as error:
-                if not may_skip:
+                if not may_skip or isinstance(error, TooLargeError):
                     raise
                 log.info("Skipped: %s", error)
 

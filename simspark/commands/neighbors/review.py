@@ -72,9 +72,18 @@ def _warnings(
     is_unshrunk = "support" in seen.sample and not options.shrinks_by and options.measure != "ridge"
     if is_unshrunk and not was_chosen and (thin := (seen.sample["support"] <= 2).mean()) > 0.25:
         yield (
-            f"{percent(thin)} of the rows rest on only one or two shared values of {options.over}, so they "
-            "may be chance. Add --shrinkage 20, or let --measure auto find the best setting."
+            f"{percent(thin)} of the listed pairs rest on only one or two shared values of {options.over}, "
+            "so they may be chance. Add --shrinkage 20, or let --measure auto find the best setting."
         )
+    is_short = counts["pairs"] < 0.9 * options.k * counts["listed"]
+    if options.measure == "ridge" and is_short and options.pool < counts["items"] - 1:
+        share = min(1, options.candidates.count() / counts["items"]) if options.given("candidates") else 1
+        if options.pool * share < options.k:
+            yield (
+                f"Lists have {counts['pairs'] / counts['listed']:.1f} of {options.k} neighbours on average, "
+                f"since a pool of {options.pool} items holds only about {options.pool * share:.0f} that may "
+                "be listed. Raise --pool, or use a measure without pools, such as rp3beta."
+            )
     crowded, usual = seen.appearances.iloc[0] / counts["listed"], counts["pairs"] / counts["listed"] ** 2
     if crowded > max(0.25, 10 * usual):
         advice = "" if options.given("candidates") else " --candidates can keep such items out."

@@ -169,11 +169,11 @@ def summarize_scores(df: DataFrame, scorer: Scorer, seed: int) -> ScoreSummary:
 
 
 def _shown(df: DataFrame, measured: Measured) -> list[str]:
-    """The target, and the input's first plain columns."""
+    """The target, the measured columns, and the input's first plain ones."""
     plain = [
         each.name
         for each in df.schema
         if isinstance(each.dataType, T.AtomicType) and not isinstance(each.dataType, T.BinaryType)
     ]
-    names = dict.fromkeys([*named(measured.target), *plain])
+    names = dict.fromkeys([*named(measured.target), *filter(plain.__contains__, measured.sources), *plain])
     return [name for name in names if name not in (measured.id, measured.group)][:_COLUMNS_LISTED]

@@ -110,3 +110,21 @@ def test_recommendations_from_ridge_stay_within_each_users_taste(spark):
     table = simspark.neighbors(rows, **LONG, measure="ridge")
     offers = simspark.recommend(rows, **LONG, neighbors=table, k=3).toPandas()
     assert len(offers) == 3 * 400 and (offers["id"] // 20 == offers["over"] % 10).all()
+
+
+def test_pools_with_too_few_candidates_draw_a_warning(spark, tmp_path):
+    tastes().to_parquet(tmp_path / "in")
+    pd.DataFrame({"item": range(0, 200, 4)}).to_parquet(tmp_path / "stock")
+    job = {"kind": "neighbors", "input": tmp_path / "in", "output": tmp_path / "out", **LONG}
+    job |= {"measure": "ridge", "k": 4, "candidates": tmp_path / "stock"}
+    (warning,) = simspark.run(job | {"pool": 8}).manifest["warnings"]
+    assert "a pool of 8 items holds only about 2 that may be listed" in warning
+    assert not simspark.run(job | {"pool": 19}).manifest["warnings"]
+
+
+def test_the_baseline_of_auto_keeps_to_each_users_own_shop(spark):
+    rows = tastes().assign(shop=lambda rows: rows["user"] % 10)
+    popular = simspark.neighbors(rows, **LONG, group="shop", measure="auto").choice["rivals"][-1]
+    # Both hidden items are among the 14 that a user lacks in their shop, in the last two places at worst.
+    assert popular["setting"] == {"measure": "popular"}
+    assert popular["ndcg"] >= (1 / np.log2([14, 15])).sum() / (1 + 1 / np.log2(3))
