@@ -28,7 +28,7 @@ from simspark.scoring.vectors import VectorScorer, VectorSource
 from simspark.spark.packed import Held, Parcel, Step
 
 K, TARGET = 10, 0.9
-SEARCHED = 100_000  # a peer searches for so many rows, and its time is scaled up to all
+SEARCHED = 20_000  # a peer searches for so many rows, and its time is scaled up to all
 
 
 @dataclass(frozen=True)
