@@ -77,9 +77,8 @@ def publish(result: "Result", output: Path, *, date: Date = None, **options: Any
     if more:
         raise InputError(f"publish stores one result, and date is the range {date}. Give one date.")
     with publication(Night(call.input.sparkSession, day), call.kind, publishing, _inputs(call)) as tonight:
-        # A command that takes `previous` compares while it computes, and here it is too late for that.
         has_not_compared = tonight.previous.output and not getattr(call.options, "previous", True)
-        if has_not_compared and (gates := publishing.gates_on_results()):
+        if has_not_compared and (gates := publishing.gates_in_function()):
             raise InputError(
                 f"simspark.{call.kind} measures what {gates[0]} judges. Give it previous=, or drop that gate."
             )

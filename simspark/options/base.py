@@ -58,6 +58,7 @@ class Gate:
     is_floor: bool = False
     compares: bool = False  # needs the previous output
     unit: str = ""  # written after the limit
+    in_function: bool = False  # the command compares while it computes, and not when its output is reviewed
 
 
 @dataclass(frozen=True)

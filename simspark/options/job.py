@@ -41,6 +41,9 @@ class PublishOptions(WriteOptions):
         """Those that are a command's own, and compare what it computed. The others need only a manifest."""
         return [name for name in self.comparing_gates() if name not in PublishOptions.model_fields]
 
+    def gates_in_function(self) -> list[str]:
+        return [name for name in self.comparing_gates() if marked(type(self), Gate)[name].in_function]
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.comparing_gates() and not (self.side_folder or self.previous):

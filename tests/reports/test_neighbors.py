@@ -26,7 +26,8 @@ def test_the_report_names_items_and_churn_holds_back_a_changed_table(spark, tmp_
     assert "&lt;script&gt;x" in page
     assert "<script" not in page
     assert "share no user with another item" in page and "x&lt;/script&gt; (3)" in page
-    assert "--id item --over user" in page and "1</td><td>row was left out: no user" in page
+    assert "<code>--id item</code> <code>--over user</code>" in page
+    assert "1</td><td>row was left out: no user" in page
     with pytest.raises(GateError, match=r"--max-churn 0\.1 failed"):
         night(1, max_churn=0.1)
     figures, after = night(1)
@@ -47,4 +48,5 @@ def test_lists_of_features_say_where_each_pair_differs(spark, tmp_path):
     job = {"kind": "neighbors", "id": "id", "features": {"town": "category", "price": "numeric"}}
     run_job(spark, parse_job(job | {name: str(tmp_path / name) for name in ("input", "output")}))
     page = (tmp_path / "output/_report.html").read_text()
-    assert ">differ in price<" in page and "--feature town=category --feature price=numeric" in page
+    assert ">differ in price<" in page
+    assert "<code>--feature town=category</code> <code>--feature price=numeric</code>" in page

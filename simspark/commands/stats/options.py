@@ -40,7 +40,8 @@ class StatsGates(Options):
     topic = "Gates"
 
     max_drift: Annotated[
-        float | None, Gate("drift", "the largest drift of a column is {:,.2f}", compares=True)
+        float | None,
+        Gate("drift", "the largest drift of a column is {:,.2f}", compares=True, in_function=True),
     ] = Field(
         None, ge=0, description="The most that any column may drift since the previous output, such as 0.25."
     )
