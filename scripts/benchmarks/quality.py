@@ -65,7 +65,7 @@ def ours(bench: Bench, cut: rivals.Cut) -> dict[str, pd.Series]:
 
 @case("learning", by_default=False)
 def learning(bench: Bench) -> None:
-    """The jobs of ridge and auto beside cosine's; with --slow-peers, irspack's EASE and SLIM too."""
+    """The jobs of ridge and auto beside cosine's; with --slow-peers, irspack too; --set peers=EASE,SLIM."""
     for log in bench.arguments.get("logs", "m20,wide").split(","):
         path = rating_log(bench, log)
         columns = {"id": "item", "over": "user", "value": "rating", "k": 50}
@@ -76,8 +76,9 @@ def learning(bench: Bench) -> None:
             **({"the auto job": partial(job, measure="auto")} if log == "m20" else {}),
         }
         if log == "m20" and bench.slow_peers:
-            contenders["irspack EASE"] = partial(_peer, path, "EASE", reg=100)
-            contenders["irspack SLIM"] = partial(_peer, path, "SLIM", l1=1, l2=100)
+            settings = {"EASE": {"reg": 100}, "SLIM": {"l1": 1, "l2": 100}}
+            for peer in bench.arguments.get("peers", "EASE,SLIM").split(","):
+                contenders[f"irspack {peer}"] = partial(_peer, path, peer, **settings[peer])
         once = tuple(contenders)[2:]
         for name, result in bench.compare(f"Ridge on {log}", contenders, None, once).items():
             if isinstance(result.answer, dict):
