@@ -4,10 +4,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.linalg import lapack
 
 from benchmarks import rivals
 from benchmarks.harness import OURS, Bench, case
@@ -93,4 +95,17 @@ def _job(bench: Bench, **keys: Any) -> dict[str, Any]:
 def _peer(path: Path, name: str, **settings: float) -> None:
     """Only the reading and the fit: the weights are neither cut nor written."""
     log = pd.read_parquet(path, columns=["user", "item"])
-    rivals.PEERS[name][0](sparse.csr_matrix((np.ones(len(log)), (log["user"], log["item"]))), **settings)
+    events = sparse.csr_matrix((np.ones(len(log)), (log["user"], log["item"])))
+    with patch("scipy.linalg.inv", _inverse):
+        rivals.PEERS[name][0](events, **settings)
+
+
+def _inverse(matrix: np.ndarray, overwrite_a: bool) -> np.ndarray:
+    """SciPy 1.17's `inv` crashes on m20's 27,000 items. This is LAPACK's quickest way, in place."""
+    columns = np.asarray(matrix if matrix.flags.f_contiguous else matrix.T)
+    factor, failed = lapack.spotrf(columns, overwrite_a=overwrite_a)
+    assert not failed
+    inverse = lapack.spotri(factor, overwrite_c=True)[0]
+    for column in range(len(inverse)):
+        inverse[column + 1 :, column] = inverse[column, column + 1 :]
+    return inverse

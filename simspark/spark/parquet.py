@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from simspark.spark.conditions import Condition
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 # Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.
 _OF_THE_STORE = re.compile("^Cannot use|AWS Error|google::cloud|Azure")
+_BATCH_BYTES, _BUFFER_BYTES = 64 << 20, 8 << 20
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,12 @@ def read_row_groups(
 ) -> Iterator[pa.Table]:
     """Leaves out the row groups whose extremes fail the condition."""
     for group in groups:
-        with damage_named(group.path), pq.ParquetFile(group.path, coerce_int96_timestamp_unit="us") as file:
+        with (
+            damage_named(group.path),
+            pq.ParquetFile(
+                group.path, coerce_int96_timestamp_unit="us", buffer_size=_BUFFER_BYTES, pre_buffer=False
+            ) as file,
+        ):
             footer = file.metadata
             if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
                 raise RuntimeError(f"{group.path} changed during the job.")
@@ -85,7 +91,8 @@ def read_row_groups(
             own = {name: spelled[folded(name)] for name in types.names if folded(name) in inside}
             if condition and not condition.may_pass(_extremes(file, group, own, types, condition)):
                 continue
-            for batch in file.iter_batches(batch_rows, [group.number], [*own.values()], use_threads=False):
+            rows = min(batch_rows, _rows_that_fit(footer.row_group(group.number), own.values()))
+            for batch in file.iter_batches(rows, [group.number], [*own.values()], use_threads=False):
                 columns = [
                     _conformed(batch[own[field.name]], field, group.path)
                     if field.name in own
@@ -95,6 +102,17 @@ def read_row_groups(
                     for field in types
                 ]
                 yield pa.table(columns, schema=types)
+
+
+def _rows_that_fit(group: pq.RowGroupMetaData, names: Iterable[str]) -> int:
+    """One cell may be a long vector or text, so a count of rows does not bound a batch."""
+    prefixes = tuple(f"{name}." for name in names)
+    size = sum(
+        max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+        for chunk in map(group.column, range(group.num_columns))
+        if f"{chunk.path_in_schema}.".startswith(prefixes)
+    )
+    return max(1, group.num_rows * _BATCH_BYTES // max(1, size))
 
 
 def _extremes(
