@@ -101,11 +101,9 @@ def _peer(path: Path, name: str, **settings: float) -> None:
 
 
 def _inverse(matrix: np.ndarray, overwrite_a: bool) -> np.ndarray:
-    """SciPy 1.17's `inv` crashes on m20's 27,000 items. This is LAPACK's quickest way, in place."""
-    columns = np.asarray(matrix if matrix.flags.f_contiguous else matrix.T)
-    factor, failed = lapack.spotrf(columns, overwrite_a=overwrite_a)
+    """SciPy 1.17's `inv` crashes on m20's 27,000 items, so this calls LAPACK's inversion itself."""
+    columns = np.asarray(matrix if matrix.flags.f_contiguous else matrix.T)  # it is symmetric
+    factors, pivots, _ = lapack.sgetrf(columns, overwrite_a=overwrite_a)
+    inverse, failed = lapack.sgetri(factors, pivots, lwork=256 * len(columns), overwrite_lu=True)
     assert not failed
-    inverse = lapack.spotri(factor, overwrite_c=True)[0]
-    for column in range(len(inverse)):
-        inverse[column + 1 :, column] = inverse[column, column + 1 :]
     return inverse

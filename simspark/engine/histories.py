@@ -60,6 +60,8 @@ class Census:
     @classmethod
     def of(cls, merged: UserBucket) -> "Census":
         items, ratings = merged.block.items, merged.block.rows
+        if not items.num_rows:  # a sample may leave a bucket empty
+            return cls(merged.counts)
         bucket, first = keys.buckets(items, BUCKETS), ratings.counts.argmax()
         start, stop = ratings.matrix.starts[first : first + 2]
         return cls(

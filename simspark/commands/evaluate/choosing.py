@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _FEWEST_TEST_USERS, _FEWEST_HITS = 100, 30
 # Tuning takes about fifteen searches for each measure, so it sees no more than this.
 _MOST_RATINGS, _MOST_WORK = 500_000, 3e8
+_MOST_ITEMS = 6000  # of a sample, in which a search costs more for its lists than for its ratings
 _FINALISTS = 2
 
 
@@ -133,17 +134,36 @@ def _judged(
 
 
 def _sampled(split: Split, share: float, options: EvaluateOptions, cluster: Cluster) -> Split:
-    """With the training events of that share of the users, on the driver."""
+    """With the training events of that share of the users on the driver; of a sample, only popular items."""
     seed, training = options.seed + holdout.SAMPLE_SEED, split.training
 
     def sample(bucket: UserBucket) -> tuple[UserBucket, None]:
         return bucket.of_users(keys.id_hashes(bucket.users, seed) < share * 2.0**64), None
 
     training = training.changed(sample, cluster)[0] if share < 1 else training
-    buckets = sorted(
-        (each for each in training.parts.gather().parcels if len(each.value.block)), key=lambda each: each.key
-    )
-    return replace(split, training=replace(training, parts=Held(buckets)))
+    training = _on_driver(training)
+    if share < 1 and training.census.ratings.any():
+        training = _on_driver(_of_popular_items(training, cluster))
+    return replace(split, training=training)
+
+
+def _on_driver(training: Histories) -> Histories:
+    buckets = (each for each in training.parts.gather().parcels if len(each.value.block))
+    return replace(training, parts=Held(sorted(buckets, key=lambda each: each.key)))
+
+
+def _of_popular_items(training: Histories, cluster: Cluster) -> Histories:
+    blocks = [bucket.block for bucket in training.parts.gather().values()]
+    items, places = keys.unify([keys.identity(block.items) for block in blocks], keys.id_order)
+    users = np.bincount(np.concatenate(places), np.concatenate([block.rows.counts for block in blocks]))
+    popular = items.take(np.argsort(-users, kind="stable")[:_MOST_ITEMS])
+
+    def trimmed(bucket: UserBucket) -> tuple[UserBucket, None]:
+        is_rare = keys.locate(keys.identity(bucket.block.items), popular) < 0
+        bucket = bucket.without(np.flatnonzero(np.repeat(is_rare, bucket.block.rows.counts)))
+        return bucket.of_users(bucket.block.rows.user_items > 0), None
+
+    return training.changed(trimmed, cluster)[0]
 
 
 def _tuned(

@@ -81,13 +81,20 @@ def test_auto_publishes_its_winner_and_leaves_it_only_for_a_clearly_better_one(s
 
 def test_auto_tunes_a_large_input_on_a_sample_and_judges_on_all_of_it(spark, monkeypatch):
     monkeypatch.setattr(choosing, "_MOST_RATINGS", 1200)
+    monkeypatch.setattr(choosing, "_MOST_ITEMS", 30)
     rows = tastes().assign(shop=lambda rows: rows["user"] % 2, value=-1.0)
     choice = simspark.neighbors(
         rows, **LONG, value="value", group="shop", measure="auto", block_items=120
     ).choice
     assert choice["tuned_on_share"] == 0.5
-    alone = simspark.evaluate(rows, **LONG, value="value", **choice["setting"]).toPandas()
+    alone = simspark.evaluate(rows, **LONG, value="value", group="shop", **choice["setting"]).toPandas()
     assert choice["rivals"][0]["ndcg"] == pytest.approx(alone["ndcg"][0])
+
+
+def test_auto_compares_its_first_settings_when_the_sample_is_empty(spark, monkeypatch):
+    monkeypatch.setattr(choosing, "_MOST_RATINGS", 1e-6)
+    choice = simspark.neighbors(tastes(), **LONG, measure="auto").choice
+    assert (choice["reason"], choice["settings_tried"]) == ("best", 4)
 
 
 def test_auto_says_when_there_is_too_little_to_judge(spark):
