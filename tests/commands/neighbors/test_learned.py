@@ -81,13 +81,31 @@ def test_auto_publishes_its_winner_and_leaves_it_only_for_a_clearly_better_one(s
 
 def test_auto_tunes_a_large_input_on_a_sample_and_judges_on_all_of_it(spark, monkeypatch):
     monkeypatch.setattr(choosing, "_MOST_RATINGS", 1200)
-    monkeypatch.setattr(choosing, "_MOST_ITEMS", 30)
     rows = tastes().assign(shop=lambda rows: rows["user"] % 2, value=-1.0)
     choice = simspark.neighbors(
         rows, **LONG, value="value", group="shop", measure="auto", block_items=120
     ).choice
     assert choice["tuned_on_share"] == 0.5
-    alone = simspark.evaluate(rows, **LONG, value="value", group="shop", **choice["setting"]).toPandas()
+    alone = simspark.evaluate(rows, **LONG, value="value", **choice["setting"]).toPandas()
+    assert choice["rivals"][0]["ndcg"] == pytest.approx(alone["ndcg"][0])
+
+
+def test_a_sample_is_tuned_on_its_commonest_items(spark, monkeypatch):
+    monkeypatch.setattr(choosing, "_MOST_RATINGS", 1200)
+    monkeypatch.setattr(choosing, "_MOST_ITEMS", 20)
+    seen, tuned = set(), choosing._tuned
+
+    def watched(starts, split, *rest):
+        seen.update(*(bucket.block.items["id"].to_pylist() for bucket in split.training.parts.values()))
+        return tuned(starts, split, *rest)
+
+    monkeypatch.setattr(choosing, "_tuned", watched)
+    rows = tastes().assign(
+        item=lambda rows: rows["item"].where(rows["user"] % 10 < 5, 500 + rows["item"] % 20)
+    )
+    choice = simspark.neighbors(rows, **LONG, measure="auto").choice
+    assert seen == set(range(500, 520))
+    alone = simspark.evaluate(rows, **LONG, **choice["setting"]).toPandas()
     assert choice["rivals"][0]["ndcg"] == pytest.approx(alone["ndcg"][0])
 
 
