@@ -10,8 +10,8 @@ import numpy as np
 
 from simspark.kernels.best import Best
 from simspark.kernels.compiling import inlined, kernel, lean_kernel
-from simspark.kernels.machine import LANES, MASK_BITS, add_lanes, lowest_bit, mask_at_least, prefetch
-from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, is_scattered, span
+from simspark.kernels.machine import LANES, MASK_BITS, add_lanes, lowest_bit, prefetch
+from simspark.kernels.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, Whole, is_scattered, span
 from simspark.kernels.ranking import Shortlist, Totals, admit, is_due, new_shortlist, rank, run_at
 from simspark.kernels.scattered import Steps, new_steps, rank_steps
 
@@ -19,6 +19,8 @@ from simspark.kernels.scattered import Steps, new_steps, rank_steps
 _DENSE_GAIN = 14
 _LONGEST_HEAD = 8192
 _LINES_AHEAD = 32
+
+Scales = tuple[float, float]  # from a product to its bound: in the query's list, and in the candidate's
 
 
 class UserRows(NamedTuple):
@@ -147,38 +149,20 @@ def _lay_out(tile: SparseTile, query: int, users: UserRows, steps: Steps) -> int
 
 @inlined
 def _promising(
-    best: Best,
-    tile: SparseTile,
-    totals: Totals,
-    query: int,
-    first: int,
-    sums: np.ndarray,
-    unit: float,
-    marks: np.ndarray,
-) -> int:
+    best: Best, tile: SparseTile, totals: Totals, query: int, first: int, sums: np.ndarray, scales: Scales
+) -> Whole:
     """`products.is_promising` for a run of candidates at once, as a mask."""
-    shift, most = totals.coarseness, 0.0
-    for factor in totals.as_neighbor[first >> shift : ((first + len(sums) - 1) >> shift) + 1]:
-        most = max(most, factor)
-    scale, floor = unit * totals.as_query[query] * most, best.floors[query]
-    if not tile.mirrored:
-        peak = 0
-        for at in range(len(sums)):
-            peak = max(peak, sums[at])
-        if (peak >> 32) * scale < floor:
-            return 0
-    for at in range(len(sums)):
-        marks[at] = not np.int32(sums[at] >> 32) * scale < floor
+    (scale, mirror_scale), floor, mask = scales, best.floors[query], np.uint64(0)
     if tile.mirrored:
-        mirror_scale, factors, floors = (
-            unit * totals.as_neighbor[query >> shift],
-            totals.as_query[first:],
-            best.floors[first:],
-        )
-        for at in range(len(sums)):
-            marks[at] += np.float32(not np.int32(sums[at] >> 32) * mirror_scale * factors[at] < floors[at])
-    marks[len(sums) : MASK_BITS] = 0
-    return mask_at_least(marks, 0, np.float32(1))
+        factors, floors = totals.as_query[first:], best.floors[first:]
+        for at in range(np.uint64(len(sums))):
+            product = np.float64(np.int32(sums[at] >> 32))
+            is_hopeless = (product * scale < floor) & (product * mirror_scale * factors[at] < floors[at])
+            mask |= np.uint64(not is_hopeless) << at
+    else:
+        for at in range(np.uint64(len(sums))):
+            mask |= np.uint64(not np.int32(sums[at] >> 32) * scale < floor) << at
+    return np.int64(mask)
 
 
 def _aligned_lanes(kind: type) -> np.ndarray:
@@ -190,7 +174,10 @@ def _aligned_lanes(kind: type) -> np.ndarray:
 def score_whole_products(best: Best, rule: Rule, tile: SparseTile, users: UserRows, totals: Totals) -> None:
     size, lanes = len(tile.labels), (_aligned_lanes(np.uint16), _aligned_lanes(np.uint8))
     steps = new_steps(4 * MOST_SCATTERED)  # a word of a head holds four
-    _score(best, rule, tile, users, totals, (new_shortlist(size), steps, lanes, np.zeros(size, np.int64)))
+    factors = np.repeat(totals.as_neighbor, 1 << totals.coarseness)
+    of_runs = users.unit * np.maximum.reduceat(factors, np.arange(0, size, MASK_BITS))
+    scratch = new_shortlist(size), steps, lanes, np.zeros(size, np.int64)
+    _score(best, rule, tile, users, totals, of_runs, scratch)
 
 
 @lean_kernel
@@ -200,6 +187,7 @@ def _score(
     tile: SparseTile,
     users: UserRows,
     totals: Totals,
+    run_factors: np.ndarray,
     scratch: tuple[Shortlist, Steps, tuple[np.ndarray, np.ndarray], np.ndarray],
 ) -> None:
     shortlist, steps, lanes, sums = scratch  # a sum is product << 32 | support
@@ -209,15 +197,18 @@ def _score(
             continue
         _add_up(tile, query, users, lanes, sums)
         limit, count = np.int64(span(tile, query)[2]), np.int64(0)
+        mirror_scale = users.unit * totals.as_neighbor[query >> totals.coarseness] if tile.mirrored else 0.0
         for turn in range(0, limit, MASK_BITS):
             first = run_at(best, turn, limit)
             run = sums[first : min(first + MASK_BITS, limit)]
-            chosen = _promising(best, tile, totals, query, first, run, users.unit, steps.bounds)
+            scales = totals.as_query[query] * run_factors[first // MASK_BITS], mirror_scale
+            chosen = _promising(best, tile, totals, query, first, run, scales)
             while chosen:
                 at, chosen = lowest_bit(chosen), chosen & (chosen - 1)
                 support, product = np.uint32(run[at]), (run[at] >> 32) * users.unit
                 count = admit(rule, tile, query, shortlist, count, first + np.int64(at), support, product)
-            run[:] = 0
+            for at in range(np.uint64(len(run))):
+                run[at] = 0
             if is_due(best, count, turn, limit):
                 rank(best, rule, tile, totals, query, shortlist, count)
                 count = np.int64(0)
