@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -55,7 +56,7 @@ def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
             codes, ids = keys.encode(rows.select([keys.ID]))
             chosen = keys.id_hashes(pa.table({keys.ID: as_text(ids[keys.ID])})) <= share * 2.0**64
             sample.append(rows.filter(chosen[codes]))
-            own = pa.Table.from_struct_array(pc.value_counts(rows["neighbor"]))
+            own = _appearances(rows.select(["neighbor"]))
             counts = _most_frequent([own] if counts is None else [counts, own])
         return sample, counts
 
@@ -68,6 +69,13 @@ def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
     }
     appearances = pd.Series(counts["counts"].to_numpy(), as_text(counts["values"]).to_pylist())
     return Inspection(pa.table(texts).to_pandas(), share, appearances)
+
+
+def _appearances(neighbors: pa.Table) -> pa.Table:
+    codes, distinct = keys.encode(neighbors)
+    counts = np.bincount(codes)
+    kept = np.argsort(-counts, kind="stable")[:_COUNTED_NEIGHBORS]
+    return pa.table({"values": distinct[0].take(kept), "counts": counts[kept]})
 
 
 def _most_frequent(tables: list[pa.Table]) -> pa.Table:
