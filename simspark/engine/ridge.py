@@ -28,7 +28,7 @@ _HIDDEN_ROLES = {keys.IS_QUERY: "gets_list", keys.IS_CANDIDATE: "may_be_listed"}
 _FIRST, _LAST = -1, 1
 _MEMBER_BYTES, _SENT_MEMBER_BYTES, _SHARE_FOR_POOLS = 110, 40, 0.5
 # Core-seconds: for a rating and for a step in each task; for a cell of a system; to pass a member on.
-_RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.2e-8, 6e-7
+_RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.2e-8, 4.5e-6
 
 
 def pooling(options: SearchOptions) -> SearchOptions:
