@@ -39,13 +39,18 @@ def start(bench: Bench) -> None:
 
     print("\nFrom a new process")
     with tempfile.TemporaryDirectory() as cache:
+        bare, archive = ("-c", f"import sys; {_BARE_SPARK}", source), f"{cache}/spark.jsa"
+        saving, sharing = (
+            {"NUMBA_CACHE_DIR": cache, "JAVA_TOOL_OPTIONS": f"-XX:{option}={archive}"}
+            for option in ("ArchiveClassesAtExit", "SharedArchiveFile")
+        )
         commands = {
             "the job on m1, compiling": (partial(python, *job, NUMBA_CACHE_DIR=cache), 1),
             "the job on m1": (partial(python, *job, NUMBA_CACHE_DIR=cache), bench.repeats),
-            "only Spark, opening m1": (
-                partial(python, "-c", f"import sys; {_BARE_SPARK}", source),
-                bench.repeats,
-            ),
+            "only Spark, opening m1": (partial(python, *bare), bench.repeats),
+            "the job, saving classes": (partial(python, *job, **saving), 1),
+            "the job, with them": (partial(python, *job, **sharing), bench.repeats),
+            "only Spark, with them": (partial(python, *bare, **sharing), bench.repeats),
             "--help": (partial(python, "-m", "simspark", "neighbors", "--help"), bench.repeats),
             "show": (partial(python, "-m", "simspark", "show", output, "7"), bench.repeats),
         }
