@@ -25,8 +25,7 @@ def neighbor_table(
     types = {role: queries.type_of(role) for role in (GROUP, ID) if role in queries.keys.names}
     types["neighbor"] = candidates.type_of(ID)
     more = {field.name: from_arrow_type(field.type) for field in scorer.fields}
-    table = list_table(lists, types, more, scorer, is_distance)
-    return table.withMetadata("score", {IS_DISTANCE: True}) if is_distance else table
+    return list_table(lists, types, more, scorer, is_distance)
 
 
 def list_table(
@@ -34,18 +33,19 @@ def list_table(
     ids: dict[str, T.DataType],
     more: dict[str, T.DataType],
     scorer: Scorer,
-    negated: bool = False,
+    is_distance: bool = False,
 ) -> DataFrame:
     """A row for each entry: the query's keys and the neighbour (`ids`), rank, score and `more`."""
     types = ids | {"rank": T.IntegerType(), "score": T.DoubleType()} | more
     schema = T.StructType([T.StructField(*field) for field in types.items()])
+    schema["score"].metadata = {IS_DISTANCE: True} if is_distance else {}
     exact_types = to_arrow_schema(schema)
 
     def rows(part: Lists) -> pa.RecordBatch:
         entries, queries = part.found.entries, part.query_rows
         columns = [cells.combine_chunks().take(queries) for cells in identity(part.queries).columns]
         # Adding 0 turns -0.0 into 0.0.
-        scores = pa.array(entries["merit"] * (-1 if negated else 1) + 0.0, from_pandas=True)
+        scores = pa.array(entries["merit"] * (-1 if is_distance else 1) + 0.0, from_pandas=True)
         columns += [part.neighbor_ids, part.ranks, scores, *scorer.columns(entries, part.details)]
         return pa.record_batch(columns, names=exact_types.names).cast(exact_types)
 

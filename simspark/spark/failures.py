@@ -1,5 +1,6 @@
 """The failures of Spark jobs that a user can mend: a task's InputError, a bad file or a missing package."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,6 +51,8 @@ def failures_explained() -> Iterator[None]:
                 f"Spark's workers run a Python without {found[1]}. Before Spark starts, set PYSPARK_PYTHON "
                 "to one that has simspark, or activate its environment."
             ) from None
+        if "No space left on device" in str(error) and not isinstance(error, OSError):
+            raise OSError(errno.ENOSPC, "A disk is full: the output's, or that of spark.local.dir") from None
         for pattern, fix in _BAD_INPUT.items():
             if found := re.search(pattern, str(error)):
                 raise InputError(f"Bad input: {found[0].rpartition('Exception: ')[2][:400]} {fix}") from None

@@ -25,6 +25,7 @@ from pyspark.sql import types as T
 from simspark.spark.cluster import is_classic, task_number, task_numbers, task_slots
 from simspark.spark.private import over_shuffle_files
 from simspark.spark.scan import Scan, Tables
+from simspark.spark.writing import Batches, with_maker
 
 NOTE = -1  # the key of a small parcel for the driver
 
@@ -173,10 +174,13 @@ class Packed:
         return Packed._of_rows(rows, self.tasks), notes
 
     def unpack(self, to_rows: Callable[[Any], pa.RecordBatch], schema: T.StructType) -> DataFrame:
-        def run(batches: Iterable[pa.RecordBatch], lease: object = self.lease) -> Iterator[pa.RecordBatch]:
+        def run(batches: Batches, lease: object = self.lease) -> Batches:
             return (to_rows(parcel.value) for parcel in _joined(batches))
 
-        return self._rows().mapInArrow(lambda batches: run(batches), schema)
+        def made(then: Callable[[Batches], Batches], types: Any) -> DataFrame:
+            return self._rows().mapInArrow(lambda batches: iter(then(run(batches))), types)
+
+        return with_maker(made(iter, schema), made)
 
     def _rows(self) -> DataFrame:
         return self.start(self.steps)

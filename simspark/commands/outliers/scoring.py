@@ -1,7 +1,8 @@
 """Every input row with its distance, flag, reasons and status."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from simspark.moments.distances import Distances
 from simspark.moments.model import OutlierModel
 from simspark.spark.private import from_arrow_type
 from simspark.spark.scan import Scan, Tables
+from simspark.spark.writing import Batches, with_maker
 
 _MOST_REASONS = 3
 # A column that gives less of the distance than this is no reason, unless it is the first.
@@ -136,15 +138,19 @@ def scored_table(df: DataFrame, scorer: Scorer, only_outliers: bool, top: int | 
     types = [*(field.dataType for field in df.schema), *map(from_arrow_type, scorer.added.types)]
     plain = [f"c{at}" for at in range(len(types))]
     schema = T.StructType([T.StructField(name, kind) for name, kind in zip(plain, types, strict=True)])
-    scored = Scan(df, df.columns).map(score, schema)
-    if top is not None:
-        ties = [scorer.measured.id] if scorer.measured.id else scorer.measured.sources
-        order = [
-            F.col(plain[len(df.columns) + 1]).desc(),
-            *(F.col(plain[df.columns.index(name)]) for name in ties),
-        ]
-        scored = scored.orderBy(*order).limit(top)
-    return scored.toDF(*_output_names(df.columns, scorer.added.names))
+    scan, names = Scan(df, df.columns), _output_names(df.columns, scorer.added.names)
+
+    def made(then: Callable[[Batches], Batches], types: Any) -> DataFrame:
+        return scan.map(lambda tables: then(score(tables)), types)
+
+    if top is None:
+        return with_maker(made(iter, schema).toDF(*names), made)
+    ties = [scorer.measured.id] if scorer.measured.id else scorer.measured.sources
+    order = [
+        F.col(plain[len(df.columns) + 1]).desc(),
+        *(F.col(plain[df.columns.index(name)]) for name in ties),
+    ]
+    return made(iter, schema).orderBy(*order).limit(top).toDF(*names)
 
 
 def _output_names(inputs: list[str], added: list[str]) -> list[str]:

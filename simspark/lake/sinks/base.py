@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import pyarrow.parquet as pq
@@ -14,9 +15,10 @@ from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
 from simspark.errors import InputError, LostRaceError
-from simspark.lake.locations import Listed, Location, in_parallel
+from simspark.lake.locations import Listed, LocalLocation, Location, in_parallel
 from simspark.lake.outputs import MANIFEST, WRITER, Manifest, StoredOutput
 from simspark.lake.stores import refusals_explained
+from simspark.spark.writing import can_write_directly, write_directly
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +142,8 @@ def save_parquet(df: DataFrame, folder: Location, options: Mapping[str, str] = {
 
 def write_folder(df: DataFrame, folder: Location) -> Written:
     """Into a folder that no other run writes."""
-    rows = save_parquet(df, folder)
+    is_direct = isinstance(folder, LocalLocation) and can_write_directly(df)
+    rows = write_directly(df, Path(folder.path)) if is_direct else save_parquet(df, folder)
     files = folder.walk()
     counts = dict(zip(files, (each.num_rows for each in in_parallel(footer, files, folder)), strict=True))
     check_count(rows, sum(counts.values()) if counts else None, folder)
