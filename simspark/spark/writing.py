@@ -43,7 +43,7 @@ def can_write_directly(df: DataFrame) -> bool:
     return (
         _ATTRIBUTE in vars(df)
         and is_classic(spark)
-        and re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master) is not None
+        and re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master or "") is not None
         and not df.is_cached
         and _is_stored_alike(df.schema)
         and all(spark.conf.get(key) == value for key, value in _SPARKS_DEFAULTS.items())
