@@ -1,24 +1,14 @@
 """Top-k neighbour tables, Mahalanobis outliers and column statistics on Spark."""
 
-from typing import Any
+from simspark.errors import GateError, InputError
+from simspark.jobs.api import load, publish, run
+from simspark.jobs.output import Output
+from simspark.jobs.registry import COMMANDS
+from simspark.neighbors import score
+from simspark.version import __version__ as __version__
 
-__version__ = "0.2.0"
+# Each function takes the name of its package, so import a command's modules with `from`.
+globals().update({name: command.function for name, command in COMMANDS.items()})
 
-
-def _public() -> dict[str, Any]:
-    # Loaded on first use, so that `simspark --help` and the workers do not import what they never call.
-    from simspark.api import PUBLIC
-
-    return PUBLIC
-
-
-def __getattr__(name: str) -> Any:
-    if name == "__all__":
-        return sorted(_public())
-    if not name.startswith("_") and name in _public():
-        return _public()[name]
-    raise AttributeError(f"module 'simspark' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return ["__version__", *_public()]
+__all__ = ["GateError", "InputError", "Output", "load", "publish", "run", "score"]
+__all__ += COMMANDS

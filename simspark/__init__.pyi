@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
-from simspark.api.jobs import load as load
-from simspark.api.jobs import run as run
-from simspark.api.output import Output as Output
-from simspark.api.score import score as score
-from simspark.commands.embed.compute import EmbedResult
-from simspark.commands.outliers.compute import OutliersResult
-from simspark.commands.product import Result
-from simspark.commands.stats.compute import StatsResult
+from simspark.command.result import Result
+from simspark.embed.compute import EmbedResult
 from simspark.errors import GateError as GateError
 from simspark.errors import InputError as InputError
+from simspark.jobs.api import load as load
+from simspark.jobs.api import run as run
+from simspark.jobs.output import Output as Output
+from simspark.neighbors import score as score
+from simspark.outliers.compute import OutliersResult
+from simspark.stats.compute import StatsResult
 
 __version__: str
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 from scipy.spatial import distance
 
-from simspark.measures.catalog import MEASURES
+from simspark.search.measures import MEASURES
 
 DISTANCES = {"euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis"}
 SKIPPING = {"adjusted-cosine", "pearson", "spearman", "kendall", "kendall-a", "gamma"}

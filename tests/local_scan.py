@@ -5,11 +5,11 @@ import datetime
 import numpy as np
 import pyarrow as pa
 
-from simspark.commands.outliers.fit import fit
-from simspark.commands.outliers.measured import Measured
-from simspark.commands.outliers.options import OutliersOptions
-from simspark.commands.outliers.scoring import Scorer
-from simspark.commands.outliers.status import History
+from simspark.outliers.fit import fit
+from simspark.outliers.measured import Measured
+from simspark.outliers.options import OutliersOptions
+from simspark.outliers.scoring import Scorer
+from simspark.outliers.status import History
 
 
 class Parts:

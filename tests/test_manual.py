@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 from simspark.cli.main import simspark
-from simspark.runner.job_file import read_job_file
+from simspark.jobs.job_file import read_job_file
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

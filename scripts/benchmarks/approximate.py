@@ -18,14 +18,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks import vector_sets
 from benchmarks.dense import vector_file
 from benchmarks.harness import CORES, OURS, Bench, case
-from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.engine.approximate import search_blocks
-from simspark.engine.matrix import BlockMatrix
-from simspark.engine.workload import Cluster, Size, Workload
-from simspark.scoring import keys
-from simspark.scoring.sampling import noted
-from simspark.scoring.vectors import VectorScorer, VectorSource
-from simspark.spark.packed import Held, Parcel, Step
+from simspark.neighbors.options import NeighborsOptions
+from simspark.search import keys
+from simspark.search.ivf.planning import search_blocks
+from simspark.search.ivf.sampling import noted
+from simspark.search.matrix import BlockMatrix
+from simspark.search.vectors.scorer import VectorScorer, VectorSource
+from simspark.search.workload import Cluster, Size, Workload
+from simspark.spark.chunks import Held, Parcel, Step
 
 K, TARGET = 10, 0.9
 SEARCHED = 20_000  # a peer searches for so many rows, and its time is scaled up to all

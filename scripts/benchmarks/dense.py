@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import CORES, OURS, Bench, case
 from benchmarks.sparse import found_rows, merged, our_job, same_scores, same_tables
-from simspark.kernels.best import Found
-from simspark.scoring.tile import Tile
-from simspark.scoring.vectors import Vectors, VectorScorer, VectorSource
+from simspark.search.tile import Tile
+from simspark.search.topk import Found
+from simspark.search.vectors.scorer import Vectors, VectorScorer, VectorSource
 
 K = 10
 

@@ -15,8 +15,8 @@ from typing import Any
 import psutil
 from pyspark.sql import SparkSession
 
-from simspark.runner.execute import Published, run_job
-from simspark.runner.jobs import parse_job
+from simspark.jobs.execute import Published, run_job
+from simspark.jobs.parsing import parse_job
 from simspark.spark.session import start_session
 
 OURS = "simspark"

@@ -12,11 +12,10 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 
 from benchmarks.harness import OURS, Bench, case
-from simspark.lake.inputs import read_input
 from simspark.options.base import Wanted
-from simspark.options.reading import ReadOptions
-from simspark.spark.columns import filtered
 from simspark.spark.scan import Scan
+from simspark.storage.read.inputs import read_input
+from simspark.storage.read.options import ReadOptions
 
 _RATINGS = Wanted(text=("user", "item"), numbers=("rating",), ids=("user", "item"))
 _COLUMNS = ["user", "item", "rating"]
@@ -72,7 +71,7 @@ def _ratings(rows: int, seed: int) -> pa.Table:
 
 
 def _opened(bench: Bench, path: Path, where: str | None = None, **options: str) -> DataFrame:
-    return filtered(read_input(bench.spark, str(path), ReadOptions.parse(options), _RATINGS, where), where)
+    return read_input(bench.spark, str(path), ReadOptions.parse(options), _RATINGS, where).where(where)
 
 
 def _total(df: DataFrame) -> float:

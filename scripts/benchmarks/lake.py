@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import OURS, Bench, case
 from benchmarks.sparse import LONG
 from benchmarks.workloads import rating_log
-from simspark.lake.locations import locate
+from simspark.storage.fs.locations import locate
 from tests.deployment.processes import lake_servers
 
 

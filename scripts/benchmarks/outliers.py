@@ -15,13 +15,13 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from benchmarks.analytics import measurements
 from benchmarks.harness import OURS, Bench, case
-from simspark.commands.outliers.fit import fit
-from simspark.commands.outliers.measured import Measured
-from simspark.commands.outliers.options import OutliersOptions
-from simspark.commands.outliers.scoring import Scorer, Scores
-from simspark.commands.outliers.status import History
-from simspark.commands.stats.drift import ColumnDrift, compare_summaries
-from simspark.moments.table import TableSummary
+from simspark.outliers.fit import fit
+from simspark.outliers.measured import Measured
+from simspark.outliers.options import OutliersOptions
+from simspark.outliers.scoring import Scorer, Scores
+from simspark.outliers.status import History
+from simspark.stats.drift import ColumnDrift, compare_summaries
+from simspark.stats.moments import TableSummary
 
 
 class InMemory:

@@ -18,16 +18,16 @@ from pyspark.sql import functions as F
 
 from benchmarks.harness import CORES, OURS, Bench, case
 from benchmarks.workloads import rating_log
-from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.engine.planner import choose_plan
-from simspark.engine.workload import Cluster, Size, Workload
-from simspark.kernels.best import Found, merge_found
-from simspark.kernels.csr import count_values
-from simspark.kernels.pairs import Sparse
-from simspark.scoring.long import LongScorer, distinct_halves
-from simspark.scoring.ratings import Ratings, compact
-from simspark.scoring.tile import Tile
-from simspark.spark.packed import Held
+from simspark.neighbors.options import NeighborsOptions
+from simspark.search.csr import count_values
+from simspark.search.pairs import Sparse
+from simspark.search.planner import choose_plan
+from simspark.search.ratings.matrix import Ratings, compact
+from simspark.search.ratings.scorer import LongScorer, distinct_halves
+from simspark.search.tile import Tile
+from simspark.search.topk import Found, merge_found
+from simspark.search.workload import Cluster, Size, Workload
+from simspark.spark.chunks import Held
 
 K = 50
 LONG = {"id": "item", "over": "user", "value": "rating", "k": K}

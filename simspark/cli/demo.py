@@ -16,7 +16,7 @@ _FILMS = ("Shrek 2", "Godfather, The", "Star Wars: Episode IV")
 def run_demo() -> int:
     from simspark.cli.running import run_jobs
     from simspark.cli.show import show_output
-    from simspark.runner.job_file import read_job_file
+    from simspark.jobs.job_file import read_job_file
 
     write_lake(_LAKE)
     file = read_job_file(Path(__file__).with_name("demo.toml"))

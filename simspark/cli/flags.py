@@ -7,10 +7,10 @@ from typing import Any, Literal
 import click
 from pydantic.fields import FieldInfo
 
-from simspark.commands.command import Command
+from simspark.command.declaration import Command
+from simspark.jobs.options import Job
 from simspark.options.base import EarlierOutput, Options, SideTable, flag, marked
 from simspark.options.describing import alternatives
-from simspark.options.job import Job
 
 _NOT_FLAGS = ("kind", "name", "input", "output", "date")
 _METAVARS = {int: "N", float: "X"}

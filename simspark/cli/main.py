@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from simspark import __version__
-from simspark.commands.command import Command
-from simspark.commands.registry import COMMANDS
+from simspark.command.declaration import Command
 from simspark.errors import InputError
+from simspark.jobs.registry import COMMANDS
 from simspark.logs import printable
+from simspark.version import __version__
 
 _DATE = click.Option(
     ["--date"],
@@ -42,7 +42,7 @@ class _JobCommand(click.Command):
     @cached_property
     def topics(self) -> dict[str, list[click.Option]]:
         from simspark.cli.flags import flags_by_topic
-        from simspark.runner.jobs import job_model
+        from simspark.jobs.parsing import job_model
 
         topics = flags_by_topic(self.command, job_model(self.command.name))
         topics["Output"].append(_DATE)
@@ -61,9 +61,9 @@ class _JobCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         from simspark.cli.flags import values_of
-        from simspark.runner.job_file import JobFile
-        from simspark.runner.jobs import job_model, parse_job
-        from simspark.runner.night import parse_dates
+        from simspark.jobs.dates import parse_dates
+        from simspark.jobs.job_file import JobFile
+        from simspark.jobs.parsing import job_model, parse_job
 
         dates = parse_dates(ctx.params.pop("date"))
         job = parse_job({"kind": self.command.name, **values_of(ctx.params, job_model(self.command.name))})
@@ -107,8 +107,8 @@ def simspark() -> None:
 @click.pass_context
 def run(ctx: click.Context, file: Path, date: str | None, only: str | None, keep_going: bool) -> None:
     """Run the jobs of a TOML file, in order, in one Spark application."""
-    from simspark.runner.job_file import read_job_file
-    from simspark.runner.night import parse_dates
+    from simspark.jobs.dates import parse_dates
+    from simspark.jobs.job_file import read_job_file
 
     jobs, dates = read_job_file(file), parse_dates(date)
     jobs = jobs.only(only) if only else jobs
@@ -122,7 +122,7 @@ def run(ctx: click.Context, file: Path, date: str | None, only: str | None, keep
 def measures() -> None:
     """List the measures, with their shapes, direction and definition."""
     from simspark.cli.terminal import print_table
-    from simspark.measures.catalog import listing
+    from simspark.search.measures import listing
 
     print_table(["measure", "shapes", "direction", "definition"], listing())
 

@@ -15,9 +15,9 @@ from simspark.cli.progress import logging_shown, progress
 from simspark.cli.terminal import print_table
 from simspark.cli.warming import importing_meanwhile, start_workers
 from simspark.errors import GateError, InputError, LostRaceError
+from simspark.jobs.job_file import JobFile
+from simspark.jobs.runs import Outcome, run_all
 from simspark.logs import printable
-from simspark.runner.job_file import JobFile
-from simspark.runner.runs import Outcome, run_all
 from simspark.spark.session import start_session
 
 log = logging.getLogger(__name__)

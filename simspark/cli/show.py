@@ -5,13 +5,13 @@ from typing import Any
 import click
 
 from simspark.cli.terminal import print_table
-from simspark.commands.registry import COMMANDS
-from simspark.commands.views import plain
+from simspark.command.views import plain
 from simspark.errors import InputError
-from simspark.lake.lookup import Lookup
-from simspark.lake.outputs import MANIFEST, open_output
-from simspark.lake.stores import ARROW_SCHEMES
+from simspark.jobs.registry import COMMANDS
 from simspark.logs import printable
+from simspark.storage.fs.stores import ARROW_SCHEMES
+from simspark.storage.lookup import Lookup
+from simspark.storage.outputs import MANIFEST, open_output
 
 
 def show_output(path: str, id: str | None, most: int) -> None:

@@ -13,15 +13,6 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field
 from scipy import sparse
 
-from simspark.cells import (
-    AROUND_VECTOR,
-    WITHIN_VECTOR,
-    dwarfing,
-    refuse_no_data_mark,
-    to_amounts,
-    to_matrix,
-    to_numbers,
-)
 from simspark.errors import InputError
 from simspark.features.colors import to_palette, to_rgb
 from simspark.features.definition import Feature
@@ -30,7 +21,16 @@ from simspark.features.places import Gazetteer, Place, check_degrees
 from simspark.features.sentences import sentence_length, sentence_vectors
 from simspark.features.survey import MOST_LABELS, Survey
 from simspark.features.terms import term_counts
-from simspark.scales import Scale, signed_log
+from simspark.numerics.cells import (
+    AROUND_VECTOR,
+    WITHIN_VECTOR,
+    dwarfing,
+    refuse_no_data_mark,
+    to_amounts,
+    to_matrix,
+    to_numbers,
+)
+from simspark.numerics.scales import Scale, signed_log
 
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], (1.0,)) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n"], (0.0,)

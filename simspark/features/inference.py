@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from simspark.cells import Cells, to_amounts, to_numbers
 from simspark.errors import InputError
 from simspark.features.colors import to_rgb
 from simspark.features.definition import Feature
 from simspark.features.labels import is_list, to_labels
 from simspark.features.places import Gazetteer
+from simspark.numerics.cells import Cells, to_amounts, to_numbers
 
 _SAMPLE = 1000
 _LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])")

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simspark.cells import MISSING_TEXT, Cells
 from simspark.errors import InputError
+from simspark.numerics.cells import MISSING_TEXT, Cells
 
 
 def is_list(data_type: pa.DataType) -> bool:

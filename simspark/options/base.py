@@ -5,7 +5,7 @@ A field is a Python argument, a job-file key and, with dashes, a flag. Its descr
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -28,7 +28,7 @@ def as_list(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class SideTable:
-    """Marks an option that holds a second table. A command gets it as a DataFrame."""
+    """Marks an option that holds a second table. A command gets it as a Table."""
 
     several: bool = False  # the option holds a dict of them, by name
 
@@ -81,6 +81,15 @@ class Wanted:
 def named(*columns: str | None) -> tuple[str, ...]:
     return tuple(column for column in columns if column is not None)
 
+
+if TYPE_CHECKING:
+    from simspark.spark.table import Table
+
+    # What a command finds in such an option. Its caller may give a path, or a table of any kind.
+    SecondTable: TypeAlias = Table
+    OptionalTable: TypeAlias = Table | None
+else:
+    SecondTable = OptionalTable = Annotated[Any, SideTable()]
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[str], BeforeValidator(as_list), Field(min_length=1)]

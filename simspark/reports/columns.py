@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:  # every report loads this, and most need no moments
-    from simspark.moments.columns import ColumnSummary
+    from simspark.numerics.columns import ColumnSummary
 
 _COLUMNS_MAPPED = 32
 _BINS = 24

@@ -72,7 +72,7 @@ def script(name: str) -> dict[str, Markup]:
 
 
 _TEMPLATES = Environment(
-    loader=ChoiceLoader([PackageLoader("simspark.reports"), PackageLoader("simspark", "commands")]),
+    loader=ChoiceLoader([PackageLoader("simspark.reports"), PackageLoader("simspark", ".")]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,

@@ -1,21 +1,20 @@
 """A `--where` that Python can apply to Arrow tables, with the very result that Spark would give."""
 
 import json
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import and_
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import Column, SparkSession
 from pyspark.sql import types as T
 
 from simspark.spark.private import Expression, optimized_filter
 
-_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|--.*|/\*[\s\S]*?\*/|[\w.]+|\S""")
 _LOGIC = {"And": "and_kleene", "Or": "or_kleene", "Not": "invert"}
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "IsNull": lambda cells, _: pc.is_null(cells),
@@ -66,37 +65,16 @@ class Condition:
         return "Than" not in self.kind or pc.any(self.mask(extremes)).as_py()
 
 
-def conjuncts(where: str) -> list[str]:
-    """The conditions that AND joins at the top of an SQL condition."""
-    depth = betweens = 0
-    cuts, outermost = [0], []
-    for token in _TOKEN.finditer(where):
-        word = token[0].lower()
-        depth -= word in (")", "end") and depth > 0
-        if not depth:
-            outermost.append(word)
-            betweens += (word == "between") - (word == "and")
-            if betweens < 0:
-                cuts, betweens = [*cuts, *token.span()], 0
-        depth += word in ("(", "case")
-    if outermost == ["(", ")"]:
-        return conjuncts(where.strip()[1:-1])
-    if "or" in outermost or len(cuts) == 1:
-        return [where.strip()]
-    spans = zip(cuts[::2], [*cuts[1::2], len(where)], strict=True)
-    return [part for start, end in spans for part in conjuncts(where[start:end])]
-
-
-def translated(spark: SparkSession, schema: T.StructType, types: pa.Schema, where: str) -> Condition | None:
-    """None where Spark has to apply it. `types` are those of the columns that Python can read."""
+def translated(
+    spark: SparkSession, schema: T.StructType, types: pa.Schema, conjuncts: Sequence[Column]
+) -> Condition | None:
+    """None where Spark has to apply them. `types` are those of the columns that Python can read."""
     # Spark pushes no filter through a Python function, so the condition stays whole.
-    opaque = spark.range(1).mapInArrow(
-        lambda batches: batches, T.StructType([schema[name] for name in types.names])
-    )
+    opaque = spark.range(1).mapInArrow(lambda batches: batches, schema)
     try:
-        root = optimized_filter(opaque.where(where))
+        root = optimized_filter(opaque.where(reduce(and_, conjuncts)))
         return root and _condition(root, types)
-    except (PySparkException, NotImplementedError, pa.ArrowInvalid):
+    except (PySparkException, NotImplementedError, KeyError, pa.ArrowInvalid):
         return None
 
 
@@ -104,14 +82,14 @@ def _condition(node: Expression, types: pa.Schema) -> Condition:
     if node.kind in _LOGIC:
         return Condition(node.kind, tuple(_condition(child, types) for child in node.children))
     if node.kind == "AttributeReference":
-        return Condition("EqualTo", (), str(node.values[0]), pa.array([True]))
+        return Condition("EqualTo", (), types.field(str(node.values[0])).name, pa.array([True]))
     if node.kind not in _TESTS:
         raise NotImplementedError
     tested, *constants = node.children
     cast_to = json.loads(tested.type) if tested.kind == "Cast" else None
     tested = tested.children[0] if cast_to in ("double", "long") else tested
     texts = [*node.values, *(each.values[0] if each.kind == "Literal" else None for each in constants)]
-    if tested.kind != "AttributeReference" or None in texts:
+    if tested.kind != "AttributeReference" or None in texts or "collate" in tested.type:
         raise NotImplementedError
     kind = types.field(name := str(tested.values[0])).type
     is_whole, is_float = pa.types.is_integer(kind), pa.types.is_floating(kind)

@@ -13,8 +13,8 @@ def _is_zipped_twin(entry: str) -> bool:
 
 def preload() -> None:
     """The seconds of importing that nearly every job needs."""
-    import_module("simspark.engine.long")
-    import_module("simspark.kernels.compiling").wake()
+    import_module("simspark.search.ratings.planning")
+    import_module("simspark.numerics.compiling").wake()
 
 
 if __name__ == "__main__":

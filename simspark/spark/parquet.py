@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from simspark.cells import Cells
 from simspark.errors import InputError
 from simspark.names import folded
+from simspark.numerics.cells import Cells
 from simspark.spark.conditions import Condition
 
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"

@@ -3,12 +3,13 @@
 import json
 import tempfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from pyspark import SparkContext
-from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
 
 from simspark.spark.cluster import is_classic
@@ -63,17 +64,65 @@ def optimized_filter(df: DataFrame) -> Expression | None:
     """The condition on top of the plan, with its types settled and its constants folded."""
 
     def expression(node: Any) -> Expression:
-        kind, children = node.nodeName(), node.children()
+        kind = node.nodeName()
         values: list[str | None] = [node.name()] if kind == "AttributeReference" else []
         if kind == "Literal":
             values = [None if node.value() is None else str(node.value())]
         if kind == "InSet":
-            values = [None] if node.hset().contains(None) else node.hset().mkString("\0").split("\0")
-        below = [expression(children.apply(at)) for at in range(children.size())]
+            values = [None if each is None else str(each) for each in _items(node.hset().toSeq())]
+        below = [expression(child) for child in _items(node.children())]
         return Expression(kind, node.dataType().json(), below, values)
 
     plan = df._jdf.queryExecution().optimizedPlan()
     return expression(plan.condition()) if plan.nodeName() == "Filter" else None
+
+
+class Conjunct(NamedTuple):
+    column: Column
+    names: set[str]  # in lower case: the columns that it mentions
+
+
+def conjuncts(spark: SparkSession, condition: str) -> list[Conjunct]:
+    """The conditions that AND joins at the top, as Spark parses them. None are known on Connect."""
+    if not is_classic(spark):
+        return []
+
+    def names(node: Any) -> set[str]:
+        own = {node.nameParts().head().lower()} if node.nodeName() == "UnresolvedAttribute" else set()
+        return own.union(*map(names, _items(node.children())))
+
+    def parts(node: Any) -> list[Conjunct]:
+        if node.nodeName() == "And":
+            return parts(node.left()) + parts(node.right())
+        sql = jvm(spark).org.apache.spark.sql
+        wrap = sql.Column if spark.version.startswith("3.") else sql.classic.ExpressionUtils.column
+        return [Conjunct(Column(wrap(node)), names(node))]
+
+    return parts(spark._jsparkSession.sessionState().sqlParser().parseExpression(condition))
+
+
+def is_deterministic(df: DataFrame) -> bool:
+    return analyzed_plan(df).deterministic()
+
+
+def _items(scala_sequence: Any) -> list[Any]:
+    items = scala_sequence.toVector()
+    return [items.apply(at) for at in range(items.size())]
+
+
+def as_subclass(df: DataFrame, mixin: type) -> Any:
+    """A new DataFrame of the same plan that is a `mixin` too."""
+    frame_class: type = type(df)
+    both: Any = object.__new__(_subclass(frame_class, mixin))
+    vars(both).update(vars(df.select("*")))
+    return both
+
+
+@cache
+def _subclass(frame_class: type, mixin: type) -> type:
+    # Classic Spark and Connect have a DataFrame class each, and the module tells which it is.
+    own = {"__module__": frame_class.__module__, "__repr__": frame_class.__repr__}
+    return type(frame_class.__name__, (mixin, frame_class), own)
 
 
 def load_listed(reader: DataFrameReader, files: Iterable[tuple[str, int, int]]) -> DataFrame:

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from simspark.spark.cluster import task_numbers, task_slots
 from simspark.spark.columns import column
 from simspark.spark.conditions import Condition
-from simspark.spark.source import Source, arrow_types, source_of
+from simspark.spark.table import Table
 
 Summary = TypeVar("Summary")
 Tables = Iterator[pa.Table]
@@ -25,14 +25,15 @@ _MOST_THREADS = 8
 
 
 class Scan:
-    """Some columns of a DataFrame, handed to a function on the executors as Arrow tables.
+    """Some columns of a table, handed to a function on the executors as Arrow tables.
 
     The tables carry the columns' own names and hold a few million cells at most.
     """
 
-    def __init__(self, df: DataFrame, columns: Sequence[str]) -> None:
-        self.df = df
+    def __init__(self, source: Table | DataFrame, columns: Sequence[str]) -> None:
+        self.table = Table.of(source)
         self.columns = list(dict.fromkeys(columns))
+        self._direct = self.table if set(self.columns) <= set(self.table.direct_columns) else None
 
     @property
     def rows(self) -> int | None:
@@ -42,7 +43,7 @@ class Scan:
     @property
     def most_rows(self) -> int | None:
         """The rows before `--where`, where the files give them for free."""
-        return self._source.listed_rows if self._source else None
+        return self.table.listed_rows
 
     def on_driver(self) -> Tables | None:
         """The tables, where the files are too small to be worth a job."""
@@ -62,7 +63,7 @@ class Scan:
     def sample(self, rows: int) -> pa.Table:
         """About so many rows on the driver, from the first and the last files where there is a choice."""
         if self._direct is None:  # fewer, as each becomes an object
-            first = self.df.select(list(map(column, self.columns))).limit(rows // 10).collect()
+            first = self.table.df.select(list(map(column, self.columns))).limit(rows // 10).collect()
             return pa.Table.from_pylist([row.asDict() for row in first], self._types)
         pieces, read = self._direct.pieces, self._reader(rows // 2)
         halves = pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :][::-1]
@@ -78,7 +79,7 @@ class Scan:
         names, table_rows = self.columns, self._table_rows
         if self._direct is None:
             # Arrow UDFs cannot look up a name with a dot.
-            plain = self.df.select([column(name).alias(f"c{at}") for at, name in enumerate(names)])
+            plain = self.table.df.select([column(name).alias(f"c{at}") for at, name in enumerate(names)])
             plain = plain.coalesce(most_tasks) if most_tasks else plain
 
             def take_given(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -88,19 +89,17 @@ class Scan:
             return plain.mapInArrow(take_given, schema)
 
         pieces, read = self._direct.pieces, self._reader()
-        slots = task_slots(self.df.sparkSession)
+        slots = task_slots(self.table.spark)
         waves = 1 + (self.most_rows or 0) * len(names) // (_CELLS_PER_TASK * slots)
         tasks = min(slots * waves, most_tasks or len(pieces))
-        return map_shares(self.df.sparkSession, pieces, tasks, lambda own: function(read(own)), schema)
+        return map_shares(self.table.spark, pieces, tasks, lambda own: function(read(own)), schema)
 
     def summarize(self, function: Callable[[Tables], Summary]) -> list[Summary]:
         """Run the function once per task, and bring its small results to the driver."""
         if (tables := self.on_driver()) is not None:
             return [function(tables)]
         # Few tasks, so that what reaches the driver does not grow with the rows.
-        return summaries(
-            partial(self.map, most_tasks=max(64, 2 * task_slots(self.df.sparkSession))), function
-        )
+        return summaries(partial(self.map, most_tasks=max(64, 2 * task_slots(self.table.spark))), function)
 
     def collect(self) -> pa.Table:
         """All the rows, on the driver."""
@@ -113,21 +112,13 @@ class Scan:
 
     @property
     def _types(self) -> pa.Schema:
-        return arrow_types(self.df, self.columns)
-
-    @cached_property
-    def _source(self) -> Source | None:
-        return source_of(self.df)
-
-    @cached_property
-    def _direct(self) -> Source | None:
-        return self._source if self._source and set(self.columns) <= set(self._source.columns) else None
+        return self.table.arrow_types(self.columns)
 
     def _reader(self, rows: int | None = None) -> Callable[[Sequence[Any]], Tables]:
         assert self._direct is not None
         condition = self._direct.condition
-        types = arrow_types(
-            self.df, list(dict.fromkeys(self.columns + (condition.columns if condition else [])))
+        types = self.table.arrow_types(
+            list(dict.fromkeys(self.columns + (condition.columns if condition else [])))
         )
         return partial(_read, self._direct.read, types, self.columns, condition, rows or self._table_rows)
 

@@ -6,70 +6,64 @@ from functools import reduce
 from operator import getitem
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.cells import AROUND_VECTOR, WITHIN_VECTOR
 from simspark.errors import InputError
 from simspark.names import columns_behind, folded
+from simspark.numerics.cells import AROUND_VECTOR, WITHIN_VECTOR
 from simspark.options.base import Options, named
 from simspark.spark.columns import column, resolve
 from simspark.spark.failures import refusal
-from simspark.spark.source import source_of, with_source
+from simspark.spark.table import Table
 
 
-def shaped(df: DataFrame, options: Options, table: str = "input") -> DataFrame:
-    """The same object where nothing needs doing. `table` is the option that holds a second table."""
+def shaped(table: Table, options: Options, option: str = "input") -> Table:
+    """The same object where nothing needs doing. `option` is the one that holds a second table."""
     id_, over, value, time, vector = (
         getattr(options, key, None) for key in ("id", "over", "value", "time", "vector")
     )
-    over = over if table == "input" else None
-    parts = [part.strip() for part in over.split(",")] if over and "," in over and not _type(df, over) else []
-    for name in (*options.wanted(table).names, *parts, *named(id_)):
-        df = with_field(df, name)
+    over = over if option == "input" else None
+    parts = (
+        [part.strip() for part in over.split(",")] if over and "," in over and not _type(table, over) else []
+    )
+    for name in (*options.wanted(option).names, *parts, *named(id_)):
+        table = with_field(table, name)
     if parts:
-        df = _changed(df, str(over), _key(df, resolve(df, parts).values()))
-    if table in ("input", "against") and _type(df, vector) == T.StringType():
-        [own] = resolve(df, named(vector)).values()
+        table = table.with_column(str(over), _key(table, resolve(table, parts).values()))
+    if option in ("input", "against") and _type(table, vector) == T.StringType():
+        [own] = resolve(table, named(vector)).values()
         numbers = F.regexp_replace(column(own), AROUND_VECTOR, "")
-        df = _changed(df, own, F.when(numbers != "", F.split(numbers, WITHIN_VECTOR)))
-    arrays = [name for name in named(id_, over, value, time) if isinstance(_type(df, name), T.ArrayType)]
+        table = table.with_column(own, F.when(numbers != "", F.split(numbers, WITHIN_VECTOR)))
+    arrays = [name for name in named(id_, over, value, time) if isinstance(_type(table, name), T.ArrayType)]
     if over and {id_, over} & set(arrays):
-        df = _one_row_per_item(df, list(resolve(df, arrays).values()))
-    return df
+        table = _one_row_per_item(table, list(resolve(table, arrays).values()))
+    return table
 
 
-def _type(df: DataFrame, name: str | None) -> T.DataType | None:
-    return next((own.dataType for own in df.schema if name and folded(own.name) == folded(name)), None)
+def _type(table: Table, name: str | None) -> T.DataType | None:
+    return next((own.dataType for own in table.schema if name and folded(own.name) == folded(name)), None)
 
 
-def _changed(df: DataFrame, name: str, cells: Column) -> DataFrame:
-    """The same rows, whose other columns Python may still read itself."""
-    source = source_of(df)
-    source = source and replace(source, columns=set(source.columns) - {name})
-    return with_source(df.withColumn(name, cells), source)
-
-
-def with_field(df: DataFrame, name: str) -> DataFrame:
+def with_field(table: Table, name: str) -> Table:
     """A column named `product.id` for the field `id` of `product`."""
-    parent, *others = columns_behind(name, df.columns) if "." in name else [name]
-    if others or parent == name or isinstance(_type(df, parent), T.AtomicType):
-        return df
-    cells = reduce(getitem, name[len(parent) + 1 :].split("."), column(resolve(df, [parent])[parent]))
+    parent, *others = columns_behind(name, table.columns) if "." in name else [name]
+    if others or parent == name or isinstance(_type(table, parent), T.AtomicType):
+        return table
+    cells = reduce(getitem, name[len(parent) + 1 :].split("."), column(resolve(table, [parent])[parent]))
     try:
-        df = _changed(df, name, cells)
-        df.schema  # noqa: B018  (Connect analyses lazily)
+        table = table.with_column(name, cells)
     except AnalysisException as error:
         raise InputError(f"There is no field {name!r}: {str(error).strip().splitlines()[0]}") from None
-    return df
+    return table
 
 
-def _key(df: DataFrame, names: Iterable[str]) -> Column:
+def _key(table: Table, names: Iterable[str]) -> Column:
     """The cells joined by commas, and null where any is missing."""
     texts = []
     for name in names:
-        kind, cells = df.schema[name].dataType, column(name)
+        kind, cells = table.schema[name].dataType, column(name)
         if not isinstance(kind, T.AtomicType):
             raise InputError(f"Column {name!r} is {kind.simpleString()}, and cannot be part of --over.")
         if isinstance(kind, T.StringType | T.BinaryType):  # ("a,b", "c") is not ("a", "b,c")
@@ -80,7 +74,7 @@ def _key(df: DataFrame, names: Iterable[str]) -> Column:
     return F.concat(*texts[1:])
 
 
-def _one_row_per_item(baskets: DataFrame, arrays: list[str]) -> DataFrame:
+def _one_row_per_item(baskets: Table, arrays: list[str]) -> Table:
     """The first array has the ids, and any other a value for each. An empty one is a row without an id."""
     ids, *others = map(column, arrays)
     items = F.arrays_zip(*(column(name).alias(str(at)) for at, name in enumerate(arrays)))
@@ -91,7 +85,7 @@ def _one_row_per_item(baskets: DataFrame, arrays: list[str]) -> DataFrame:
         items = F.when(
             F.coalesce(F.array_size(ids), F.lit(0)) == F.coalesce(F.array_size(values), F.lit(0)), items
         ).otherwise(fault)
-    rows = baskets.withColumn("__simspark_item", F.explode_outer(items))
+    rows = baskets.df.withColumn("__simspark_item", F.explode_outer(items))
     rows = rows.withColumns({name: F.col("__simspark_item")[str(at)] for at, name in enumerate(arrays)})
-    source = source_of(baskets)
-    return with_source(rows.drop("__simspark_item"), source and replace(source, listed_rows=None, columns=()))
+    df = rows.drop("__simspark_item")
+    return replace(baskets, schema=df.schema, load=lambda: df, listed_rows=None, direct_columns=())

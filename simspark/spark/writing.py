@@ -6,6 +6,7 @@ Spark's writer takes Arrow's columns apart into rows and puts them together agai
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -25,24 +26,31 @@ Batches = Iterable[pa.RecordBatch]
 # Runs a table's tasks with one more step at their end, whose rows have the given Spark schema.
 Maker = Callable[[Callable[[Batches], Batches], Any], DataFrame]
 
-_ATTRIBUTE = "_simspark_maker"
 _GROUP_ROWS = 500_000
 _SPARKS_DEFAULTS = {"spark.sql.parquet.compression.codec": "snappy", "spark.sql.files.maxRecordsPerFile": "0"}
 _STORED_ALIKE = (T.IntegralType, T.FloatType, T.DoubleType, T.BooleanType, T.BinaryType, T.DateType)
 
 
-def with_maker(df: DataFrame, maker: Maker) -> DataFrame:
-    """Only this very object has the maker. Whatever is made from it goes through Spark's writer."""
-    vars(df)[_ATTRIBUTE] = maker
-    return df
+@dataclass(frozen=True)
+class BatchTable:
+    """A table that Python tasks make as Arrow batches, so that they can also write it themselves."""
+
+    df: DataFrame
+    maker: Maker
+
+
+OutputTable = DataFrame | BatchTable
+
+
+def as_frame(table: OutputTable) -> DataFrame:
+    return table.df if isinstance(table, BatchTable) else table
 
 
 def can_write_directly(df: DataFrame) -> bool:
     """A cluster needs Spark's committer, since it may run two copies of a task at once."""
     spark = df.sparkSession
     return (
-        _ATTRIBUTE in vars(df)
-        and is_classic(spark)
+        is_classic(spark)
         and re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master or "") is not None
         and not df.is_cached
         and _is_stored_alike(df.schema)
@@ -50,11 +58,12 @@ def can_write_directly(df: DataFrame) -> bool:
     )
 
 
-def write_directly(df: DataFrame, folder: Path) -> int:
+def write_directly(table: BatchTable, folder: Path) -> int:
     """The files that Spark would leave in a new folder, and the count of their rows."""
+    df = table.df
     folder.mkdir(parents=True, exist_ok=True)
     write = partial(_write, folder, uuid.uuid4(), to_arrow_schema(df.schema), df.schema.json())
-    rows = sum(each.rows for each in vars(df)[_ATTRIBUTE](write, "rows long").collect())
+    rows = sum(each.rows for each in table.maker(write, "rows long").collect())
     if not rows:  # readers need one file for the columns
         df.sparkSession.createDataFrame([], df.schema).write.mode("append").parquet(f"file://{folder}")
     (folder / "_SUCCESS").touch()

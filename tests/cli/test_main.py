@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from simspark import __version__
 from simspark.cli.main import simspark
-from simspark.commands.registry import COMMANDS
 from simspark.errors import GateError, InputError
-from simspark.runner import runs
-from simspark.runner.jobs import job_model
-from simspark.runner.publication import Published
+from simspark.jobs import runs
+from simspark.jobs.parsing import job_model
+from simspark.jobs.publication import Published
+from simspark.jobs.registry import COMMANDS
+from simspark.version import __version__
 
 
 def invoke(*arguments):

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from simspark.runner.execute import run_job
-from simspark.runner.jobs import parse_job
+from simspark.jobs.execute import run_job
+from simspark.jobs.parsing import parse_job
 from tests.deployment import tour
 from tests.deployment.processes import OLDEST, ON_OLDEST, lake_servers
 

@@ -25,7 +25,7 @@ from pyspark.sql import SparkSession
 
 from simspark.spark.session import start_session
 from tests.deployment.processes import ON_OLDEST, lake_servers
-from tests.lake.destinations import Destination, lake_settings
+from tests.storage.destinations import Destination, lake_settings
 
 KINDS = ("s3", "hive", "iceberg", "hdfs", "delta-s3", "jsonl-s3", "delta", "disk")
 

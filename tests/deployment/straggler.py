@@ -9,7 +9,7 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 import simspark
-from simspark.scoring.long import LongScorer
+from simspark.search.ratings.scorer import LongScorer
 
 if __name__ == "__main__":
     master, folder = sys.argv[1], Path(sys.argv[2])
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     }
     spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     ratings = spark.read.parquet(str(folder / "ratings.parquet"))
-    with patch("simspark.engine.long.LongScorer", Straggling):
+    with patch("simspark.search.ratings.planning.LongScorer", Straggling):
         table = simspark.neighbors(ratings, id="item", over="user", value="value", k=4, block_items=7)
     table.toPandas().assign(counted=table.counts["pairs"]).to_parquet(folder / "table.parquet")

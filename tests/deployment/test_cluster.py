@@ -8,8 +8,8 @@ import pandas as pd
 import psutil
 import pytest
 
-from simspark.runner.execute import run_job
-from simspark.runner.jobs import parse_job
+from simspark.jobs.execute import run_job
+from simspark.jobs.parsing import parse_job
 from tests.brute_force import assert_top_k, long_scores, random_ratings
 from tests.deployment import tour
 from tests.deployment.processes import PATIENCE, ROOT, SPARK_HOME, kill_tree, started, succeed, wait_until

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from simspark.lake.locations import locate
+from simspark.storage.fs.locations import locate
 from tests.deployment import tour
 from tests.deployment.processes import ROOT, SPARK_HOME, free_port, started, succeed, wait_until
 
@@ -35,7 +35,7 @@ simspark.publish(getattr(simspark, kind)(ratings, **job), output)
 
 def on_servers(kinds, environment, folder):
     """In a process of its own, because a Spark's connectors and catalogs are fixed when it starts."""
-    files = [ROOT / "tests" / "lake" / name for name in ("test_sinks.py", "on_servers.py")]
+    files = [ROOT / "tests" / "storage" / name for name in ("test_sinks.py", "on_servers.py")]
     command = [sys.executable, "-m", "pytest", *files, "-m", "", "-q", "--tb=short", "-p", "no:cacheprovider"]
     command.append(f"--basetemp={folder / 'tests'}")
     succeed(command, folder / "log", env=environment | {"SIMSPARK_TEST_SINKS": kinds}, cwd=folder)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from simspark.commands.registry import COMMANDS
+from simspark.jobs.registry import COMMANDS
 from tests.deployment import tour
 from tests.deployment.processes import succeed
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simspark.commands.embed.options import EmbedOptions
+from simspark.embed.options import EmbedOptions
 from simspark.errors import InputError
 from simspark.features.definition import Feature, as_toml
-from simspark.options.features import FeatureOptions
+from simspark.features.options import FeatureOptions
 
 
 def test_flags_and_tables_define_the_same_features():

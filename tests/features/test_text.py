@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import simspark
-from simspark.commands.neighbors.options import NeighborsOptions
-from simspark.engine.keyed import KeyColumns
-from simspark.engine.wide import scan_wide
 from simspark.features.terms import term_counts
-from simspark.scoring.features import FeatureScorer
-from simspark.scoring.text import text_scorer
+from simspark.neighbors.options import NeighborsOptions
+from simspark.search.keyed import KeyColumns
+from simspark.search.mixed.scorer import FeatureScorer
+from simspark.search.mixed.text import text_scorer
+from simspark.search.wide import scan_wide
 from tests.features.tables import fitted
-from tests.scoring.search import CLUSTER, PLANS, scan_of, search_wide
+from tests.search.searching import CLUSTER, PLANS, scan_of, search_wide
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = ["red", "Red", "mug", "mugs", "heart", "hearth", "of", "a", "12", "чашка", "Чашки", "café", "zebra"]
@@ -141,8 +141,8 @@ def test_the_report_gives_the_shared_words(spark, tmp_path, more):
 
 def test_a_network_takes_texts_and_keeps_their_weights():
     pytest.importorskip("safetensors")
-    from simspark.commands.embed.model import EmbeddingModel
-    from tests.commands.embed.models import untrained
+    from simspark.embed.model import EmbeddingModel
+    from tests.embed.models import untrained
 
     table = pa.table({"title": titles(30, 3), "price": range(30)})
     model = untrained(table, {"title": "text", "price": "numeric"}, ["price"])

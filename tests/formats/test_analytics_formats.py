@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from simspark.commands.stats.history import cells_fingerprint
 from simspark.errors import InputError
-from simspark.moments.model import OutlierModel
-from simspark.moments.table import TableSummary
+from simspark.outliers.model import OutlierModel
+from simspark.stats.history import cells_fingerprint
+from simspark.stats.moments import TableSummary
 from tests.local_scan import fitted, scored
 
 MODEL = (Path(__file__).parent / "outlier-model-1.json").read_text()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from simspark.errors import InputError
-from simspark.lake.outputs import FORMAT_VERSION, open_output
+from simspark.storage.outputs import FORMAT_VERSION, open_output
 
 SAMPLE = Path(__file__).parents[1] / "release" / "0.1.0" / "stored" / "cosine"
 

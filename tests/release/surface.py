@@ -6,7 +6,7 @@ import click
 
 import simspark
 from simspark.cli.main import simspark as cli
-from simspark.runner.jobs import job_model
+from simspark.jobs.parsing import job_model
 
 KINDS = ("neighbors", "outliers", "stats", "embed", "evaluate", "recommend")
 

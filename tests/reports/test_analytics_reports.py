@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from simspark.errors import InputError
+from simspark.jobs.execute import run_job
+from simspark.jobs.parsing import parse_job
 from simspark.reports.words import reason_in_words
-from simspark.runner.execute import run_job
-from simspark.runner.jobs import parse_job
 
 MARKUP = "<script>document.title='run'</script><img src=x> $\\frac{a$ {{ 7*7 }}"
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from simspark import InputError
+from simspark.spark.chunks import Packed
 from simspark.spark.failures import failures_explained
-from simspark.spark.packed import Packed
 
 
 def test_a_package_that_the_workers_lack_is_named(spark):

@@ -5,9 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from simspark.spark.columns import filtered
-from simspark.spark.conditions import conjuncts
 from simspark.spark.scan import Scan
+from simspark.spark.table import Table
 
 
 def scanned(scan):
@@ -67,7 +66,7 @@ def awkward(spark, tmp_path_factory):
     ],
 )
 def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
-    scan = Scan(filtered(awkward, where), ["a.b"])
+    scan = Scan(Table.of(awkward).where(where), ["a.b"])
     assert (scan.on_driver() is not None, scan.rows, scan.most_rows) == (True, None, 6)
     # The limit keeps the condition from Parquet's own filter, to which -0.0 is less than 0.
     assert scanned(scan)["a.b"] == [row[0] for row in awkward.limit(6).where(where).collect()]
@@ -75,17 +74,4 @@ def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
 
 @pytest.mark.parametrize("where", ["n % 2 = 0", "n > x", "n in (1, null)", "x = 'NaN'", "rand() < 2 * n"])
 def test_other_conditions_are_left_to_spark(awkward, where):
-    assert Scan(filtered(awkward, where), ["n"]).on_driver() is None
-
-
-@pytest.mark.parametrize(
-    "parts",
-    [
-        ["a between 1 and 2", "b = 'x and y'", "`c and d`"],
-        ["case when a and b then c end", "f(a and b)"],
-        ["a and b or c"],
-        ["a -- b and c\n= 1", "not d"],
-    ],
-)
-def test_a_condition_is_split_only_at_its_outermost_ands(parts):
-    assert conjuncts(" AND ".join(parts)) == conjuncts(f"({' and '.join(parts)})") == parts
+    assert Scan(Table.of(awkward).where(where), ["n"]).on_driver() is None

@@ -15,9 +15,10 @@ def lists_of(spark, ids, **options):
     return simspark.neighbors(df, id="id", columns=["x", "y"], measure="euclidean", **options)
 
 
-def assert_as_spark_writes(table, folder):
+def assert_as_spark_writes(batches, folder):
+    table = batches.df
     assert can_write_directly(table)
-    rows = write_directly(table, folder / "ours")
+    rows = write_directly(batches, folder / "ours")
     table.write.parquet(str(folder / "sparks"))
     ours, sparks = (table.sparkSession.read.parquet(str(folder / name)) for name in ("ours", "sparks"))
     assert ours.schema.jsonValue() == sparks.schema.jsonValue()
@@ -31,19 +32,19 @@ def assert_as_spark_writes(table, folder):
     "ids", [["é", "b", "007"], [datetime.date(year, 1, 1) for year in (1970, 2001, 9999)]]
 )
 def test_lists_are_written_as_spark_would(spark, tmp_path, ids):
-    assert_as_spark_writes(lists_of(spark, ids)._product.tables[""], tmp_path)
+    assert_as_spark_writes(lists_of(spark, ids)._computed.tables[""], tmp_path)
 
 
 @pytest.mark.parametrize("only_outliers", [False, True], ids=["every row", "no row"])
 def test_scored_rows_are_written_as_spark_would(spark, tmp_path, only_outliers):
     rows = pd.DataFrame({"a.b": [1.0, 2, 3, 4, 5, 6], "y": [2.0, 1, 4, 3, 7, 5], "tags": [["x", None]] * 6})
-    table = simspark.outliers(rows, only_outliers=only_outliers)._product.tables[""]
-    assert table.count() == (0 if only_outliers else 6)
+    table = simspark.outliers(rows, only_outliers=only_outliers)._computed.tables[""]
+    assert table.df.count() == (0 if only_outliers else 6)
     assert_as_spark_writes(table, tmp_path)
 
 
 def test_spark_writes_what_the_session_has_a_say_in(spark, tmp_path):
-    assert not can_write_directly(lists_of(spark, list(map(decimal.Decimal, "123")))._product.tables[""])
+    assert not can_write_directly(lists_of(spark, list(map(decimal.Decimal, "123")))._computed.tables[""].df)
     result = lists_of(spark, [1, 2, 3])
     spark.conf.set("spark.sql.parquet.compression.codec", "gzip")
     try:

@@ -1,0 +1,34 @@
+"""`simspark blend` and `simspark.blend`."""
+
+from typing import Any
+
+from simspark.blend.options import BlendOptions
+from simspark.command.declaration import command
+from simspark.neighbors.options import NeighborGates
+from simspark.neighbors.show import show
+
+
+@command(
+    BlendOptions,
+    gates=NeighborGates,
+    show=show,
+    example="lake/products lake/lists --id sku --neighbors lake/together --neighbors lake/alike "
+    "--popularity sold --rule neighbor.in_stock",
+    topics={
+        "For a first run": "id neighbors k popularity category title",
+        "Rules": "where rule pinned blocked min_support cap",
+        "Output": "layout columns",
+    },
+)
+def blend(df: Any, options: BlendOptions) -> Any:
+    """Give each item of a catalogue the list that a shop shows.
+
+    The input is the catalogue, with one row for each item. Returns a Spark DataFrame of
+    `id, neighbor, rank, score, source`, computed by this call::
+
+        simspark.blend(products, id="sku", neighbors={"together": bought, "alike": described},
+                       popularity="sold", rule="neighbor.in_stock and neighbor.price <= 2 * item.price")
+    """
+    from simspark.blend.compute import compute
+
+    return compute(df, options)

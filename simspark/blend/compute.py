@@ -1,0 +1,197 @@
+"""Lists from several sources in order of trust. Each is joined only to the lists that are still short."""
+
+import logging
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+
+from simspark.blend import offers, picking
+from simspark.blend.lists import Lists, settle
+from simspark.blend.offers import Catalogue
+from simspark.blend.options import CATEGORY, POPULAR, ROW_COLUMNS, BlendOptions
+from simspark.blend.review import REFUSALS, headline, review
+from simspark.blend.rule_tables import ROWS_NAMED, named_row, read_pairs, warn_of_strangers
+from simspark.command.result import Computed, Result, as_dataframe
+from simspark.errors import InputError
+from simspark.names import counted, folded
+from simspark.neighbors.inspection import title_table
+from simspark.spark.columns import column, resolve
+from simspark.spark.scan import Scan
+from simspark.spark.table import Table
+
+log = logging.getLogger(__name__)
+
+_PINS_RECORDED = 1000
+
+
+def compute(table: Table, options: BlendOptions) -> Result:
+    try:
+        return _blended(table.df, options)
+    except (ArithmeticException, DateTimeException, NumberFormatException) as error:
+        reason = str(error).partition(". ")[0]
+        raise InputError(
+            f"--rule or --where fails on some rows: {reason}. try_divide and try_cast give null there."
+        ) from None
+
+
+def _blended(df: DataFrame, options: BlendOptions) -> Result:
+    if options.min_support and not any(
+        "support" in map(folded, t.columns) for t in options.neighbors.values()
+    ):
+        raise InputError(
+            "--min-support needs a support column, and no table of --neighbors has one. Drop it."
+        )
+    catalogue, blocked, pins = Catalogue.of(df, options), None, None
+    tables = [catalogue.listed_pairs(table.df, at) for at, table in enumerate(options.neighbors.values(), 1)]
+    if options.pinned is not None:
+        pins = offers.pinned_pairs(read_pairs(options.pinned.df, catalogue.id_type, "--pinned"))
+    if options.blocked is not None:
+        blocked = read_pairs(options.blocked.df, catalogue.id_type, "--blocked")
+        warn_of_strangers(blocked, catalogue.items)
+    neighbors, unlisted = catalogue.as_neighbors(blocked), catalogue.items.select("id", "item", "category")
+    tally = np.zeros((len(options.sources), picking.FATES), np.int64)
+    lists = Lists(options.k, options.capped[1], unlisted, catalogue.size, catalogue.size, tally)
+
+    for pairs in offers.in_rounds(pins, tables, options.k):
+        if lists.short_count:
+            lists.extend(catalogue.judged(catalogue.joined(pairs, lists.short, lists.short_count, neighbors)))
+    ranked = catalogue.ranked(neighbors, tables[0])
+    if options.category:
+        _fill(lists, catalogue, ranked, CATEGORY)
+    tried = _fill(lists, catalogue, ranked, POPULAR)
+
+    counts = _counts(lists, catalogue)
+    details: dict[str, Any] = {"sources": _by_source(lists, options)}
+    _warn(lists, catalogue, tried)
+    if pins is not None and lists.tally[0, picking.TAKEN] < pins.count():
+        counts["pins_not_honoured"], details["pins_not_honoured"] = _lost_pins(pins, catalogue, neighbors)
+    titles = title_table(Table.through_spark(df), options.id, options.title)
+    rows = {"": counts["pairs" if options.layout == "rows" else "items"]}
+    table, reviewed = _laid_out(lists.table(), df, options), partial(review, counts, titles)
+    return as_dataframe(Computed({"": table}, counts, headline(counts, options.k), rows, details, reviewed))
+
+
+def _fill(lists: Lists, catalogue: Catalogue, ranked: DataFrame, source: str) -> int:
+    """Offer ever less popular items. Returns how many were tried for a list that is still short."""
+    tried, number = 0, catalogue.options.sources.index(source)
+    for turn, most_pairs in enumerate(offers.BAND_PAIRS, 1):
+        if not lists.short_count or tried >= catalogue.size:
+            break
+        width = max(lists.k << turn, most_pairs // lists.short_count)
+        band, tried = range(tried + 1, tried + width + 1), tried + width
+        pairs = offers.popular_pairs(lists.short, ranked, number, band, source == CATEGORY)
+        if lists.extend(catalogue.judged(pairs)) < width:  # no category reaches the end of the band
+            break
+    return tried
+
+
+def _counts(lists: Lists, catalogue: Catalogue) -> dict[str, int]:
+    size, lost = catalogue.size, catalogue.input_rows - catalogue.size
+    if lost:
+        log.warning("Left out %s of the catalogue with no %s.", counted(lost, "row"), catalogue.options.id)
+    if lists.empty_count == size:
+        raise InputError(
+            f"No item has a list. Every pair that was offered is refused: {_removed(lists.tally.sum(0))}."
+        )
+    return {
+        "input_rows": catalogue.input_rows,
+        **({"rows_without_id": lost} if lost else {}),
+        "items": size,
+        "queries": size,
+        "listed": size - lists.empty_count,
+        "full": size - lists.short_count,
+        "pairs": int(lists.tally[:, picking.TAKEN].sum()),
+    }
+
+
+def _by_source(lists: Lists, options: BlendOptions) -> dict[str, dict[str, int]]:
+    names = {picking.TAKEN: "listed"} | {fate: refusal.name for fate, refusal in REFUSALS.items()}
+    return {
+        source: {name: int(fates[fate]) for fate, name in names.items()}
+        for source, fates in zip(options.sources, lists.tally, strict=True)
+        if fates.any() or source in options.neighbors
+    }
+
+
+def _removed(fates: np.ndarray) -> str:
+    return "; ".join(f"for {fates[fate]:,}, {each.reason}" for fate, each in REFUSALS.items() if fates[fate])
+
+
+def _warn(lists: Lists, catalogue: Catalogue, tried: int) -> None:
+    for number, name in enumerate(catalogue.options.neighbors, 1):
+        fates = lists.tally[number]
+        was_asked = lists.tally[number:].any()
+        if was_asked and fates.sum() == fates[picking.UNKNOWN]:
+            log.warning(
+                "--neighbors %s has no pair of catalogue items for the lists that were short. Check that "
+                "it was built with the same --id, and that the ids are written alike.",
+                name,
+            )
+    if lists.short_count:
+        searched = f"the {tried:,} most popular items" if tried < catalogue.size else "the whole catalogue"
+        log.warning(
+            "%s ended shorter than %d: the rules allow no more from the tables and %s.",
+            *(counted(lists.short_count, "list"), lists.k, searched),
+        )
+
+
+def _lost_pins(
+    pins: DataFrame, catalogue: Catalogue, neighbors: DataFrame
+) -> tuple[int, list[dict[str, Any]]]:
+    """Pins come before all other offers, so they can be settled again by themselves."""
+    judged = catalogue.judged(catalogue.joined(pins, catalogue.items, catalogue.size, neighbors))
+    held = Scan(judged, judged.columns).collect()
+    items = held["id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    order, fates = settle(
+        items, held.to_struct_array().combine_chunks(), catalogue.options.k, catalogue.options.capped[1]
+    )
+    fate_at = dict(zip(held["place"].to_numpy()[order].tolist(), fates.tolist(), strict=True))
+    reasons = {None: "the item is not in the catalogue", picking.UNNEEDED: "earlier pins fill the list"}
+    reasons |= {fate: refusal.reason for fate, refusal in REFUSALS.items()}
+    lost: list[tuple[Row, str]] = []
+    for pin in pins.select("row", "typed", "place").orderBy("row").collect():
+        if (fate := fate_at.get(pin.place)) not in (picking.TAKEN, picking.REPEATED):
+            lost.append((pin, reasons[fate]))
+    for pin, reason in lost[:ROWS_NAMED]:
+        log.warning("%s is not honoured: %s.", named_row(pin, "--pinned"), reason)
+    if len(lost) > ROWS_NAMED:
+        log.warning("In all, %s pins are not honoured. The report lists them.", f"{len(lost):,}")
+    recorded = [
+        {"row": pin.row, "id": pin.typed[0], "neighbor": pin.typed[1], "reason": why} for pin, why in lost
+    ]
+    return len(lost), recorded[:_PINS_RECORDED]
+
+
+def _laid_out(lists: DataFrame, df: DataFrame, options: BlendOptions) -> DataFrame:
+    sources = F.array(*map(F.lit, options.sources))
+    names = resolve(df, [options.id, *(options.columns or ())])
+    extra = [column(names[name]) for name in options.columns or ()]
+    cells = df.select(column(names[options.id]).alias("id"), *extra)
+    rows = lists.select(
+        "id", "list.score", "list.place", F.posexplode("list.neighbor").alias("at", "neighbor")
+    )
+    at = F.col("at")
+    rows = rows.select(
+        "id",
+        "neighbor",
+        (at + 1).alias("rank"),
+        F.col("score")[at].alias("score"),
+        sources[F.shiftright(F.col("place")[at], picking.RANK_BITS).cast("int")].alias("source"),
+    )
+    if extra:
+        rows = rows.join(cells.withColumnRenamed("id", "neighbor"), "neighbor").select(*ROW_COLUMNS, *extra)
+    if options.layout == "rows":
+        return rows
+    entries = F.collect_list(F.struct(*ROW_COLUMNS[1:], *extra))
+    arrays = rows.groupBy("id").agg(
+        F.array_sort(entries, lambda a, b: a["rank"] - b["rank"]).alias("neighbors")
+    )
+    return (
+        cells.dropna(subset="id")
+        .join(arrays, "id", "left")
+        .withColumn("neighbors", F.coalesce("neighbors", F.array()))
+    )

@@ -1,0 +1,1 @@
+"""What every command shares: how it is declared and called, and what it returns."""

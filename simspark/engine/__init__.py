@@ -1,1 +1,0 @@
-"""A matrix in blocks, the plans that cover its pairs, and the merging of lists."""

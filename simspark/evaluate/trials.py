@@ -1,0 +1,86 @@
+"""What the test users would be offered under each setting.
+
+Blocks are weighted once for all shrinkages, and neighbours are found once for all list lengths.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from simspark.errors import InputError, TooLargeError
+from simspark.evaluate import metrics
+from simspark.evaluate.holdout import Split, popular_items
+from simspark.neighbors.options import NeighborsOptions
+from simspark.search.keys import GROUP, ID
+from simspark.search.links.planning import Links
+from simspark.search.links.scorer import Recommender
+from simspark.search.ratings.planning import prepare_long
+from simspark.search.ratings.scorer import LongScorer
+from simspark.search.tiling import Search
+from simspark.search.workload import Cluster
+from simspark.spark.chunks import Held, Parcel
+from simspark.spark.failures import failures_explained
+
+log = logging.getLogger(__name__)
+
+BASELINE = "popular"
+_NOTHING = pd.DataFrame({"over": [], "id": [], "rank": []})
+
+
+def baseline(split: Split, at: int, cluster: Cluster) -> tuple[pd.DataFrame, int]:
+    """The offers of `popular`, and how many items there are."""
+    longest = int(np.diff(split.users.rows.matrix.starts).max())
+    popular, items = popular_items(split.training, at + longest, split.groups[GROUP].unique(), cluster)
+    return metrics.most_popular(split.seen, split.groups, popular, at), items
+
+
+def offers(
+    split: Split, settings: Sequence[NeighborsOptions], at: int, cluster: Cluster, may_skip: bool
+) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
+    """With `may_skip`, a setting that these values do not allow is passed over."""
+    alike: dict[object, dict[float, list[NeighborsOptions]]] = defaultdict(lambda: defaultdict(list))
+    for setting in sorted(settings, key=lambda setting: -setting.k):
+        alike[setting.measure, setting.weighting, setting.penalty][setting.shrinks_by].append(setting)
+    for by_shrinkage in alike.values():
+        first = next(iter(by_shrinkage.values()))[0]
+        log.info("Trying %s, with weighting %s.", first.measure, first.weighting)
+        with ExitStack() as cleanup:
+            try:
+                with failures_explained():
+                    yield from _offers_of_alike(split, by_shrinkage, at, replace(cluster, cleanup=cleanup))
+            except InputError as error:
+                if not may_skip or isinstance(error, TooLargeError):
+                    raise
+                log.info("Skipped: %s", error)
+
+
+def _offers_of_alike(
+    split: Split, by_shrinkage: dict[float, list[NeighborsOptions]], at: int, cluster: Cluster
+) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
+    prepared = prepare_long(split.training, next(iter(by_shrinkage.values()))[0], cluster)
+    assert isinstance(prepared.scorer, LongScorer)
+    for shrinkage, settings in by_shrinkage.items():
+        shrunk = replace(prepared, scorer=replace(prepared.scorer, shrinkage=shrinkage))
+        lists, tally = shrunk.planned.search(shrunk.search_for(settings[0]))
+        for setting in settings:
+            links = Links.of_lists(lists, tally, setting.k)
+            yield setting, _recommend(links, split, at, cluster) if links.count else _NOTHING
+
+
+def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
+    search, ratings = (
+        Search(Recommender(detail_bytes=0), at, one_table=False),
+        len(split.users.rows.matrix.columns),
+    )
+    planned = links.planned(Held([Parcel(split.users)]), len(split.users), ratings, search, cluster)
+    tables = [
+        pa.table({"over": each.queries[ID].take(each.query_rows), ID: each.neighbor_ids, "rank": each.ranks})
+        for each in planned.lists(search).gather().values()
+    ]
+    return pa.concat_tables(tables).to_pandas() if tables else _NOTHING

@@ -1,1 +1,0 @@
-"""Passes over a whole table that fit scales and feature encoders, for several commands."""

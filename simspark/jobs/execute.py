@@ -1,0 +1,61 @@
+"""One job: read its tables, call its command's function, and publish the result."""
+
+import datetime
+import logging
+
+from pyspark.sql import SparkSession
+
+from simspark.command.calling import call
+from simspark.command.result import Result
+from simspark.errors import DamagedError
+from simspark.jobs.dates import JobContext
+from simspark.jobs.options import Job
+from simspark.jobs.previous import do_without
+from simspark.jobs.publication import Published, publication
+from simspark.jobs.registry import COMMANDS
+from simspark.jobs.sources import load, table_paths
+from simspark.options.base import CommonOptions, all_tables
+from simspark.options.describing import as_flags
+from simspark.options.units import today
+from simspark.search.options import DryRunOptions
+from simspark.spark.table import Table
+from simspark.storage.fs.stores import refusals_explained
+
+log = logging.getLogger(__name__)
+
+
+def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) -> Published:
+    """Raises InputError or GateError; whatever is raised, the earlier output stands."""
+    context = JobContext(spark, date or today())
+    with refusals_explained():
+        paths = table_paths(context, job)
+    if isinstance(job, DryRunOptions) and job.dry_run:  # it must not take the output from a real run
+        table, given = load(context, job, paths, None)
+        computed = call(COMMANDS[job.kind], table, given)._computed
+        told = {"kind": job.kind, "output": job.output, "headline": computed.headline, "counts": {}}
+        return Published("planned", {**told, **computed.details}, computed.headline)
+    with publication(context, job.kind, job, all_tables(paths.values())) as staging:
+        with staging.timed("open"):
+            table, given = load(context, job, paths, staging.previous.output)
+        options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
+        log.info(
+            "Running %s on %s, with %s", job.kind, paths["input"], as_flags(options) or "default options"
+        )
+        with staging.timed("compute"):
+            result = _computed(job, table, given)
+        origin = {"input": paths["input"], "input_as_given": job.input, "options": options}
+        return staging.publish(result, origin)
+
+
+def _computed(job: Job, table: Table, options: CommonOptions) -> Result:
+    """Damage inside a file of the previous output shows only when the command reads it."""
+    command = COMMANDS[job.kind]
+    try:
+        return call(command, table, options)
+    except DamagedError as error:
+        if not (previous := getattr(options, "previous", None)):
+            raise
+        # This raises again if --merge is what is damaged.
+        result = call(command, table, options.model_copy(update={"previous": False}))
+        do_without(f"In {previous.path}: {error}", job, has_manifest=True)
+        return result

@@ -1,0 +1,74 @@
+"""The options that a job has beyond its command's: where it reads, where it writes, and its gates."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from simspark.options.base import Gate, Share, SideTable, flag, marked
+from simspark.options.units import Days
+from simspark.storage.read.options import ReadOptions
+from simspark.storage.write.options import WriteOptions
+
+_INPUT_DROP = Gate("input_drop", "{:.2%} of the previous input's rows are lost", compares=True)
+_AGE = Gate("age_days", "the newest event is {:.1f} days old", unit="d")
+
+
+class PublishOptions(WriteOptions):
+    """What `simspark.publish` takes, beside the gates of the result's own command."""
+
+    topic = "Gates"
+
+    previous: str | None = Field(
+        None, description="The output that tonight's is compared with. Default: the one being replaced."
+    )
+    max_input_drop: Annotated[Share | None, _INPUT_DROP] = Field(
+        None, description="The largest share of input rows that may be lost since the previous output."
+    )
+    max_age: Annotated[Days | None, _AGE] = Field(
+        None, description="How old the newest event in --time may be when --date begins: 2d, 12h, 1w."
+    )
+    time: str | None = Field(None, description="The column with each row's date or time, for --max-age.")
+    keep: int | None = Field(
+        None, ge=1, description="With {date} in the output: after publishing, remove all but the newest N."
+    )
+
+    def comparing_gates(self) -> list[str]:
+        """The gates that are set and need the previous output."""
+        return [name for name, gate in marked(type(self), Gate).items() if gate.compares and self.given(name)]
+
+    def gates_on_results(self) -> list[str]:
+        """Those that are a command's own, and compare what it computed. The others need only a manifest."""
+        return [name for name in self.comparing_gates() if name not in PublishOptions.model_fields]
+
+    def gates_in_function(self) -> list[str]:
+        return [name for name in self.comparing_gates() if marked(type(self), Gate)[name].in_function]
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.comparing_gates() and not (self.side_folder or self.previous):
+            yield "A gate on a table:NAME output needs --artifacts PATH, to keep the last run's figures."
+        if self.max_age and self.time is None:
+            yield "--max-age needs the time of each row. Add --time COLUMN."
+        if self.keep and (self.output.startswith("table:") or "{date}" not in self.output):
+            yield "--keep removes older dated folders, and this output has none. Put {date} in its path."
+
+
+class Job(ReadOptions, PublishOptions):
+    """What every kind of job has. `simspark.jobs.parsing` joins it with each command's options."""
+
+    kind: str
+    name: str | None = Field(None, description="A name for the log and for --only.")
+    input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.kind
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        for table in marked(type(self), SideTable):
+            if self.given(f"{table}_names") and not self.given(table):
+                yield f"{flag(table)}-names applies only with {flag(table)}."
+        if self.given("date"):
+            yield "A job has no date of its own. Give the run's with --date."

@@ -1,0 +1,172 @@
+"""From a result to a published output: write it aside, review it, judge the gates, and commit."""
+
+import datetime
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from simspark.command.result import Computed, Result, Review, Staged
+from simspark.errors import GateError, InputError
+from simspark.jobs.accounting import check_rows
+from simspark.jobs.dates import JobContext
+from simspark.jobs.freshness import age_in_days, warn_if_unchanged
+from simspark.jobs.gates import input_figures, judge
+from simspark.jobs.interrupts import stop_if_interrupted
+from simspark.jobs.options import PublishOptions
+from simspark.jobs.previous import Previous, do_without, find_previous
+from simspark.jobs.registry import COMMANDS
+from simspark.logs import recorded_warnings
+from simspark.spark.failures import failures_explained
+from simspark.storage.outputs import REPORT_FILE, Manifest, StoredOutput
+from simspark.storage.read.fingerprints import content_fingerprint
+from simspark.storage.write.opening import open_sink
+from simspark.storage.write.ownership import keep_newest
+from simspark.storage.write.sink import Sink
+from simspark.version import __version__
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Published:
+    state: Literal["published", "held", "planned"]
+    manifest: Manifest
+    printed: str  # for standard output
+    stored: StoredOutput | None = None  # None for a catalog table without side files
+    rows: int = 0  # in all its tables
+    report: str | None = None  # its path
+
+    @property
+    def output(self) -> str:
+        return self.manifest["output"]
+
+
+@dataclass(frozen=True)
+class Publication:
+    context: JobContext
+    kind: str
+    options: PublishOptions
+    sink: Sink
+    previous: Previous
+    warnings: list[str]
+    started: float
+    timings: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def output(self) -> str:
+        return self.context.dated(self.options.output)
+
+    @contextmanager
+    def timed(self, step: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.timings[step] = round(time.perf_counter() - started, 3)
+
+    def publish(self, result: Result, origin: Mapping[str, Any]) -> Published:
+        """`origin` is the manifest's account of the input and the options."""
+        computed, figures = result._computed, self._input_figures(result)
+        with self.timed("write"):
+            written = {name: self.sink.write(name, df) for name, df in sorted(computed.tables.items())}
+        rows = {name: each.rows for name, each in written.items()}
+        check_rows(result, rows)
+        manifest = self._manifest(
+            computed, {**origin, "input_fingerprint": content_fingerprint(result._call.input)}
+        )
+        warn_if_unchanged(manifest, self.previous.manifest)
+        with self.timed("review"):
+            review = self._review(computed, {name: each.table for name, each in written.items()}, manifest)
+        manifest["figures"] = {**review.figures, **figures}
+        verdicts = judge(self.options, manifest["figures"])
+        manifest["gates"] = [asdict(verdict) for verdict in verdicts]
+        manifest["warnings"] = list(dict.fromkeys([*self.warnings, *result.warnings]))
+        files = {**review.files, **({REPORT_FILE: review.report(manifest)} if review.report else {})}
+        self.timings["total"] = round(time.perf_counter() - self.started, 3)
+
+        stop_if_interrupted()
+        failed = [verdict.finding for verdict in verdicts if not verdict.passed]
+        stored = self.sink.hold(files, manifest) if failed else self.sink.commit(files, manifest)
+        published = Published(
+            "held" if failed else "published",
+            stored.manifest if stored else manifest,
+            review.printed or computed.headline,
+            stored,
+            sum(rows.values()),
+            str(stored.location / REPORT_FILE) if stored and review.report else None,
+        )
+        if failed and stored:
+            fate = f"Nothing is published to {self.output}. The new output is kept in {stored.path}"
+            error = GateError("\n".join([*failed, fate]))
+            error._held = published
+            raise error
+        for verdict in verdicts:
+            log.info("%s", verdict.finding)
+        log.info("Published %s in %.1f s.", self.output, time.perf_counter() - self.started)
+        return published
+
+    def _input_figures(self, result: Result) -> dict[str, float]:
+        figures, call = input_figures(result.counts, self.previous.manifest), result._call
+        if self.options.max_age and self.options.time:
+            figures["age_days"] = age_in_days(call.input, self.options.time, self.context.date)
+        return figures
+
+    def _review(self, computed: Computed, tables: Mapping[str, DataFrame], manifest: Manifest) -> Review:
+        if (earlier := self.previous.output) is None:
+            return computed.review(Staged(tables, manifest, None))
+        try:
+            return computed.review(Staged(tables, manifest, earlier.tables(self.context.spark)))
+        except Exception as error:
+            # Damage inside a file shows only when it is read. A fault of tonight's own is raised again here.
+            stop_if_interrupted()
+            review = computed.review(Staged(tables, manifest, None))
+            reason = str(error).strip().partition("\n")[0][:300]
+            do_without(f"{earlier.path} cannot be read: {reason}", self.options, has_manifest=True)
+            return review
+
+    def _manifest(self, computed: Computed, origin: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "versions": {"simspark": __version__, "spark": self.context.spark.version},
+            "kind": self.kind,
+            "date": self.context.date.isoformat(),
+            "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            **origin,
+            "output": self.output,
+            "headline": computed.headline,
+            "counts": dict(computed.counts),
+            **computed.details,
+            "timings": self.timings,
+        }
+
+
+@contextmanager
+def publication(
+    context: JobContext, kind: str, options: PublishOptions, inputs: Iterable[str]
+) -> Iterator[Publication]:
+    """Refuses a bad destination before the work. `inputs` are the paths and tables that must survive."""
+    started = time.perf_counter()
+    main_table = COMMANDS[kind].main_table
+    places = {
+        name: context.dated(getattr(options, name)) for name in filter(options.given, ("output", "artifacts"))
+    }
+    with (
+        recorded_warnings() as warnings,
+        open_sink(context.spark, options.model_copy(update=places), kind, inputs, main_table).stage() as sink,
+        failures_explained(),
+    ):
+        yield Publication(
+            context, kind, options, sink, find_previous(context, kind, options), warnings, started
+        )
+    if options.keep:
+        _remove_old_dates(context, options.output, options.keep)
+
+
+def _remove_old_dates(context: JobContext, template: str, keep: int) -> None:
+    try:
+        for path in keep_newest(context.spark, template, keep, spare=context.dated(template)):
+            log.info("Removed %s, since --keep is %d.", path, keep)
+    except (InputError, OSError) as error:  # tonight's output is published all the same
+        log.warning("--keep could not remove an old output: %s", error)

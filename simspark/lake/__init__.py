@@ -1,1 +1,0 @@
-"""Sources, sinks, manifests and gates."""

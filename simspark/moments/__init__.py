@@ -1,1 +1,0 @@
-"""Mergeable summaries of columns, and the Mahalanobis models that are fitted from them."""

@@ -1,0 +1,82 @@
+"""Top-k neighbour tables. docs/engine.md follows a job from here."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from simspark.command.dry_run import with_dry_run
+from simspark.command.result import Computed, Result, as_dataframe
+from simspark.errors import InputError
+from simspark.neighbors.auto import choose
+from simspark.neighbors.inspection import title_table
+from simspark.neighbors.options import NeighborsOptions
+from simspark.neighbors.review import headline, review
+from simspark.options.base import flag
+from simspark.search.losses import log_losses
+from simspark.search.ratings.events import EventRules
+from simspark.search.ratings.planning import prepare_long, read_long
+from simspark.search.searching import UNLISTED_REASONS, find_neighbors
+from simspark.search.wide import read_wide
+from simspark.search.workload import Cluster
+from simspark.spark.table import Table
+
+log = logging.getLogger(__name__)
+
+_FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
+
+
+class NeighborsResult(Result):
+    @property
+    def choice(self) -> dict[str, Any] | None:
+        """What measure="auto" chose and why, with its rivals, as in the manifest."""
+        return self._computed.details.get("choice")
+
+    @property
+    def recall(self) -> dict[str, Any] | None:
+        """With recall=, whether the table is exact and the recall that was measured, as in the manifest."""
+        return self._computed.details.get("recall")
+
+
+@with_dry_run
+def compute(source: Table, options: NeighborsOptions) -> Result:
+    titles = title_table(options.items, options.id, options.title)
+    chosen = {}
+    with Cluster.of(source.spark, options.memory, options.block_items, options.dry_run) as cluster:
+        if options.shape == "long":
+            is_auto = options.measure == "auto"
+            rules = EventRules.of(options, keeps_times=is_auto and options.time is not None)
+            queries, histories = read_long(source, options, cluster, rules)
+            if is_auto:
+                chosen["choice"] = choose(histories, options, cluster)
+                options = options.model_copy(update=chosen["choice"]["setting"])
+            candidates, prepared = queries, prepare_long(histories, options, cluster)
+        else:
+            queries, candidates, prepared = read_wide(source, options, cluster)
+        plan = prepared.planned.plan
+        log_losses(prepared.counts, options)
+        log.info("%s", plan.describe())
+        table, counts = find_neighbors(queries, candidates, prepared, options)
+    if recall := prepared.details.get("recall"):
+        log.info("%s", recall["summary"])
+    if options.pairs is None and not counts["pairs"]:
+        raise InputError(_why_empty(counts, options))
+    details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details, **chosen}
+    rows = {"": counts["pairs"]} if options.pairs is None else {}
+    reviewed = partial(review, options, counts, plan.describe(), titles)
+    return as_dataframe(
+        Computed({"": table}, counts, headline(counts), rows, details, reviewed), NeighborsResult
+    )
+
+
+def _why_empty(counts: Mapping[str, int], options: NeighborsOptions) -> str:
+    if not counts["queries"]:
+        return "No pair was found: no id in --queries is in the input. Check that they are written alike."
+    reasons = "; ".join(
+        f"{counts[name]:,} {reason.format(over=options.over)}"
+        for name, reason in UNLISTED_REASONS.items()
+        if name in counts
+    )
+    filters = [flag(name) for name in _FILTERS if options.given(name)]
+    fix = f"Loosen {' or '.join(filters)}." if filters else "Check the columns, or try another --measure."
+    return f"No pair was found. Of {counts['queries']:,} items, {reasons}. {fix}"

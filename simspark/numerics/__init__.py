@@ -1,0 +1,1 @@
+"""Mathematics that several commands share. Nothing here imports Spark."""

@@ -1,0 +1,33 @@
+"""What a reader of statistics or outliers should know about the columns, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from simspark.names import listed
+from simspark.numerics.columns import ColumnSummary
+from simspark.numerics.whitening import Whitening
+
+_RELATIONS_LISTED = 8
+_HEAVY_KURTOSIS = 10
+
+
+def about_cells(columns: Sequence[ColumnSummary]) -> Iterator[str]:
+    if empty := [column.name for column in columns if not column.count]:
+        yield f"Empty in every row: {listed(empty)}."
+    if gappy := [column.name for column in columns if 0 < column.count < column.missing]:
+        yield f"Missing in most rows: {listed(gappy)}."
+    if constant := [column.name for column in columns if column.count and column.low == column.high]:
+        yield f"Constant: {listed(constant)}."
+
+
+def heavy_tailed(columns: Sequence[ColumnSummary]) -> list[str]:
+    """The heaviest first. A rare 0/1 flag has a high kurtosis too, but no tail."""
+    heavy = [c for c in columns if (c.shape.kurtosis or 0) > _HEAVY_KURTOSIS and (c.distinct or 0) > 10]
+    return [column.name for column in sorted(heavy, key=lambda column: -(column.shape.kurtosis or 0))]
+
+
+def about_relations(names: Sequence[str], whitening: Whitening) -> Iterator[str]:
+    sets = sorted({tuple(np.flatnonzero(row).tolist()) for row in whitening.tied if row.sum() > 1})
+    for members in sets[:_RELATIONS_LISTED]:
+        yield f"Dependent, each following exactly from the others: {listed(names[at] for at in members)}."

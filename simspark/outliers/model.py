@@ -1,0 +1,137 @@
+"""A fitted outlier model, and its stored form."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri
+
+from simspark.errors import InputError
+from simspark.features.encoding import Encoding
+from simspark.numerics.scales import Scale
+from simspark.numerics.stored import open_stored, read_side_file
+from simspark.numerics.whitening import whitening_matrix
+from simspark.outliers.distances import Distances, Ellipsoids
+from simspark.outliers.local import LocalFits
+from simspark.outliers.target import LinearRegressions
+
+MODEL_FILE = "_model/model.json"
+_FORMAT, _FORMAT_VERSION = "outlier-model", 2
+_SETTINGS = ("columns", "method", "ledoit_wolf", "cutoff", "alpha", "group")
+
+Fit = Ellipsoids | LinearRegressions | LocalFits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutlierModel:
+    """What `outliers` fitted. Pass it as `model=` to score other rows."""
+
+    columns: list[str]
+    method: str
+    ledoit_wolf: bool
+    cutoff: str
+    alpha: float
+    group: str | None
+    scale: Scale
+    keys: list[str | None]  # each fitted group's value, as text; [None] without groups
+    fit: Fit  # in scaled units
+    limits: np.ndarray  # each group's cutoff, as a squared distance
+    too_small: Mapping[str, int] = field(default_factory=dict)  # groups left out, with their complete rows
+    target: str | None = None
+    features: Encoding | None = None  # if given, `columns` names the numbers that they become
+    ranges: list[list[float]] | None = None  # each column's lowest and highest value in the training input
+
+    def __repr__(self) -> str:
+        groups = f", {len(self.keys):,} groups of {self.group!r}" if self.group else ""
+        return f"OutlierModel({self.method}, {len(self.columns)} columns{groups})"
+
+    @property
+    def ellipsoids(self) -> Ellipsoids:
+        if isinstance(self.fit, LocalFits):
+            raise InputError(
+                "--model is a local model, which has no covariance. Give a classical or robust one."
+            )
+        return self.fit if isinstance(self.fit, Ellipsoids) else self.fit.ellipsoids
+
+    def flags(self, distances: Distances, groups: np.ndarray) -> np.ndarray:
+        """Which rows pass the cutoff. With cells missing, it shrinks as the chi-square quantile does."""
+        quantiles = chi_square_limits(np.arange(len(self.columns) + 1), self.alpha)
+        limits = (self.limits / quantiles[self.fit.rank])[groups] * quantiles[distances.freedom]
+        # The margin keeps rounding from flagging the training rows that are an empirical cutoff.
+        return distances.squared > limits * (1 + 1e-9)
+
+    def whitening(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean, and the (columns, rank) matrix that makes distances Euclidean, in scaled units."""
+        if self.group is not None:
+            raise InputError(f"--model has a covariance for each {self.group!r}. Fit one without --group.")
+        mean = self.ellipsoids.mean[0]
+        return mean, whitening_matrix(self.ellipsoids.covariance[0], mean)
+
+    def to_json(self) -> str:
+        # The oldest version that can hold this model, so that an older simspark reads what it can.
+        is_plain = isinstance(self.fit, Ellipsoids)
+        head: dict[str, Any] = {"format": _FORMAT, "format_version": 1 if is_plain else _FORMAT_VERSION}
+        head |= {name: getattr(self, name) for name in _SETTINGS}
+        head |= {"scale": self.scale.to_json(), "too_small": self.too_small, "ranges": self.ranges}
+        if not is_plain:
+            head |= {"target": self.target, "features": self.features and self.features.to_json()}
+        # A line for each setting and each fit: readable, and never all groups as Python lists at once.
+        settings = "".join(f"{json.dumps(name)}: {json.dumps(value)},\n" for name, value in head.items())
+        fits = ",\n".join(json.dumps(self._fit(group)) for group in range(len(self.keys)))
+        return f'{{\n{settings}"fits": [\n{fits}\n]\n}}\n'
+
+    @classmethod
+    def from_json(cls, text: bytes | str) -> "OutlierModel":
+        def build(stored: Any) -> "OutlierModel":
+            def stacked(name: str, *shape: int) -> np.ndarray:
+                return np.array([fit[name] for fit in stored["fits"]], float).reshape(-1, *shape)
+
+            width, count = len(stored["columns"]), stacked("rows").astype(np.int64)
+            target, features = stored.get("target"), stored.get("features")
+            if stored["method"] == "local":
+                fit: Fit = LocalFits.opened(count, [each["local"] for each in stored["fits"]], bool(target))
+            else:
+                fit = ellipsoids = Ellipsoids(
+                    count, stacked("mean", width), stacked("covariance", width, width)
+                )
+                if target:
+                    fit = LinearRegressions(ellipsoids, stored["columns"].index(target))
+            return cls(
+                **{name: stored[name] for name in _SETTINGS},
+                scale=Scale.from_json(stored["scale"]),
+                keys=[fit["group"] for fit in stored["fits"]],
+                fit=fit,
+                limits=stacked("cutoff_squared"),
+                too_small=stored["too_small"],
+                target=target,
+                features=features and Encoding.from_json(features),
+                ranges=stored.get("ranges"),
+            )
+
+        return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
+
+    @classmethod
+    def load(cls, earlier: Any) -> "OutlierModel":
+        """From a stored output of `outliers`; a model is passed through."""
+        if isinstance(earlier, cls):
+            return earlier
+        return cls.from_json(read_side_file(earlier, MODEL_FILE, "--model", "a result's `model`"))
+
+    def _fit(self, group: int) -> dict[str, Any]:
+        head = {
+            "group": self.keys[group],
+            "rows": int(self.fit.count[group]),
+            "cutoff_squared": float(self.limits[group]),
+        }
+        if isinstance(self.fit, LocalFits):
+            return head | {"local": self.fit.stored(group)}
+        return head | {
+            name: getattr(self.ellipsoids, name)[group].tolist() for name in ("mean", "covariance")
+        }
+
+
+def chi_square_limits(ranks: np.ndarray, alpha: float) -> np.ndarray:
+    distinct, places = np.unique(np.maximum(ranks, 1), return_inverse=True)
+    return chdtri(distinct, alpha)[places]

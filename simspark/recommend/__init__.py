@@ -1,0 +1,30 @@
+"""`simspark recommend` and `simspark.recommend`."""
+
+from typing import Any
+
+from simspark.command.declaration import command
+from simspark.recommend.options import RecommendOptions
+from simspark.recommend.show import show
+
+
+@command(
+    RecommendOptions,
+    show=show,
+    example="lake/ratings lake/for_you --id movie --over user --neighbors lake/similar_movies",
+    topics={
+        "For a first run": "id over neighbors k",
+        "Choosing users and items": "where queries candidates items title",
+        "Tasks and memory": "memory",
+    },
+)
+def recommend(df: Any, options: RecommendOptions) -> Any:
+    """List each user's best unseen items, from a neighbour table.
+
+    Returns a Spark DataFrame of `over, id, rank, score, reasons`, computed by this call::
+
+        similar = simspark.neighbors(ratings, id="movie", over="user")
+        simspark.recommend(ratings, id="movie", over="user", neighbors=similar, k=10)
+    """
+    from simspark.recommend.compute import compute
+
+    return compute(df, options)

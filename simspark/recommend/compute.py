@@ -1,0 +1,86 @@
+"""Each user's best unseen items: the sums of the neighbour scores of the items that they have."""
+
+from pyspark.sql import types as T
+
+from simspark.command.dry_run import with_dry_run
+from simspark.command.result import Computed, Result, Review, Staged, as_dataframe
+from simspark.errors import InputError
+from simspark.neighbors.inspection import title_table
+from simspark.neighbors.review import stored_titles
+from simspark.options.base import named
+from simspark.recommend.options import RecommendOptions
+from simspark.search.keyed import Keyed, as_type, check_key_type, id_column
+from simspark.search.keys import ID
+from simspark.search.links.planning import Links, refuse_distances
+from simspark.search.links.scorer import Recommender, user_block
+from simspark.search.losses import log_losses
+from simspark.search.ratings.events import EventRules
+from simspark.search.ratings.histories import EventColumns, read_histories
+from simspark.search.table import list_table
+from simspark.search.tiling import Search
+from simspark.search.workload import Cluster
+from simspark.spark.chunks import Parcel
+from simspark.spark.columns import column, resolve
+from simspark.spark.table import Table
+
+_WANTED = "__simspark_wanted"
+
+
+@with_dry_run
+def compute(source: Table, options: RecommendOptions) -> Result:
+    names = resolve(source, named(options.id, options.over, options.value, options.time))
+    titles = title_table(options.items, options.id, options.title)
+    neighbors = options.neighbors
+    if options.queries is not None:
+        source = _among(source, names[options.over], options.queries, options.over, "--queries")
+    if options.candidates is not None:
+        offered = resolve(neighbors, ["neighbor"], "--neighbors")["neighbor"]
+        neighbors = _among(neighbors, offered, options.candidates, options.id, "--candidates")
+    keyed = Keyed.by(source, {ID: names[options.id]})
+    # An item is seen even where its value is missing.
+    time = names[options.time] if options.time and options.window else None
+    columns = EventColumns(keyed.keys, names[options.over], time=time)
+    rules = EventRules(
+        options.id, options.over, "error" if options.repeats == "error" else "max", span=options.span
+    )
+    search, item = Search(Recommender(), options.k, one_table=False), keyed.type_of(ID)
+    refuse_distances(options.neighbors)
+
+    with Cluster.of(source.spark, options.memory, dry_run=options.dry_run) as cluster:
+        links = Links.read(neighbors, item, cluster)
+        histories = read_histories(columns.scan(source), columns, rules, cluster)
+        log_losses(histories.counts, options)
+        blocks = histories.parts.map(lambda parcels: (Parcel(user_block(each.value)) for each in parcels))
+        users = histories.counts["users"]
+        planned = links.planned(blocks, users, histories.counts["ratings"], search, cluster)
+        lists, tally = planned.search(search)
+    if not tally["pairs"]:
+        raise InputError(
+            f"Nothing can be recommended: --neighbors leads from no {options.id} of the input to an unseen "
+            "one. Check that it was built with the same --id, and that the ids are written alike."
+        )
+    reasons = T.ArrayType(T.StructType().add(ID, item).add("score", T.DoubleType()))
+    table = list_table(
+        lists, {"over": source.schema[columns.over].dataType, ID: item}, {"reasons": reasons}, search.scorer
+    )
+    counts = {**histories.counts, "listed": tally["listed"], "pairs": tally["pairs"]}
+    headline = f"{tally['listed']:,} of {users:,} users have a list."
+
+    def review(staged: Staged) -> Review:
+        return Review(stored_titles(titles)[1], {"coverage": tally["listed"] / users})
+
+    details = {"plan": planned.plan.to_json()}
+    rows, is_filtered = {"": tally["pairs"]}, options.queries is not None
+    return as_dataframe(Computed({"": table}, counts, headline, rows, details, review, is_filtered))
+
+
+def _among(table: Table, name: str, ids: Table, id_name: str, option: str) -> Table:
+    """The rows whose cell in that column is one of the option's ids."""
+    check_key_type(table, name)
+    wanted = ids.df.select(
+        as_type(id_column(ids, id_name, option), table.schema[name].dataType).alias(_WANTED)
+    )
+    kept = table.df.join(wanted, column(name) == column(_WANTED), "semi")
+    if kept.isEmpty():
+        raise InputError(f"No id in {option} is in the column {name!r}. Check that they are written alike.")
+    return Table.through_spark(kept)

@@ -1,0 +1,42 @@
+"""The options of `recommend`."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from simspark.options.base import OptionalTable, SecondTable, Wanted, named
+from simspark.search.measure_options import Count
+from simspark.search.options import DryRunOptions
+from simspark.search.ratings.options import Key, LongOptions, Repeats
+
+
+class RecommendOptions(DryRunOptions, LongOptions):
+    topic = "Long input"
+
+    over: Key = Field(description="The column that names the users.")
+    value: str | None = Field(
+        None, description="Changes nothing: every row counts as having the item, whatever its rating."
+    )
+    repeats: Repeats | None = Field(
+        None, description="error refuses a user and item that occur twice. The other values change nothing."
+    )
+    neighbors: SecondTable = Field(description="A table of similarities from `neighbors`.")
+    k: Count = Field(20, description="How many items each user gets at most.")
+    queries: OptionalTable = Field(None, description="A table of users: only these get lists.")
+    candidates: OptionalTable = Field(None, description="A table of ids: only these may be listed.")
+    items: OptionalTable = Field(
+        None, description="A table with one row for each id, which holds the column of --title."
+    )
+    title: str | None = Field(
+        None, description="The column of --items that `show` prints for items and reasons."
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.given("title") != self.given("items"):
+            yield "--title names a column of --items. Give both, or neither."
+
+    def wanted(self, table: str = "input") -> Wanted:
+        if table in ("queries", "candidates", "items"):
+            return Wanted(text=named(self.title) if table == "items" else ())
+        return super().wanted() if table == "input" else Wanted(text=("id", "neighbor"), numbers=("score",))

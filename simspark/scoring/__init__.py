@@ -1,1 +1,0 @@
-"""Neighbour search on blocks of items, without Spark: what each task runs."""

@@ -1,0 +1,1 @@
+"""Top-k search: blocks, plans and measures, with a folder for each kind of search."""

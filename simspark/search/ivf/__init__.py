@@ -1,0 +1,1 @@
+"""`--recall`: approximate search in an inverted file of k-means regions."""

@@ -1,0 +1,1 @@
+"""Recommending: users searched against the links of a neighbour table."""

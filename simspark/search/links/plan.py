@@ -1,0 +1,75 @@
+"""The plan for recommending from a neighbour table that no task can hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from simspark.search import keys
+from simspark.search.links.scorer import as_candidates, join_edges
+from simspark.search.plans import Plan
+from simspark.search.tiling import Search
+from simspark.search.workload import BUCKETS, deal
+from simspark.spark.chunks import Parcel, Parts
+
+_FIRST = -1
+
+
+@dataclass(frozen=True)
+class Lookup(Plan):
+    """Each block of users asks for the lists of just its own items, so traffic follows the ratings."""
+
+    user_blocks: int
+    link_blocks: int
+
+    kind = "tiles"
+
+    @property
+    def tasks(self) -> int:
+        return self.user_blocks
+
+    @property
+    def blocks(self) -> tuple[int, int]:
+        return self.user_blocks, self.link_blocks
+
+    @property
+    def copies(self) -> float:
+        """How often the neighbour table travels, at most."""
+        return min(self.user_blocks, self.work / self.workload.candidates.items)
+
+    @property
+    def block_bytes(self) -> float:
+        return self.workload.queries.sent + self.workload.candidates.sent * (1 + self.copies)
+
+    @property
+    def held(self) -> float:
+        users, links = self.workload.queries, self.workload.candidates
+        return (users.held + self.workload.list_bytes + links.held * self.copies) / self.user_blocks
+
+    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+        block_of = deal(self.workload.candidates.loads, self.link_blocks)
+
+        def first(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            return (parcel._replace(order=_FIRST) for parcel in parcels)
+
+        def ask(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            for users, number, _ in parcels:
+                for key, rows in keys.split(block_of[keys.buckets(users.rows.items, BUCKETS)]):
+                    yield Parcel(users.rows.items.take(rows), key, number)
+
+        def answer(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            links, _, order = next(parcels)
+            for wanted, _, asker in parcels if order == _FIRST else ():
+                rows = keys.locate(wanted, links.rows.ids).astype(np.int64)
+                if len(rows := rows[rows >= 0]):
+                    yield Parcel(links.rows.take(rows), asker)
+
+        def score(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            users = next(parcels).value
+            if links := [parcel.value for parcel in parcels]:
+                links = [as_candidates(join_edges(links))]
+                yield from map(Parcel, search.across(users, links))
+
+        users = self._spread(queries)
+        answers = self._spread(candidates).map(first).union(users.map(ask)).shuffle(self.link_blocks, answer)
+        return users.map(first).union(answers).shuffle(self.user_blocks, score)

@@ -1,0 +1,114 @@
+"""Recommending: blocks of users are the queries, and a neighbour table's links make the candidates."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import types as T
+
+from simspark.errors import InputError
+from simspark.numerics.cells import to_numbers
+from simspark.search.keyed import as_type, is_present, leave_out, refuse_empty
+from simspark.search.keys import ID, id_hashes, normalized
+from simspark.search.links.scorer import link_block, link_piece
+from simspark.search.lists import Lists
+from simspark.search.matrix import Pieces, Planned, read_pieces
+from simspark.search.table import IS_DISTANCE
+from simspark.search.tiling import Search
+from simspark.search.workload import Cluster, Size, Workload
+from simspark.spark.chunks import NOTE, Parcel, Parts
+from simspark.spark.columns import column, resolve
+from simspark.spark.scan import Scan
+from simspark.spark.table import Table
+
+# On the way and in a task, for an item of a user's and for a link.
+_HISTORY_BYTES, _LINK_BYTES = np.array([5, 20]), np.array([13, 40])
+_SAMPLED_LISTS, _STEP_SECONDS = 256, 1e-8
+
+
+@dataclass(frozen=True)
+class Links:
+    """The rows of a neighbour table, in pieces whose items are those with the lists."""
+
+    pieces: Parts
+    count: int
+    length: float  # of a long list, as those of popular items are
+
+    @classmethod
+    def read(cls, table: Table, ids: T.DataType, cluster: Cluster) -> "Links":
+        names = resolve(table, [ID, "neighbor", "score"], "--neighbors")
+        for name in (names[ID], names["neighbor"]):
+            if table.schema[name].dataType != ids:
+                table = table.with_column(name, as_type(name, ids))
+
+        def pack(rows: pa.Table) -> Iterator[Parcel]:
+            cells = {name: normalized(rows[spelled]) for name, spelled in names.items()}
+            links = pa.table(cells | {"score": to_numbers(cells["score"], names["score"])})
+            kept, counts = leave_out(len(links), {name: is_present(links[name]) for name in names})
+            links, lengths = links if kept is None else links.take(kept), None
+            if len(links):
+                piece = link_piece(links[ID], links["neighbor"], links["score"].to_numpy())
+                # The same lists are sampled in every piece, so their parts add up.
+                lengths = pd.Series(np.diff(piece.rows.matrix.starts), id_hashes(piece.items))
+                lengths = lengths.sort_index().head(_SAMPLED_LISTS)
+                yield Parcel(piece)
+            yield Parcel((counts + Counter(usable=len(links)), lengths), NOTE)
+
+        pieces, notes = read_pieces(Scan(table, list(names.values())), pack, cluster)
+        counts: Counter[str] = sum((note[0] for note in notes), Counter())
+        refuse_empty(counts, counts["usable"], "--neighbors")
+        lengths = pd.concat(note[1] for note in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)
+        return cls(pieces, counts["usable"], lengths.quantile(0.9))
+
+    @classmethod
+    def of_lists(cls, lists: Parts, tally: Counter[str], k: int) -> "Links":
+        """The first k of each list that `Planned.search` found."""
+
+        def cut(part: Lists) -> Parcel:
+            kept = part.ranks <= k
+            ids, scores = part.queries[ID].take(part.query_rows[kept]), part.found.entries["merit"][kept]
+            return Parcel(link_piece(ids, part.neighbor_ids.filter(kept), scores))
+
+        pieces = lists.map(lambda parcels: (cut(each.value) for each in parcels if each.value.sizes.any()))
+        return cls(pieces, min(tally["pairs"], tally["listed"] * k), k)
+
+    def planned(
+        self, users: Parts, user_count: int, ratings: int, search: Search, cluster: Cluster
+    ) -> Planned:
+        """`users` holds blocks of whole histories."""
+        queries, candidates = (
+            Size(user_count, *ratings * _HISTORY_BYTES),
+            Size(self.count, *self.count * _LINK_BYTES),
+        )
+        scorer, work = search.scorer, float(ratings * self.length)
+        workload = Workload(
+            queries, candidates, search.k, work, _STEP_SECONDS, scorer.detail_bytes, linked=True
+        )
+        histories = Pieces(users, lambda pieces: (scorer.join(pieces), None))
+        return Planned.of(
+            histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)), workload, cluster
+        )
+
+
+def refuse_distances(table: Table) -> None:
+    """Their sums would put the worst items first."""
+    if any(
+        field.name == "score" and IS_DISTANCE in field.metadata for field in table.schema
+    ) or _scores_rise_with_rank(table):
+        raise InputError(
+            "The scores in --neighbors are lowest for the best, so they are distances, and recommend adds up "
+            "similarities. Use a measure such as cosine, or replace score with 1 / (1 + score)."
+        )
+
+
+def _scores_rise_with_rank(table: Table) -> bool:
+    if not {ID, "rank", "score"} <= set(table.columns):
+        return False
+    lists = [name for name in ("group", ID) if name in table.columns]
+    names = [*lists, "rank", "score"]
+    head = pd.DataFrame(table.df.select([*map(column, names)]).head(1000), columns=names)
+    head = head.sort_values("rank", key=pd.to_numeric)
+    return bool((pd.to_numeric(head["score"]).groupby([head[name] for name in lists]).diff() > 0).any())

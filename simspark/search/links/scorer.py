@@ -1,0 +1,91 @@
+"""Recommendations as tiles: a block of users against the items that some neighbour lists mention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from simspark.search import csr, keys
+from simspark.search.links.kernel import REASONS, strongest_links, sum_links
+from simspark.search.pairs import Sparse
+from simspark.search.ratings.events import UserBucket
+from simspark.search.ratings.matrix import drop_unused_columns
+from simspark.search.tile import Block, Scorer, Tile
+from simspark.search.topk import Found, finish
+
+
+@dataclass(frozen=True)
+class Edges:
+    """For each of `ids` some of `items`: those that a user has, or those in an item's list."""
+
+    matrix: Sparse
+    ids: pa.Table
+    items: pa.Table
+
+    def take(self, rows: np.ndarray) -> "Edges":
+        matrix, used = drop_unused_columns(csr.take_rows(self.matrix, rows), self.items.num_rows)
+        return Edges(matrix, self.ids.take(rows), self.items.take(used))
+
+
+def join_edges(parts: Sequence[Edges]) -> Edges:
+    ids, rows = keys.unify([part.ids for part in parts], keys.id_order)
+    items, columns = keys.unify([part.items for part in parts], keys.id_order)
+    return Edges(csr.join([part.matrix for part in parts], rows, columns), ids, items)
+
+
+def user_block(bucket: UserBucket) -> Block:
+    matrix = bucket.block.rows.matrix
+    present = matrix._replace(values=np.zeros(len(matrix.columns), np.int8))
+    by_user = csr.transpose(present, bucket.users.num_rows)
+    return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
+
+
+def link_piece(ids: pa.Array, neighbors: pa.Array, scores: np.ndarray) -> Block:
+    """Rows of a neighbour table, under the items whose lists they are."""
+    (rows, sources), (columns, listed) = (keys.encode(pa.table({keys.ID: each})) for each in (ids, neighbors))
+    starts = csr.starts_of(csr.count_values(rows, sources.num_rows))
+    order = csr.counting_order(rows, starts)
+    return Block(sources, Edges(Sparse(starts, columns[order], scores[order]), sources, listed))
+
+
+def link_block(pieces: list[Block]) -> Block:
+    """A pair that several groups list gets its mean."""
+    links = join_edges([piece.rows for piece in pieces])
+    by_neighbor = csr.transpose(links.matrix, links.items.num_rows)
+    if csr.first_repeat(by_neighbor)[0] >= 0:
+        merged = csr.merge_repeats(by_neighbor, np.empty(0), csr.MEAN)
+        links = Edges(csr.transpose(merged, links.ids.num_rows), links.ids, links.items)
+    return as_candidates(links)
+
+
+def as_candidates(links: Edges) -> Block:
+    return Block(links.items, links)
+
+
+@dataclass(frozen=True)
+class Recommender(Scorer):
+    detail_bytes: int = 64 * REASONS  # or 0, for lists without reasons
+
+    def score(self, tile: Tile) -> Found:
+        users, links, best = tile.queries, tile.candidates, tile.new_best()
+        lists, seen_as = (keys.locate(users.items, among) for among in (links.ids, links.items))
+        sum_links(best, users.matrix, lists, seen_as, links.matrix, links.items.num_rows)
+        return finish(best)
+
+    def join_rows(self, parts: Sequence[Edges], places: Sequence[np.ndarray]) -> Edges:
+        return join_edges(parts)
+
+    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
+        """The column `reasons`."""
+        users, links = tile.queries, tile.candidates
+        lists = keys.locate(users.items, links.ids)
+        found = strongest_links(queries, candidates, users.matrix, lists, links.matrix, links.items.num_rows)
+        items, scores = found[:, :REASONS], found[:, REASONS:]
+        present = items >= 0
+        ids = users.items[keys.ID].combine_chunks().take(items[present].astype(np.int64))
+        cells = pa.StructArray.from_arrays([ids, pa.array(scores[present])], [keys.ID, "score"])
+        return pa.ListArray.from_arrays(csr.starts_of(present.sum(axis=1)).astype(np.int32), cells)
+
+    def columns(self, entries: np.ndarray, details: pa.Array | None) -> Sequence[pa.Array]:
+        return [details]

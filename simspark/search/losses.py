@@ -1,0 +1,32 @@
+"""The rows that were left out, merged or sampled, told with the user's own column names."""
+
+import logging
+from collections.abc import Iterator, Mapping
+
+from simspark.search.ratings.options import LongOptions
+
+log = logging.getLogger(__name__)
+
+
+def losses(counts: Mapping[str, int], options: LongOptions) -> Iterator[tuple[int, str]]:
+    """Each count with the words that follow it."""
+    key = f"{options.id} and {options.over}" if options.over else options.id
+    lack = "no feature has a value" if getattr(options, "shape", "") == "features" else "a number is missing"
+    words = {
+        f"rows_without_{role}": f"rows were left out: no {getattr(options, role, None)}"
+        for role in ("id", "over", "value", "time", "group")
+    } | {
+        "rows_without_numbers": f"rows were left out: {lack}",
+        "rows_outside_window": f"rows were left out: {options.time} is outside --window",
+        "repeats_merged": f"rows were merged with another of the same {key}",
+        "users_sampled": f"values of {options.over} have more rows than --max-per-user",
+        "ratings_sampled_out": "of their rows were left out",
+    }
+    for name, said in words.items():
+        if count := counts.get(name):
+            yield count, said.replace("rows were", "row was") if count == 1 else said
+
+
+def log_losses(counts: Mapping[str, int], options: LongOptions) -> None:
+    for count, said in losses(counts, options):
+        log.info("%s %s.", f"{count:,}", said)

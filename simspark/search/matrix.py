@@ -1,0 +1,124 @@
+"""The one pipeline of every input shape: scanned pieces become a block matrix, which a plan searches."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from simspark.search import keys
+from simspark.search.planner import choose_plan
+from simspark.search.plans import Plan
+from simspark.search.tile import Block
+from simspark.search.tiling import Search
+from simspark.search.workload import BUCKETS, Cluster, Size, Workload, deal
+from simspark.spark.chunks import NOTE, Held, Packed, Parcel, Parts
+from simspark.spark.scan import Scan
+
+_ENTRIES_PER_PARCEL = 250_000
+
+
+def read_pieces(
+    scan: Scan, pack: Callable[[pa.Table], Iterable[Parcel]], cluster: Cluster, is_small: bool = False
+) -> tuple[Parts, list[Any]]:
+    """Bring the rows into Python. The driver holds the parcels if they are known to be small."""
+
+    def pack_all(tables: Iterable[pa.Table]) -> Iterator[Parcel]:
+        return chain.from_iterable(map(pack, tables))
+
+    if cluster.block_items is None and (tables := scan.on_driver()) is not None:
+        return Held(list(pack_all(tables))).compute()
+    if is_small and (shares := scan.in_threads(lambda tables: list(pack_all(tables)))):
+        return Held(list(chain.from_iterable(shares))).compute()
+    scanned = Packed.scanned(scan, pack_all)
+    return (scanned.gather() if is_small else scanned).compute(cluster.cleanup)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """A table on its way to blocks. A piece is a Block with some of the data of some items, in any order."""
+
+    parts: Parts
+    assemble: Callable[[list[Block]], tuple[Block, Any]]  # a block from all its pieces, and a note on it
+
+
+@dataclass(frozen=True)
+class BlockMatrix:
+    """Items in blocks that are ready to score, each with its number as key and order."""
+
+    blocks: Parts
+    notes: list[Any] = field(default_factory=list)
+
+    @classmethod
+    def build(cls, source: Pieces, size: Size, count: int, cluster: Cluster) -> "BlockMatrix":
+        """So many blocks, for one shuffle; or if `count` is 0, one block on the driver."""
+        assemble, block_of = source.assemble, deal(size.loads, count or 1)
+
+        def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            for piece, _, order in parcels:
+                for number, rows in keys.split(block_of[keys.buckets(piece.items, BUCKETS)]):
+                    yield Parcel(piece if len(rows) == len(piece) else piece.take(rows), number, order)
+
+        def join(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            pieces, (number, *_), _ = zip(*parcels, strict=True)
+            block, note = assemble(list(pieces))
+            del pieces
+            yield from (Parcel(block, number, number), Parcel(note, NOTE))
+
+        tasks = min(count or 1, cluster.tasks_for(size.sent, size.held))
+        pieces = source.parts if count else source.parts.gather()
+        return cls(*pieces.map(split).shuffle(tasks, join).compute(cluster.cleanup))
+
+    def changed(self, change: Callable[[Block], Block], cluster: Cluster) -> "BlockMatrix":
+        blocks = self.blocks.map(lambda parcels: (Parcel(change(block), *rest) for block, *rest in parcels))
+        return BlockMatrix(blocks.compute(cluster.cleanup)[0], self.notes)
+
+
+@dataclass
+class PlanChosen(Exception):
+    """Ends a dry run."""
+
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Planned:
+    """Two block matrices, or one twice, cut as the plan needs them. They can serve several searches."""
+
+    plan: Plan
+    queries: BlockMatrix
+    candidates: BlockMatrix
+
+    @classmethod
+    def of(cls, queries: Pieces, candidates: Pieces, workload: Workload, cluster: Cluster) -> "Planned":
+        plan = choose_plan(workload, cluster)
+        if cluster.dry_run:
+            raise PlanChosen(plan)
+        matrix = BlockMatrix.build(queries, workload.queries, plan.blocks[0], cluster)
+        if candidates is queries:
+            return cls(plan, matrix, matrix)
+        return cls(plan, matrix, BlockMatrix.build(candidates, workload.candidates, plan.blocks[1], cluster))
+
+    def lists(self, search: Search) -> Parts:
+        """Parcels of `Lists`, yet to be computed."""
+        return self.plan.run(self.queries.blocks, self.candidates.blocks, search)
+
+    def search(self, search: Search) -> tuple[Parts, Counter[str]]:
+        """Compute the lists, and count them."""
+        queries_each = max(1, _ENTRIES_PER_PARCEL // search.k)
+
+        def counted(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            counts: Counter[str] = Counter()
+            for lists in chain.from_iterable(parcel.value.runs(queries_each) for parcel in parcels):
+                sizes = lists.sizes
+                counts.update(queries=len(sizes), listed=int(np.count_nonzero(sizes)), pairs=int(sizes.sum()))
+                if keys.UNLISTED in lists.queries.column_names:
+                    counts.update(lists.queries[keys.UNLISTED].filter(sizes == 0).drop_null().to_pylist())
+                yield Parcel(lists)
+            yield Parcel(counts, NOTE)
+
+        lists, notes = self.lists(search).map(counted).finish()
+        return lists, sum(notes, Counter())

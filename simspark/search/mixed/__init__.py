@@ -1,0 +1,1 @@
+"""Search on mixed features and text."""

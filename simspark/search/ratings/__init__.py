@@ -1,0 +1,1 @@
+"""Search on long input: ratings, clicks and purchases."""

@@ -1,0 +1,190 @@
+"""From rows of long input to one value for each item and user."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from simspark.errors import InputError
+from simspark.numerics.hashing import scramble
+from simspark.search import csr, keys
+from simspark.search.pairs import Sparse
+from simspark.search.ratings.matrix import Ratings, alike, compact, drop_unused_columns, expand, ones
+from simspark.search.ratings.options import EventOptions
+from simspark.search.tile import Block
+
+_DAY = 86_400
+_MOST_HALVINGS = 400  # the square of a value that faded further would soon underflow
+_MERGING = {"mean": csr.MEAN, "sum": csr.SUM, "max": csr.MAX, "last": csr.LAST}
+
+
+@dataclass(frozen=True)
+class EventRules:
+    """The options that apply before any measure does."""
+
+    id: str
+    over: str
+    repeats: str = "error"
+    half_life: float | None = None
+    max_per_user: int | None = None
+    seed: int = 0
+    keeps_times: bool = False  # whether to tell when each user first had each item
+    span: tuple[float, float] | None = None  # of the times that count
+
+    @classmethod
+    def of(cls, options: EventOptions, keeps_times: bool = False) -> "EventRules":
+        repeats = options.repeats or ("mean" if options.value else "max")
+        rest = (options.half_life, options.max_per_user, options.seed, keeps_times, options.span)
+        return cls(options.id, str(options.over), repeats, *rest)
+
+
+def _narrow(numbers: np.ndarray) -> np.ndarray:
+    return numbers.astype(np.min_scalar_type(numbers.max()))
+
+
+@dataclass(frozen=True)
+class Events:
+    """A batch of input rows, one user after another, in as few bytes as will do."""
+
+    items: pa.Table
+    users: pa.Table
+    counts: np.ndarray  # each user's rows
+    item: np.ndarray  # each row's place in `items`
+    values: np.ndarray
+    times: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, items: pa.Table, users: pa.Table, values: np.ndarray | None, times: np.ndarray | None
+    ) -> "Events":
+        (item, items), (user, users) = keys.encode(items), keys.encode(users)
+        counts = csr.count_values(user, users.num_rows)
+        order = csr.counting_order(user, csr.starts_of(counts))
+        values = ones(len(item)) if values is None else compact(values)[order]
+        times = None if times is None else times[order]
+        return cls(items, users, _narrow(counts), _narrow(item)[order], values, times)
+
+    @property
+    def nbytes(self) -> int:
+        parts = (self.items, self.users, self.counts, self.item, self.values, self.times)
+        return sum(part.nbytes for part in parts if part is not None)
+
+    def by_user(self, buckets: int) -> Iterator[tuple[int, "Events"]]:
+        starts, item = csr.starts_of(self.counts), self.item.astype(np.uint32)
+        for bucket, users in keys.split(keys.buckets(self.users, buckets)):
+            rows = csr.take_rows(Sparse(starts, item, self.values), users)
+            times = (
+                None if self.times is None else csr.take_rows(Sparse(starts, item, self.times), users).values
+            )
+            rows, used = drop_unused_columns(rows, self.items.num_rows)
+            tables = self.items.take(used), self.users.take(users)
+            yield bucket, Events(*tables, self.counts[users], _narrow(rows.columns), rows.values, times)
+
+    def newest(self) -> dict[object, float]:
+        """The time of each group's latest event."""
+        assert self.times is not None
+        codes, names = keys.groups(self.users)
+        latest = np.full(len(names), -np.inf)
+        np.maximum.at(latest, np.repeat(codes, self.counts), self.times)
+        return dict(zip(names, latest.tolist(), strict=True))
+
+    def faded(self, newest: Mapping[object, float], half_life: float) -> np.ndarray:
+        codes, names = keys.groups(self.users)
+        ages = np.repeat(np.array([newest[name] for name in names])[codes], self.counts) - self.times
+        return expand(self.values) * csr.halvings(np.minimum(ages / (half_life * _DAY), _MOST_HALVINGS))
+
+
+@dataclass(frozen=True)
+class UserBucket:
+    """All the ratings of some users."""
+
+    block: Block
+    users: pa.Table
+    counts: Counter[str]
+    times: np.ndarray | None = None  # for each rating, its first event's
+
+    def without(self, entries: np.ndarray) -> "UserBucket":
+        """Drop these ratings, and the items that have no other. Every user must keep one."""
+        ratings = self.block.rows
+        kept = np.ones(len(ratings.matrix.columns), bool)
+        kept[entries] = False
+        counts = ratings.counts - np.bincount(self.item_of(entries), minlength=len(self.block))
+        columns, values = ratings.matrix.columns[kept], compact(ratings.matrix.values[kept])
+        user_items = csr.count_values(columns, len(ratings.users)).astype(np.uint32)
+        rest = Ratings(Sparse(csr.starts_of(counts[counts > 0]), columns, values), ratings.users, user_items)
+        times = None if self.times is None else self.times[kept]
+        return UserBucket(Block(self.block.items.filter(counts > 0), rest), self.users, self.counts, times)
+
+    def of_users(self, kept: np.ndarray) -> "UserBucket":
+        ratings = self.block.rows
+        matrix = csr.renumber_columns(
+            ratings.matrix, np.where(kept, np.cumsum(kept) - 1, csr.ABSENT).astype(np.uint32)
+        )
+        block = Block(self.block.items, Ratings(matrix, ratings.users[kept], ratings.user_items[kept]))
+        return UserBucket(
+            block.take(np.flatnonzero(np.diff(matrix.starts))), self.users.filter(kept), self.counts
+        )
+
+    def item_of(self, entries: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.block.rows.matrix.starts, entries, "right") - 1
+
+    def beyond(self, quotas: np.ndarray, seed: int, by_time: bool = False) -> np.ndarray:
+        """The entries past each user's quota: the latest, or a seeded choice that no plan changes."""
+        ratings = self.block.rows
+        entries = np.flatnonzero((ratings.user_items > quotas)[ratings.matrix.columns])
+        item, user = self.item_of(entries), ratings.matrix.columns[entries]
+        draws = keys.id_hashes(self.block.items, seed + 1)[item] + keys.id_hashes(self.users, seed + 2)[user]
+        times = [self.times[entries]] if by_time and self.times is not None else []
+        order = np.lexsort((scramble(draws), *times, user))
+        places = np.arange(len(order)) - np.searchsorted(user[order], user[order])
+        return entries[order[places >= quotas[user[order]]]]
+
+
+def merge_events(
+    batches: Sequence[Events], rules: EventRules, newest: Mapping[object, float], bucket: int = 0
+) -> UserBucket:
+    """Fade old events, merge repeats and sample heavy users down. The batches hold whole users."""
+    users, user_places = keys.unify([batch.users for batch in batches], keys.hash_order)
+    items, item_places = keys.unify([batch.items for batch in batches], keys.id_order)
+
+    def by_item(values: Sequence[np.ndarray]) -> Sparse:
+        pairs = zip(batches, values, strict=True)
+        parts = [Sparse(csr.starts_of(batch.counts), batch.item, each) for batch, each in pairs]
+        return csr.transpose(csr.join(parts, user_places, item_places), items.num_rows)
+
+    half_life = rules.half_life
+    matrix = by_item(alike([each.faded(newest, half_life) if half_life else each.values for each in batches]))
+    timed = rules.keeps_times or rules.repeats == "last"
+    times = by_item([batch.times for batch in batches if batch.times is not None]).values if timed else None
+    counts: Counter[str] = Counter()
+    item, user = csr.first_repeat(matrix)
+    if item >= 0:
+        if rules.repeats == "error":
+            raise InputError(
+                f"{rules.id} {items[keys.ID][item].as_py()!r} and {rules.over} "
+                f"{users[keys.ID][user].as_py()!r} occur together more than once. "
+                "Remove the repeats, or merge them with --repeats mean, sum, max or last."
+            )
+        events = len(matrix.values)
+        matrix, times = _without_repeats(matrix, times, _MERGING[rules.repeats])
+        counts["repeats_merged"] = events - len(matrix.values)
+
+    user_items = csr.count_values(matrix.columns, users.num_rows).astype(np.uint32)
+    numbers = np.arange(users.num_rows) + (bucket << 32)
+    ratings = Ratings(matrix._replace(values=compact(matrix.values)), numbers, user_items)
+    merged = UserBucket(Block(items, ratings), users, counts, times if rules.keeps_times else None)
+    if rules.max_per_user and (heavy := np.count_nonzero(user_items > rules.max_per_user)):
+        dropped = merged.beyond(np.full(users.num_rows, rules.max_per_user), rules.seed)
+        counts.update(users_sampled=int(heavy), ratings_sampled_out=len(dropped))
+        return merged.without(dropped)
+    return merged
+
+
+def _without_repeats(matrix: Sparse, times: np.ndarray | None, how: int) -> tuple[Sparse, np.ndarray | None]:
+    expanded = matrix._replace(values=expand(matrix.values))
+    merged = csr.merge_repeats(expanded, np.empty(0) if times is None else times, how)
+    if times is None:
+        return merged, None
+    return merged, -csr.merge_repeats(matrix._replace(values=-times), times, csr.MAX).values

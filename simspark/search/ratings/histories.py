@@ -1,0 +1,221 @@
+"""Long input, gathered by user: the first shuffle, shared by neighbors, recommend and evaluate.
+
+Rows cross into Python and become `Events`. A small input is then held on the driver. A large one is
+shuffled into buckets of users, and only notes of a fixed size come back.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import types as T
+
+from simspark.errors import InputError
+from simspark.numerics.cells import to_numbers, to_seconds
+from simspark.search import keys
+from simspark.search.csr import row_steps
+from simspark.search.keyed import (
+    KeyColumns,
+    check_key_type,
+    is_present,
+    leave_out,
+    present_keys,
+    refuse_empty,
+)
+from simspark.search.matrix import read_pieces
+from simspark.search.ratings.events import EventRules, Events, UserBucket, merge_events
+from simspark.search.ratings.matrix import UNITS, expand
+from simspark.search.ratings.options import EventOptions
+from simspark.search.workload import BUCKETS, Cluster
+from simspark.spark.chunks import NOTE, Held, Parcel, Parts
+from simspark.spark.scan import Scan
+from simspark.spark.table import Table
+
+log = logging.getLogger(__name__)
+
+# Bytes for one rating: as sent (twice this at worst, which the driver's limit allows for); in a task that
+# holds them all; while merged.
+_SENT_BYTES, _HELD_BYTES, _MERGING_BYTES = 15, 48, 100
+_SKETCH, _HEAVIEST = 2048, 100
+
+
+@dataclass
+class Census:
+    """What the planner needs to know about the ratings. Those of separate users add up."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    users: Counter[object] = field(default_factory=Counter)  # by group
+    ratings: np.ndarray = field(default_factory=lambda: np.zeros(BUCKETS))  # by bucket of items
+    work: np.ndarray = field(default_factory=lambda: np.zeros(BUCKETS))
+    lowest_hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    heaviest: np.ndarray = field(default_factory=lambda: np.empty(0))  # the largest users' item counts
+    unit: float = 1.0  # of compact values; 0 where some are not
+    levels: int = 0  # the distinct values of the most rated item, roughly
+
+    @classmethod
+    def of(cls, merged: UserBucket) -> "Census":
+        items, ratings = merged.block.items, merged.block.rows
+        if not items.num_rows:  # a sample may leave a bucket empty
+            return cls(merged.counts)
+        bucket, first = keys.buckets(items, BUCKETS), ratings.counts.argmax()
+        start, stop = ratings.matrix.starts[first : first + 2]
+        return cls(
+            merged.counts,
+            keys.group_sizes(merged.users),
+            np.bincount(bucket, ratings.counts, BUCKETS),
+            np.bincount(bucket, row_steps(ratings.matrix, ratings.user_items), BUCKETS),
+            np.sort(keys.key_hashes(items))[:_SKETCH],
+            np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
+            UNITS.get(ratings.matrix.values.dtype, 0.0),
+            len(np.unique(expand(ratings.matrix.values[start:stop][:_SKETCH]))),
+        )
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(
+            self.counts + other.counts,
+            self.users + other.users,
+            self.ratings + other.ratings,
+            self.work + other.work,
+            np.union1d(self.lowest_hashes, other.lowest_hashes)[:_SKETCH],
+            np.sort(np.concatenate([self.heaviest, other.heaviest]))[-_HEAVIEST:],
+            min(self.unit, other.unit),
+            max(self.levels, other.levels),
+        )
+
+    @property
+    def items(self) -> int:
+        """Exact for a few, else within a few per cent."""
+        if len(self.lowest_hashes) < _SKETCH:
+            return len(self.lowest_hashes)
+        return int((_SKETCH - 1) * 2.0**64 / float(self.lowest_hashes[-1]))
+
+
+@dataclass(frozen=True)
+class Histories:
+    """Parcels of `UserBucket`, each under its number."""
+
+    parts: Parts
+    census: Census
+    counts: Counter[str]
+
+    def changed(
+        self, change: Callable[[UserBucket], tuple[UserBucket, Any]], cluster: Cluster
+    ) -> tuple["Histories", list[Any]]:
+        """New histories, and the small thing that the change set aside in each bucket."""
+
+        def step(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            for parcel in parcels:
+                merged, aside = change(parcel.value)
+                yield from (Parcel(merged, parcel.key), Parcel((Census.of(merged), aside), NOTE))
+
+        parts, notes = self.parts.map(step).compute(cluster.cleanup)
+        censuses, asides = zip(*notes, strict=True)
+        return Histories(parts, sum(censuses, Census()), self.counts), list(asides)
+
+
+@dataclass(frozen=True)
+class EventColumns:
+    items: KeyColumns
+    over: str
+    value: str | None = None
+    time: str | None = None
+
+    def scan(self, table: Table) -> Scan:
+        check_key_type(table, self.over)
+        return Scan(table, [*self.items.names.values(), self.over, *filter(None, (self.value, self.time))])
+
+
+def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster: Cluster) -> Histories:
+    def fits(rows: int, size: float) -> bool:
+        return cluster.allows_broadcast(size, rows * _HELD_BYTES)
+
+    rows = None if columns.time else scan.most_rows
+    is_small = rows is not None and fits(rows, rows * _SENT_BYTES) and _holds_only_numbers(scan)
+    events, notes = read_pieces(scan, partial(_events, columns, rules), cluster, is_small)
+    counts: Counter[str] = Counter()
+    newest: dict[object, float] = {}
+    for batch_counts, batch_newest in notes:
+        counts.update(batch_counts)
+        newest.update({name: max(time, newest.get(name, time)) for name, time in batch_newest.items()})
+    usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
+    if not usable and counts["rows_outside_window"]:
+        raise InputError(
+            "No event is in the --window before --date, which is today unless you give it. "
+            f"Check both against the column {columns.time!r}."
+        )
+    refuse_empty(counts, usable, "the input")
+    events = events.gather() if fits(usable, size) else events
+    buckets = 1 if isinstance(events, Held) else cluster.tasks_for(size, usable * _MERGING_BYTES + 2 * size)
+
+    def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        return (Parcel(part, bucket) for parcel in parcels for bucket, part in parcel.value.by_user(buckets))
+
+    def merge(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        batches, (bucket, *_), _ = zip(*parcels, strict=True)
+        merged = merge_events(batches, rules, newest, bucket)
+        del batches
+        yield from (Parcel(merged, bucket), Parcel(Census.of(merged), NOTE))
+
+    parts, notes = (
+        (events if buckets == 1 else events.map(split)).shuffle(buckets, merge).compute(cluster.cleanup)
+    )
+    census = sum(notes, Census())
+    counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
+    return Histories(parts, census, +counts)
+
+
+def _holds_only_numbers(scan: Scan) -> bool:
+    return all(isinstance(scan.table.schema[name].dataType, T.NumericType) for name in scan.columns)
+
+
+def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterator[Parcel]:
+    items = columns.items.of(rows)
+    users = (
+        keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
+    )
+    values = to_numbers(rows[columns.value], columns.value) if columns.value else None
+    times = to_seconds(rows[columns.time], columns.time) if columns.time else None
+    present = present_keys(items)
+    conditions = {keys.ID: present.pop(keys.ID), "over": is_present(users[keys.ID]), **present}
+    conditions |= {
+        name: ~np.isnan(cells) for name, cells in (("value", values), ("time", times)) if cells is not None
+    }
+    if rules.span and times is not None:
+        conditions["window"] = (rules.span[0] <= times) & (times < rules.span[1])
+    kept, counts = leave_out(rows.num_rows, conditions)
+    counts["rows_outside_window"] = counts.pop("rows_without_window", 0)
+    if kept is not None:
+        items, users = items.take(kept), users.take(kept)
+        values, times = (None if cells is None else cells[kept] for cells in (values, times))
+    newest = {}
+    if items.num_rows:
+        events = Events.of(items, users, values, times)
+        counts.update(usable=items.num_rows, bytes=events.nbytes)
+        newest = events.newest() if rules.half_life else {}
+        yield Parcel(events)
+    yield Parcel((counts, newest), NOTE)
+
+
+def advise_on_heavy_users(census: Census, options: EventOptions) -> None:
+    """A user with n items makes n * n steps of work."""
+    work, shares = census.work.sum(), np.cumsum(census.heaviest[::-1] ** 2)
+    few = int(np.searchsorted(shares, work / 2)) + 1
+    if not options.max_per_user and work > 1e6 and few <= min(len(shares), census.users.total() / 100):
+        lightest = census.heaviest[-few]
+        log.warning(
+            "%s of %s values of %r, with %s items or more, make %.0f%% of the work. If they are robots, "
+            "--max-per-user %d samples them down.",
+            *(
+                few,
+                f"{census.users.total():,}",
+                options.over,
+                f"{lightest:,.0f}",
+                100 * shares[few - 1] / work,
+            ),
+            max(2, 10 ** int(np.log10(lightest / 2))),
+        )

@@ -1,0 +1,1 @@
+"""`--measure ridge`: neighbours with learned weights."""

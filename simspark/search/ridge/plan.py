@@ -1,0 +1,165 @@
+"""Learned weights. A search finds each target's pool; a task solves a batch of pools as all users pass."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from simspark.errors import TooLargeError
+from simspark.names import counted
+from simspark.search import keys
+from simspark.search.links.scorer import join_edges
+from simspark.search.options import SearchOptions
+from simspark.search.plans import Plan
+from simspark.search.ratings.histories import Histories
+from simspark.search.ratings.scorer import LongScorer
+from simspark.search.ratings.weighting import weigh_by_user
+from simspark.search.ridge.regression import Regression, as_pools, best_links
+from simspark.search.tile import Block
+from simspark.search.tiling import Search
+from simspark.search.workload import BUCKETS
+from simspark.spark.chunks import Held, Parcel, Parts
+
+# The search for pools must not see the roles, since --queries and --candidates change no weight.
+_HIDDEN_ROLES = {keys.IS_QUERY: "gets_list", keys.IS_CANDIDATE: "may_be_listed"}
+_FIRST, _LAST = -1, 1
+_MEMBER_BYTES, _SENT_MEMBER_BYTES, _SHARE_FOR_POOLS = 110, 40, 0.5
+# Core-seconds: for a rating and for a step in each task; for a cell of a system; to pass a member on.
+_RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.2e-8, 4.5e-6
+
+
+def pooling(options: SearchOptions) -> SearchOptions:
+    """The search for pools. Plain cosine would fill a popular item's pool with items of one user."""
+    changes = {"measure": "asymmetric-cosine", "asymmetry": 0.6, "k": options.pool, "shrinkage": 0}
+    return options.without_tables().model_copy(update=changes)
+
+
+def without_roles(histories: Histories) -> Histories:
+    def hide(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        for bucket, *rest in parcels:
+            items = bucket.block.items
+            items = items.rename_columns([_HIDDEN_ROLES.get(name, name) for name in items.column_names])
+            yield Parcel(replace(bucket, block=replace(bucket.block, items=items)), *rest)
+
+    return replace(histories, parts=histories.parts.map(hide))
+
+
+@dataclass(frozen=True)
+class Ridge(Plan):
+    """Any other plan, and two more shuffles: pools into batches, and weights into their items' lists."""
+
+    pools: Plan
+    histories: Histories
+    options: SearchOptions
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.pools.kind
+
+    @property
+    def blocks(self) -> tuple[int, int]:
+        return self.pools.blocks
+
+    @property
+    def _cells(self) -> float:
+        """Of all systems, at most."""
+        return self.workload.entries * (min(self.options.pool, self.workload.queries.items) + 3) / 2
+
+    def _batch_bytes(self, batches: int) -> float:
+        cells = min(self._cells / batches, self.workload.queries.items**2 / 2)
+        return 8 * cells + self.workload.entries * _MEMBER_BYTES / batches
+
+    @property
+    def tasks(self) -> int:
+        # Every batch meets all users, so there are no more of them than memory or the cores call for.
+        room = self.cluster.usable * _SHARE_FOR_POOLS
+        fewest = next((count for count in range(1, BUCKETS) if self._batch_bytes(count) <= room), 0)
+        if not fewest:
+            raise TooLargeError(
+                f"Pools of {self.options.pool:,} items would not fit a task. Lower --pool, or raise --memory."
+            )
+        return self.cluster.in_waves(max(fewest, min(self.cluster.slots, self._cells * _CELL_SECONDS * 4)))
+
+    @property
+    def block_bytes(self) -> float:
+        return self.pools.block_bytes + self.workload.queries.sent * self.tasks
+
+    @property
+    def held(self) -> float:
+        passing = min(self.workload.queries.held, self.cluster.usable * (1 - _SHARE_FOR_POOLS))
+        return max(self.pools.held, self._batch_bytes(self.tasks) + passing)
+
+    @property
+    def traffic(self) -> float:
+        return super().traffic + self.workload.entries * _SENT_MEMBER_BYTES
+
+    @property
+    def seconds(self) -> float:
+        users = self.histories.census.ratings.sum() * _RATING_SECONDS + self.work / 2 * _STEP_SECONDS
+        own = (self._cells * _CELL_SECONDS + self.workload.entries * _MEMBER_SECONDS) / self.tasks
+        return self.pools.seconds + math.ceil(self.tasks / self.cluster.slots) * float(users + own)
+
+    def describe(self) -> str:
+        batches = counted(self.tasks, "task")
+        return (
+            f"{self.pools.describe()} That finds each item's {self.options.pool} best candidates, "
+            f"whose weights are then learned in {batches}."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return self.pools.to_json() | {"learning_tasks": self.tasks, "estimates": self.estimates()}
+
+    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+        assert isinstance(search.scorer, LongScorer)
+        options, batches, cut = self.options, self.tasks, (search.k, search.least, search.scorer.shrinkage)
+        discount = options.popularity_exponent if options.given("popularity_exponent") else 0.0
+        regression = Regression(options.penalty, options.user_exponent, discount)
+
+        def weighed(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            for bucket, number, _ in parcels:
+                yield Parcel(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), 0, number)
+
+        def deal(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            for lists, *_ in parcels:
+                pools = as_pools(lists)
+                has_pool = lists.sizes > 0
+                for batch, rows in keys.split(keys.buckets(lists.queries, batches)):
+                    yield Parcel((lists.queries.take(rows), pools.take(rows[has_pool[rows]])), batch, _FIRST)
+
+        users = self.histories.parts.map(weighed)
+        at_hand: list[Block] = users.values() if isinstance(users, Held) else []
+
+        def solve(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            tables, pieces, passing = [], [], iter(at_hand)
+            for parcel in parcels:
+                if parcel.order != _FIRST:
+                    passing = (each.value for each in chain([parcel], parcels))
+                    break
+                tables.append(parcel.value[0])
+                pieces += [parcel.value[1]] * bool(parcel.value[1].ids.num_rows)
+            if tables:
+                yield Parcel(_listed_items(pa.concat_tables(tables)), parcel.key, _FIRST)
+            if pieces:
+                inward, outward = regression.links(join_edges(pieces), passing)
+                for key, rows in keys.split(keys.buckets(inward.ids, batches)):
+                    yield Parcel(inward.take(rows), key)
+                # Last, since a weight from the neighbour's own pool is the better one.
+                yield Parcel(outward, parcel.key, _LAST)
+
+        def rank(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+            items, *pieces = (parcel.value for parcel in parcels)
+            yield Parcel(best_links(items, pieces, *cut))
+
+        finding = Search(LongScorer.of(pooling(options), None), options.pool)
+        pools = self.pools.run(queries, candidates, finding).map(deal)
+        if not at_hand:
+            pools = pools.union(users.copies(range(batches), batches))
+        return pools.shuffle(batches, solve).shuffle(batches, rank)
+
+
+def _listed_items(items: pa.Table) -> pa.Table:
+    items = items.filter(keys.has_role(items, _HIDDEN_ROLES[keys.IS_QUERY]))
+    return items.take(keys.id_order(items))

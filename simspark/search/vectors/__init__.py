@@ -1,0 +1,1 @@
+"""Exact search on columns and vectors."""

@@ -1,0 +1,34 @@
+"""`simspark stats` and `simspark.stats`."""
+
+from typing import Any
+
+from simspark.command.declaration import command
+from simspark.stats.options import StatsGates, StatsOptions
+from simspark.stats.show import show
+
+
+@command(
+    StatsOptions,
+    gates=StatsGates,
+    main_table="columns",
+    show=show,
+    example="lake/houses lake/house_stats",
+    topics={
+        "For a first run": "columns where",
+        "From night to night": "previous merge",
+    },
+)
+def stats(df: Any, options: StatsOptions) -> Any:
+    """Summarise every column, with covariance and correlation for all pairs.
+
+    Returns the tables `columns`, `covariance` and `axes`, and the `moments` behind them. `merge`
+    takes those, or the path of an output::
+
+        monday = simspark.stats(sales_of_monday)
+        simspark.stats(sales_of_tuesday, merge=monday.moments).covariance.show()
+
+    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table.
+    """
+    from simspark.stats.compute import compute
+
+    return compute(df, options)

@@ -1,0 +1,99 @@
+"""How a table's columns moved between two summaries, from their sketches alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtri, rel_entr
+
+from simspark.numerics.columns import ColumnSummary
+from simspark.stats.pairs import PairMoments
+
+LEAST_DRIFT, LEAST_CORRELATION_CHANGE = 0.1, 0.2
+# The chance, for a whole table, that two samples of it differ beyond chance in one kind of test.
+_FALSE_ALARMS = 5e-4
+# The quantile sketch is as precise as a sample of somewhat more rows than this.
+_SKETCHED_ROWS = 20_000
+_INDEPENDENT_QUANTILES = 100
+
+
+@dataclass(frozen=True)
+class Change:
+    size: float
+    beyond_chance: bool
+    narrowing: float = 1  # how many times smaller the column's spread has become
+
+    @property
+    def drift(self) -> float:
+        """Judged by the narrower day, so that a column that shrinks counts as much as one that grows."""
+        return self.size * self.narrowing if self.beyond_chance else 0.0
+
+
+def missing_change(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change:
+    rows = [column.count + column.missing for column in (before, now)]
+    shares = np.array([[before.missing / rows[0]], [now.missing / rows[1]]])
+    return Change(float(np.ptp(shares)), _beyond_chance(shares, rows, columns))
+
+
+def number_shift(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change:
+    """The Wasserstein distance, in standard deviations of the earlier column."""
+    values = np.union1d(before.quantiles.values, now.quantiles.values)
+    below = np.stack([column.quantiles.share_up_to(values) for column in (before, now)])
+    areas = (below[0] - below[1])[:-1] * np.diff(values)
+    # The areas on the two sides differ by the change of the mean, which is exact even in the far tails.
+    overlap = min(areas[areas > 0].sum(), -areas[areas < 0].sum())
+    distance = abs((now.shape.mean or 0) - (before.shape.mean or 0)) + 2 * overlap
+    rows = [min(column.count, _SKETCHED_ROWS) for column in (before, now)]
+    tests = columns * min(len(values), _INDEPENDENT_QUANTILES)
+    unit = before.shape.std or now.shape.std or distance or 1
+    narrowing = max(1, unit / (now.shape.std or unit))
+    return Change(float(distance / unit), _beyond_chance(below, rows, tests), narrowing)
+
+
+def category_shares(before: ColumnSummary, now: ColumnSummary) -> tuple[list[str], np.ndarray] | None:
+    """The categories of either day, and their (2, categories) shares. None where a day had too many."""
+    if before.categories is None or now.categories is None:
+        return None
+    names = sorted(before.categories.keys() | now.categories.keys())
+    rows = np.array([[day[name] for name in names] for day in (before.categories, now.categories)])
+    return names, rows / rows.sum(axis=1, keepdims=True)
+
+
+def category_shift(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change | None:
+    """The Jensen-Shannon distance, in natural logarithms as SciPy has it."""
+    if (found := category_shares(before, now)) is None:
+        return None
+    shares, rows = found[1], [before.count, now.count]
+    distance = np.sqrt(max(rel_entr(shares, shares.mean(axis=0)).sum() / 2, 0))
+    # Many categories may each move too little to show, so all of them are tested at once as well.
+    together = _surprise(shares, rows).sum() > 1.5 * chdtri(shares.shape[1], _FALSE_ALARMS / columns)
+    return Change(float(distance), bool(together) or _beyond_chance(shares, rows, columns * shares.shape[1]))
+
+
+def moved_correlations(
+    days: list[tuple[PairMoments, list[ColumnSummary]]], places: list[list[int]]
+) -> Iterator[tuple[int, int, float, float]]:
+    """Each ordered pair of the columns at these `places` that moved, with its two correlations."""
+    correlations, variance = [], np.zeros(1)
+    for (pairs, columns), own in zip(days, places, strict=True):
+        correlations.append(pairs.correlation[np.ix_(own, own)])
+        rows = np.broadcast_to(pairs.count, pairs.products.shape)[np.ix_(own, own)]
+        # A few rows decide the correlation of heavy-tailed columns, which makes it less certain.
+        tails = np.sqrt([max((columns[at].shape.kurtosis or 0) + 3, 3) / 2 for at in own])
+        variance = variance + np.outer(tails, tails) / np.maximum(rows - 3, 1)
+    before, now = correlations
+    step = np.arctanh(0.99 * now) - np.arctanh(0.99 * before)
+    certain = step**2 > variance * chdtri(1, _FALSE_ALARMS / max(before.size / 2, 1))
+    for a, b in np.argwhere(certain & (np.abs(now - before) >= LEAST_CORRELATION_CHANGE)).tolist():
+        yield a, b, float(before[a, b]), float(now[a, b])
+
+
+def _surprise(shares: np.ndarray, rows: list[int]) -> np.ndarray:
+    """Each term of the G statistic for the claim that both days have the same share."""
+    return 2 * np.array(rows) @ rel_entr(shares, np.average(shares, axis=0, weights=rows))
+
+
+def _beyond_chance(shares: np.ndarray, rows: list[int], tests: int) -> bool:
+    """Whether any one of these pairs of shares differs by more than so many tests would find by chance."""
+    statistic = _surprise(shares, rows) + _surprise(np.maximum(1 - shares, 0), rows)
+    return bool(statistic.max() > chdtri(1, _FALSE_ALARMS / tests))

@@ -1,0 +1,129 @@
+"""The whole state of `stats`: enough to give its tables, and to take in more rows another night."""
+
+import base64
+import json
+import zlib
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from simspark.numerics.cells import to_numbers
+from simspark.numerics.columns import ColumnSummary, Kind, Shape
+from simspark.numerics.sketches import Quantiles
+from simspark.numerics.stored import open_stored, read_side_file
+from simspark.stats.pairs import PairMoments
+
+MOMENTS_FILE = "_model/moments.json"
+_FORMAT, _FORMAT_VERSION = "moments", 1
+
+
+@dataclass
+class TableSummary:
+    """Mergeable moments and sketches of a table's columns. Pass it as `merge=` to add more rows."""
+
+    columns: list[ColumnSummary]
+    pairs: PairMoments | None  # of the numeric columns, in their order
+    inputs: list[str] = field(default_factory=list)  # fingerprints of what it has taken in
+
+    @classmethod
+    def empty(cls, kinds: dict[str, Kind], pairs: bool) -> "TableSummary":
+        numbers = list(kinds.values()).count("number")
+        columns = [ColumnSummary(name, kind) for name, kind in kinds.items()]
+        return cls(columns, PairMoments.empty(numbers) if pairs else None)
+
+    @property
+    def rows(self) -> int:
+        return self.columns[0].count + self.columns[0].missing
+
+    @property
+    def numeric(self) -> list[ColumnSummary]:
+        return [column for column in self.columns if column.kind == "number"]
+
+    def add(self, table: pa.Table, rng: np.random.Generator) -> None:
+        for column in self.columns:
+            if column.kind != "number":
+                column.add_cells(table[column.name])
+        numeric = self.numeric
+        centred, origin = np.empty((table.num_rows, len(numeric)), order="F"), np.zeros(len(numeric))
+        for position, column in enumerate(numeric):
+            cells = table[column.name]
+            origin[position] = column.add_numbers(
+                to_numbers(cells, column.name), rng, cells, centred[:, position]
+            )
+        if self.pairs is not None:
+            self.pairs += PairMoments.of(centred, origin)
+
+    def merge(self, other: "TableSummary") -> None:
+        for own, theirs in zip(self.columns, other.columns, strict=True):
+            own.merge(theirs)
+        if self.pairs is not None and other.pairs is not None:
+            self.pairs += other.pairs
+        self.inputs += other.inputs
+
+    def to_json(self) -> str:
+        stored = {
+            "format": _FORMAT,
+            "format_version": _FORMAT_VERSION,
+            "inputs": self.inputs,
+            "columns": [_store_column(column) for column in self.columns],
+            # Beside the columns and not in them, where the first release would stumble over the key.
+            "categories": {
+                column.name: column.categories for column in self.columns if column.kind == "text"
+            },
+            "pairs": None if self.pairs is None else _store_arrays(self.pairs),
+        }
+        return json.dumps(stored, indent=1)
+
+    @classmethod
+    def from_json(cls, text: bytes | str) -> "TableSummary":
+        def build(stored: Any) -> "TableSummary":
+            pairs = stored["pairs"] and PairMoments(**_open_arrays(stored["pairs"]))
+            columns = [_open_column(column, stored.get("categories", {})) for column in stored["columns"]]
+            return cls(columns, pairs, stored["inputs"])
+
+        return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
+
+    @classmethod
+    def load(cls, earlier: Any) -> "TableSummary":
+        """From a stored output of `stats`; a summary is passed through."""
+        if isinstance(earlier, cls):
+            return earlier
+        return cls.from_json(read_side_file(earlier, MOMENTS_FILE, "--merge", "a result's `moments`"))
+
+
+def _store_column(column: ColumnSummary) -> dict[str, Any]:
+    return {name: value for name, value in vars(column).items() if name != "categories"} | {
+        "checksum": f"{column.checksum:016x}",
+        "shape": asdict(column.shape),
+        "quantiles": _store_arrays(column.quantiles),
+        "registers": base64.b64encode(zlib.compress(column.registers.tobytes(), 1)).decode(),
+    }
+
+
+def _open_column(stored: dict[str, Any], categories: dict[str, Any]) -> ColumnSummary:
+    counted = categories.get(stored["name"])
+    opened: dict[str, Any] = {
+        "categories": None if counted is None else Counter(counted),
+        "checksum": int(stored["checksum"], 16),
+        "shape": Shape(**stored["shape"]),
+        "quantiles": Quantiles(**_open_arrays(stored["quantiles"])),
+        "registers": np.frombuffer(zlib.decompress(base64.b64decode(stored["registers"])), np.uint8).copy(),
+    }
+    return ColumnSummary(**stored | opened)
+
+
+def _store_arrays(holder: Any) -> dict[str, Any]:
+    return {
+        name: {"shape": array.shape, "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
+        for name, array in vars(holder).items()
+    }
+
+
+def _open_arrays(stored: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {
+        name: np.frombuffer(base64.b64decode(array["float64"]), "<f8").reshape(array["shape"])
+        for name, array in stored.items()
+    }

@@ -1,0 +1,1 @@
+"""Paths on a disk, HDFS or an object store."""

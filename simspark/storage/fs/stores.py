@@ -1,0 +1,283 @@
+"""Locations on HDFS and object stores: through the driver's JVM, or through Arrow where there is none."""
+
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, BinaryIO, Self
+
+from simspark.errors import InputError
+from simspark.storage.fs.locations import Listed, Location
+
+ARROW_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "abfs": "abfs", "abfss": "abfss"}
+
+# What Hadoop's connectors, Arrow and deltalake say when trying again cannot help, and the fix.
+_REFUSALS = {
+    r"UnknownStoreException|NoSuchBucket|NO_SUCH_BUCKET": "The bucket does not exist. Check its name",
+    r"InvalidAccessKeyId|SignatureDoesNotMatch|NoAuthWithAWSException|INVALID_ACCESS_KEY_ID"
+    r"|SIGNATURE_DOES_NOT_MATCH": "The store does not accept the keys. Check them",
+    r"AccessDenied|AccessControlException|ACCESS_DENIED|403 Forbidden|PermissionError": (
+        "Permission denied. Check the keys, and what this user may read and write"
+    ),
+    r"UnsupportedFileSystemException|ClassNotFoundException: Class \S+FileSystem": (
+        "Spark has no connector for this store. Check the scheme, or add the connector"
+    ),
+}
+_STATUS = re.compile(r"\{path=(.*?); isDirectory=\w+;(?: length=(\d+);)?.*? modification_time=(\d+);", re.S)
+_S3A_SETTINGS = {
+    "AWS_ACCESS_KEY_ID": "access.key",
+    "AWS_SECRET_ACCESS_KEY": "secret.key",
+    "AWS_SESSION_TOKEN": "session.token",
+    "AWS_REGION": "endpoint.region",
+    "AWS_ENDPOINT_URL": "endpoint",
+}
+_BUFFER = 1 << 16
+
+
+class AccessError(InputError):
+    """A store refuses: no such bucket, wrong keys or no permission."""
+
+
+@contextmanager
+def refusals_explained(place: object = None) -> Iterator[None]:
+    """Makes one line of a store's refusal. Given a `place`, any other failure there is an OSError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        text = f"{type(error).__name__}: {error}"
+        for pattern, fix in _REFUSALS.items():
+            if found := re.search(pattern, text):
+                said = text[found.start() :].splitlines()[0]
+                raise AccessError(
+                    f"{f'Cannot use {place}. ' if place else ''}{fix}. ({said[:200]})"
+                ) from None
+        if place is None or not hasattr(error, "java_exception"):
+            raise
+        reason = error.java_exception.toString().splitlines()[0]
+        kind = FileNotFoundError if "FileNotFoundException" in reason else OSError
+        raise kind(f"Cannot use {place}: {reason[:400]}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class HadoopLocation(Location):
+    """Reached with the cluster's own connectors and credentials."""
+
+    path: str
+    _spark: Any = field(repr=False)
+    _files: Any = field(repr=False)
+    _class: Any = field(repr=False)  # Hadoop's Path: finding it takes five calls to the JVM
+    _listing: Any = field(default=None, repr=False)  # from `walk`: the statuses, and which
+
+    @classmethod
+    def of(cls, spark: Any, path: str) -> Self:
+        from simspark.spark.private import hadoop_settings, jvm
+
+        java_class = jvm(spark).org.apache.hadoop.fs.Path
+        with refusals_explained(path):
+            given = java_class(path)
+            files = given.getFileSystem(hadoop_settings(spark))
+            return cls(files.makeQualified(given).toString(), spark, files, java_class)
+
+    def _at(self, path: str) -> Self:
+        return replace(self, path=path, _listing=None)
+
+    @property
+    def _java(self) -> Any:
+        from simspark.spark.private import jvm
+
+        return jvm(self._spark)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        with refusals_explained(self):
+            return getattr(self._files, method)(self._class(self.path), *arguments)
+
+    def _list(self, method: str, *arguments: Any) -> Iterator[Listed]:
+        with suppress(FileNotFoundError), refusals_explained(self):
+            iterator = self._call(method, *arguments)
+            statuses = self._java.org.apache.hadoop.util.functional.RemoteIterators.toList(iterator)
+            # The listing crosses to Python as one text: asking for each file's fields takes seconds.
+            found = _STATUS.findall(statuses.toString())
+            if len(found) != len(statuses) or not all(path.startswith(self.path) for path, _, _ in found):
+                # A filesystem that wraps another, such as viewfs, prints other paths.
+                found = [(at.getPath().toString(), at.getLen(), at.getModificationTime()) for at in statuses]
+            for number, (path, size, time) in enumerate(found):
+                file = replace(self, path=path, _listing=(statuses, number))
+                yield Listed(file, int(size or 0), int(time) * 10**6)
+
+    def _walk(self, side_files: bool) -> Iterator[Listed]:
+        return self._list("listFiles", True)
+
+    def exists(self) -> bool:
+        return self._call("exists")
+
+    def is_folder(self) -> bool:
+        return self._call("isDirectory")
+
+    def children(self) -> list[Self]:
+        paths = sorted(child.location.path for child in self._list("listStatusIterator"))
+        return [self._at(path) for path in paths if path != self.path]
+
+    def open(self) -> BinaryIO:
+        with refusals_explained(self):
+            status = self._listing[0].get(self._listing[1]) if self._listing else self._call("getFileStatus")
+            # Given the status, an object store is not asked for it again.
+            stream = self._call("openFile").withFileStatus(status).build().get()
+        return io.BufferedReader(_HadoopFile(self, stream, status.getLen()), _BUFFER)
+
+    def write_bytes(self, content: bytes) -> None:
+        target = self if self.on_object_store else self.beside(f".{self.name}.tmp")
+        stream = target._call("create", True)
+        with refusals_explained(self):
+            stream.write(bytearray(content))
+            stream.close()  # not after a failure: an object store would publish the part written
+        if target is not self:
+            target._rename(self, "OVERWRITE")
+
+    def rename(self, target: Self) -> None:
+        if self.on_object_store:  # where a folder exists only while it holds something
+            target.ancestors[0]._call("mkdirs")
+        # FileSystem.rename would move a folder into an existing one, and so mix two outputs.
+        self._rename(target, "NONE")
+
+    def _rename(self, target: Self, option: str) -> None:
+        from simspark.spark.private import java_array
+
+        package = self._java.org.apache.hadoop.fs
+        choices = getattr(package, "Options$Rename")
+        options = java_array(self._spark, choices, 1)
+        options[0] = getattr(choices, option)
+        with refusals_explained(self):
+            package.FileUtil.rename(self._files, self._class(self.path), self._class(target.path), options)
+
+    def remove(self) -> None:
+        self._call("delete", True)
+
+    def take_permissions(self, other: Self) -> None:
+        if self.on_object_store:
+            return
+        status = other._call("getFileStatus")
+        with suppress(OSError, AccessError):
+            self._call("setOwner", None, status.getGroup())
+        if status.hasAcl():
+            self._call("modifyAclEntries", other._call("getAclStatus").getEntries())
+        mode = f"{status.getPermission().toShort() | stat.S_IRWXU:o}"
+        self._call("setPermission", self._java.org.apache.hadoop.fs.permission.FsPermission(mode))
+
+    def s3_settings(self) -> dict[str, str]:
+        settings = self._files.getConf()
+        return {
+            name: value for name, key in _S3A_SETTINGS.items() if (value := settings.get(f"fs.s3a.{key}"))
+        }
+
+
+class _HadoopFile(io.RawIOBase):
+    def __init__(self, file: HadoopLocation, stream: Any, size: int) -> None:
+        self._file, self._stream, self._size, self._position = file, stream, size, 0
+        self._read = file._java.org.apache.commons.io.IOUtils.readFully
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = max(0, min(len(buffer), self._size - self._position, 64 * _BUFFER))
+        if length:
+            with refusals_explained(self._file):
+                self._stream.seek(self._position)
+                buffer[:length] = self._read(self._stream, length)
+        self._position += length
+        return length
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(64 * _BUFFER), b""))
+
+    def close(self) -> None:
+        if not self.closed:
+            self._stream.close()
+        super().close()
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowLocation(Location):
+    """For `show` and Spark Connect. The credentials are those of the cloud's own tools on this machine."""
+
+    path: str
+    _files: Any = field(repr=False)
+    _root: str = field(repr=False)  # the scheme and the bucket
+    _bucket: str = field(repr=False)  # the root, as Arrow names it
+
+    @classmethod
+    def of(cls, path: str) -> Self:
+        from pyarrow import fs
+
+        scheme, _, rest = path.partition("://")
+        if scheme not in ARROW_SCHEMES:
+            raise InputError(
+                f"{path} is on a store that a Spark Connect client cannot reach. Use spark-submit."
+            )
+        bucket = rest.partition("/")[0]
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+        with refusals_explained(path):
+            if endpoint and ARROW_SCHEMES[scheme] == "s3":
+                files, name = fs.S3FileSystem(endpoint_override=endpoint), bucket
+            else:
+                files, name = fs.FileSystem.from_uri(f"{ARROW_SCHEMES[scheme]}://{bucket}")
+        return cls(path.rstrip("/"), files, f"{scheme}://{bucket}", name.rstrip("/"))
+
+    def _at(self, path: str) -> Self:
+        return replace(self, path=path)
+
+    @property
+    def _key(self) -> str:
+        return self._bucket + self.path.removeprefix(self._root).rstrip("/")
+
+    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        with refusals_explained(self):
+            return getattr(self._files, method)(self._key, *arguments, **options)
+
+    def _inside(self, recursive: bool) -> list[tuple[Self, Any]]:
+        from pyarrow.fs import FileSelector
+
+        with refusals_explained(self):
+            found = self._files.get_file_info(FileSelector(self._key, True, recursive))
+        found.sort(key=lambda info: info.path)
+        return [(self._at(self._root + info.path.removeprefix(self._bucket)), info) for info in found]
+
+    def _walk(self, side_files: bool) -> Iterator[Listed]:
+        for at, info in self._inside(recursive=True) or [(self, self._call("get_file_info"))]:
+            if info.is_file:
+                yield Listed(at, info.size, info.mtime_ns)
+
+    def exists(self) -> bool:
+        return self._call("get_file_info").type.name != "NotFound"
+
+    def is_folder(self) -> bool:
+        return self._call("get_file_info").type.name == "Directory"
+
+    def children(self) -> list[Self]:
+        return [at for at, _ in self._inside(recursive=False)]
+
+    def open(self) -> BinaryIO:
+        return self._call("open_input_file")
+
+    def write_bytes(self, content: bytes) -> None:
+        with refusals_explained(self), self._call("open_output_stream", compression=None) as stream:
+            stream.write(content)
+
+    def rename(self, target: Self) -> None:
+        self._call("move", target._key)
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self._call("delete_dir" if self.is_folder() else "delete_file")

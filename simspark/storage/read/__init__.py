@@ -1,0 +1,1 @@
+"""From an INPUT to a table."""

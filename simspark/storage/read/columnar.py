@@ -1,0 +1,88 @@
+"""Parquet and ORC, whose footers give each file's columns and rows."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
+
+from simspark.names import folded
+from simspark.spark.parquet import SPARK_SCHEMA, Footer, damage_named
+from simspark.storage.fs.locations import LocalLocation, in_parallel
+from simspark.storage.read.listing import DataFile, load
+from simspark.storage.read.schemas import parquet_fields
+from simspark.storage.read.unifying import Alike, without_null_columns
+
+
+def open_parquet(files: list[DataFile]) -> tuple[list[Alike], list[Footer]]:
+    footers: list[Footer] = _of_each(files, "Parquet", Footer.of)
+    keys = [(each.schema.serialize().to_pybytes(), each.schema.metadata[SPARK_SCHEMA]) for each in footers]
+    schemas = dict(zip(keys, (each.schema for each in footers), strict=True))
+    rows = [sum(rows for rows, _ in each.sizes) for each in footers]
+    groups = [Alike(parquet_fields(schemas[key]), own) for key, own in _grouped(files, keys, rows).items()]
+    return without_null_columns(groups, partial(_null_columns, "Parquet", _null_in_parquet)), footers
+
+
+def open_orc(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], int]:
+    from pyarrow.orc import ORCFile
+
+    def footer(source: Any, path: str) -> tuple[bytes, int]:
+        file = ORCFile(source)
+        return file.schema.remove_metadata().serialize().to_pybytes(), file.nrows
+
+    keys, rows = zip(*_of_each(files, "ORC", footer), strict=True)
+    groups = [
+        Alike(load(spark, own[:1], format="orc").schema.fields, own)
+        for own in _grouped(files, keys, rows).values()
+    ]
+    return without_null_columns(groups, partial(_null_columns, "ORC", _null_in_orc)), sum(rows)
+
+
+def _of_each(files: list[DataFile], format: str, function: Callable[[Any, str], Any]) -> list[Any]:
+    def of_file(file: DataFile) -> Any:
+        is_local = isinstance(file.location, LocalLocation)
+        with (
+            pa.OSFile(file.path) if is_local else file.location.open() as source,
+            damage_named(file.path, format),
+        ):
+            return function(source, file.path)
+
+    return in_parallel(of_file, files, files[0].location)
+
+
+def _grouped(files: list[DataFile], keys: Any, rows: Any) -> dict[Any, list[DataFile]]:
+    """A file without rows has no say in the schema, unless all are so."""
+    groups: dict[Any, list[DataFile]] = {}
+    for file, key, count in zip(files, keys, rows, strict=True):
+        if count:
+            groups.setdefault(key, []).append(file)
+    return groups or {keys[0]: files[:1]}
+
+
+def _null_columns(format: str, find: Any, files: list[DataFile], among: Collection[str]) -> list[set[str]]:
+    return _of_each(files, format, lambda source, path: find(source, among))
+
+
+def _null_in_parquet(source: Any, among: Collection[str]) -> set[str]:
+    footer = pq.read_metadata(source)
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    return {
+        own.name
+        for at, own in enumerate(footer.schema)
+        if own.path == own.name and folded(own.name) in among and not own.max_repetition_level
+        if all(getattr(each.column(at).statistics, "null_count", 0) == each.num_rows for each in groups)
+    }
+
+
+def _null_in_orc(source: Any, among: Collection[str]) -> set[str]:
+    from pyarrow.orc import ORCFile
+
+    file = ORCFile(source)
+
+    def is_null(name: str) -> bool:
+        stripes = (file.read_stripe(number, [name])[0] for number in range(file.nstripes))
+        return all(cells.null_count == len(cells) for cells in stripes)
+
+    return {name for name in file.schema.names if folded(name) in among and is_null(name)}

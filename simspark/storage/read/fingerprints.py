@@ -1,0 +1,38 @@
+"""Telling whether an input has been seen before, without reading all of it."""
+
+import hashlib
+from urllib.parse import unquote
+
+from simspark.errors import InputError
+from simspark.spark.table import Table
+from simspark.storage.fs.locations import Listed, in_parallel, locate
+
+_FILES_READ, _BYTES_READ = 16, 256 << 10
+_MOST_LOOKED_UP = 1000
+
+
+def input_files(table: Table) -> list[Listed]:
+    """The files behind a table, with their sizes and times; none where they are unknown."""
+    if table.files:
+        return [Listed(*file[:3]) for file in table.files]
+    addresses = sorted(table.df.inputFiles())
+    if not addresses or (len(addresses) > _MOST_LOOKED_UP and not addresses[0].startswith("file:")):
+        return []
+    try:
+        places = [locate(table.spark, unquote(address)) for address in addresses]
+        return [file for walk in in_parallel(lambda at: at.walk(), places, places[0]) for file in walk]
+    except (InputError, OSError):  # a catalog may give Spark keys that it gives nobody else
+        return []
+
+
+def content_fingerprint(table: Table) -> str | None:
+    """Of the files' sizes and the two ends of some, so the same for a copy under other names and times."""
+    if not (files := sorted(input_files(table), key=lambda file: file.size)):
+        return None
+    ends = []
+    for file in files[:: -(-len(files) // _FILES_READ)]:
+        with file.location.open() as source:
+            head = source.read(_BYTES_READ)
+            source.seek(max(len(head), file.size - _BYTES_READ))
+            ends.append(hashlib.sha256(head + source.read(_BYTES_READ)).digest())
+    return hashlib.sha256(repr(([file.size for file in files], sorted(ends))).encode()).hexdigest()[:24]

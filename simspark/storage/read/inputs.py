@@ -1,0 +1,184 @@
+"""INPUT to a Table: a file, folder or glob in any format, or `table:NAME`."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache, partial
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+
+from simspark.errors import InputError, refuse
+from simspark.names import folded
+from simspark.options.base import Wanted, flag
+from simspark.spark.cluster import is_classic
+from simspark.spark.parquet import Footer
+from simspark.spark.private import from_arrow_schema
+from simspark.spark.scan import Scan
+from simspark.spark.table import Table, direct_columns
+from simspark.storage import delta
+from simspark.storage.fs.locations import LocalLocation, Location
+from simspark.storage.outputs import CATALOG_PREFIX
+from simspark.storage.read import partitions
+from simspark.storage.read.columnar import open_orc, open_parquet
+from simspark.storage.read.doubtful_ids import doubtful_ids, warn_of_damaged_ids
+from simspark.storage.read.json_files import compare_json_files, open_json
+from simspark.storage.read.listing import (
+    DataFile,
+    input_locations,
+    list_files,
+    no_rows,
+    of_one_format,
+    table_format,
+    with_partitions,
+)
+from simspark.storage.read.options import ReadOptions, TextOptions
+from simspark.storage.read.roles import Roles
+from simspark.storage.read.text.reader import read_text
+from simspark.storage.read.unifying import spark_table, unified
+
+_ROWS_CHECKED_FOR_DAMAGE = 100_000
+
+
+def read_input(
+    spark: SparkSession,
+    path: str,
+    options: ReadOptions,
+    wanted: Wanted,
+    where: str | None = None,
+    shared: Collection[str] = (),
+) -> Table:
+    """`where` is not applied, but the folders that it rules out are not opened.
+
+    The `shared` options may be meant for another table, so they are not refused here.
+    """
+    for_text = [option for option in TextOptions.model_fields if option not in shared]
+    if path.startswith(CATALOG_PREFIX):
+        _refuse_given(options, [*for_text, "format"], path, "a table")
+        df = _read_table(spark, path.removeprefix(CATALOG_PREFIX))
+        return Table.through_spark(df) if options.reader == "spark" else Table.of(df)
+    locations = input_locations(spark, path)
+    format, declared = table_format(locations, options.format) or options.format, None
+    if format in ("delta", "iceberg", "hudi"):
+        _refuse_given(options, for_text, path, format)
+        if (through_connector := _through_connector(spark, locations[0], format)) is not None:
+            return Table.through_spark(through_connector)
+        snapshot = delta.snapshot(locations[0])
+        if not snapshot.files:
+            return Table.through_spark(spark.createDataFrame([], snapshot.schema))
+        format, files, declared = "parquet", with_partitions(snapshot.files, snapshot.root), snapshot.schema
+    else:
+        format, files = of_one_format(list_files(spark, path, locations), format)
+    is_direct = options.reader != "spark" and isinstance(locations[0], LocalLocation)
+    if format == "csv":
+        return read_text(spark, files, options, wanted, where, is_direct)
+    _refuse_given(options, for_text, path, format)
+    table = _read_typed(spark, files, format, wanted, where, is_direct and is_classic(spark), declared)
+    _check_ids(table, wanted, where)
+    return table
+
+
+def _refuse_given(options: ReadOptions, for_text: list[str], path: str, what: str) -> None:
+    given = filter(options.given, for_text)
+    refuse(f"{flag(option)} applies to delimited text, and {path} is {what}. Drop it." for option in given)
+
+
+def _read_table(spark: SparkSession, name: str) -> DataFrame:
+    try:
+        df = spark.table(name)
+        df.schema  # noqa: B018  (Connect analyses lazily)
+    except (AnalysisException, ParseException) as error:
+        raise InputError(f"Cannot read the table {name}: {str(error).strip().splitlines()[0]}") from None
+    return df
+
+
+def _through_connector(spark: SparkSession, root: Location, format: str) -> DataFrame | None:
+    """None for a Delta table that Spark has no connector for."""
+    try:
+        df = spark.read.format(format).load(root.address)
+        df.schema  # noqa: B018  (Connect analyses lazily)
+        return df
+    except Exception as error:
+        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
+            raise
+    if format == "delta":
+        return None
+    raise InputError(
+        f"{root} is a {format.title()} table, and this Spark has no connector for it. Add the "
+        "connector (spark.jars.packages): read as plain Parquet, it would include removed rows."
+    )
+
+
+def _read_typed(
+    spark: SparkSession,
+    files: list[DataFile],
+    format: str,
+    wanted: Wanted,
+    where: str | None,
+    is_direct: bool,
+    declared: T.StructType | None,
+) -> Table:
+    """A file of these formats says what its columns are. A Delta log has `declared` them for all."""
+    texts = partitions.folder_values(files)
+    values = {
+        key: each if declared and declared[key].dataType == T.StringType() else partitions.typed(each)
+        for key, each in texts.items()
+    }
+    of_folders = from_arrow_schema(pa.table(values).schema)
+    folder_types = {own.name: (declared or of_folders)[own.name].dataType for own in of_folders}
+    files, decided = partitions.pruned(spark, files, texts, where, folder_types)
+    rows, footers = None, list[Footer]()
+    if format == "parquet":
+        groups, footers = open_parquet(files)
+        rows = sum(rows for footer in footers for rows, _ in footer.sizes)
+    elif format == "orc":
+        groups, rows = open_orc(spark, files)
+    else:
+        groups = open_json(spark, files)
+    roles = Roles.among({own.name for group in groups for own in group.fields} | set(values), wanted, where)
+    schema = declared or unified(groups, of_folders, roles)
+    if not schema:
+        raise no_rows(files[0])
+    if format != "json":
+        roles.check_columns(_columns_of_files(groups))
+    elif len(files) > 1:
+        rows = compare_json_files(spark, groups, roles)
+    table = Table(
+        spark, schema, cache(partial(spark_table, spark, format, groups, schema)), files, rows, decided
+    )
+    if is_direct and footers:
+        pieces = [
+            piece
+            for file, footer in zip(files, footers, strict=True)
+            for piece in footer.row_groups(
+                file.path, {folded(key): text for key, text in file.partition.items()}
+            )
+        ]
+        # The text of a time in a folder's name is in the session's zone, which only Spark applies.
+        of_times = {
+            own.name for own in schema if own.name in values and "timestamp" in own.dataType.typeName()
+        }
+        columns = direct_columns(schema, any(footer.old_calendar for footer in footers)) - of_times
+        table = replace(table, direct_columns=columns, pieces=pieces)
+    return table
+
+
+def _columns_of_files(groups: list) -> list[tuple[Collection[str], list[str]]]:
+    paths: dict[tuple[str, ...], list[str]] = {}
+    for group in groups:
+        names = [own.name for own in group.fields]
+        for file in group.files:
+            paths.setdefault((*names, *file.partition), []).append(file.path)
+    return list(paths.items())
+
+
+def _check_ids(table: Table, wanted: Wanted, where: str | None) -> None:
+    ids = Roles.among(table.columns, wanted, where).ids
+    if texts := [
+        own.name for own in table.schema if folded(own.name) in ids and own.dataType == T.StringType()
+    ]:
+        sample = Scan(table, texts).sample(_ROWS_CHECKED_FOR_DAMAGE)
+        for name in texts:
+            warn_of_damaged_ids(name, doubtful_ids(sample[name].combine_chunks()))

@@ -1,0 +1,1 @@
+"""Where an output goes: a sink for each kind of destination."""

@@ -1,0 +1,73 @@
+"""Where an output goes. Each module has the sink of one kind of destination."""
+
+import logging
+import re
+from collections.abc import Iterable
+
+from pyspark.sql import SparkSession
+
+from simspark.errors import InputError
+from simspark.storage.fs.locations import locate
+from simspark.storage.fs.stores import refusals_explained
+from simspark.storage.outputs import CATALOG_PREFIX, StoredOutput
+from simspark.storage.read.listing import input_locations
+from simspark.storage.write.catalog import CatalogSink, Table, same_table
+from simspark.storage.write.exporting import ObjectStoreTextSink, RenamingTextSink
+from simspark.storage.write.in_place import DeltaSink, ObjectStoreSink
+from simspark.storage.write.options import WriteOptions
+from simspark.storage.write.ownership import check_apart
+from simspark.storage.write.renaming import RenamingSink
+from simspark.storage.write.sink import FolderSink, Sink
+
+log = logging.getLogger(__name__)
+
+_TEXT_FILE = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xlsx?)(\.gz)?/*$", re.I)
+
+
+@refusals_explained()
+def open_sink(
+    spark: SparkSession, destination: WriteOptions, kind: str, inputs: Iterable[str], main_table: str = ""
+) -> Sink:
+    """`destination` has its dates filled in. `inputs` are the paths and tables that the job reads."""
+    inputs = list(inputs)
+    paths = [path for path in inputs if not path.startswith(CATALOG_PREFIX)]
+    if not destination.output.startswith(CATALOG_PREFIX):
+        if _TEXT_FILE.search(destination.output) and not destination.given("output_format"):
+            log.warning(
+                "OUTPUT %s is named like a file, but will be a folder of Parquet files. "
+                "For text, add --output-format csv or --output-format jsonl.",
+                destination.output,
+            )
+        return _folder_sink(spark, destination.output, kind, paths, destination.output_format)
+    table = destination.output.removeprefix(CATALOG_PREFIX)
+    if any(same_table(spark, table, read.removeprefix(CATALOG_PREFIX)) for read in {*inputs} - {*paths}):
+        raise InputError(f"The table {table} is both read and written by this job. Choose another OUTPUT.")
+    if not destination.artifacts:
+        log.info("Without --artifacts, no manifest, model or report is kept for the table %s.", table)
+
+    def side_sink() -> FolderSink:
+        path = destination.artifacts or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
+        return _folder_sink(spark, path, kind, paths, "parquet")
+
+    return CatalogSink(Table.named(spark, table), main_table, side_sink, bool(destination.artifacts))
+
+
+def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], format: str) -> FolderSink:
+    folder = locate(spark, path)
+    check_apart(folder, (location for path in inputs for location in input_locations(spark, path)))
+    if manifest := StoredOutput(folder).whole_manifest:
+        if manifest["kind"] != kind:
+            raise InputError(
+                f"{folder} holds the output of {manifest['kind']}, which {kind} would delete. "
+                "Choose another folder, or remove this one."
+            )
+        if (written := manifest.get("output_format", "parquet")) != format:
+            raise InputError(
+                f"{folder} was written with --output-format {written}, which its readers expect. "
+                "Keep to that format, or choose another folder."
+            )
+    if format == "delta":
+        return DeltaSink(folder, format)
+    if format != "parquet":
+        return (ObjectStoreTextSink if folder.on_object_store else RenamingTextSink)(folder, format)
+    return ObjectStoreSink(folder) if folder.on_object_store else RenamingSink(folder)

@@ -1,0 +1,75 @@
+"""The engine's own pipeline without Spark: the driver holds the parcels, and runs the tasks in turn."""
+
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+
+from simspark.neighbors.options import NeighborsOptions
+from simspark.search.keyed import KeyColumns
+from simspark.search.plans import Broadcast, Grid, MirroredBroadcast, Triangles
+from simspark.search.ratings.events import EventRules
+from simspark.search.ratings.histories import EventColumns, read_histories
+from simspark.search.ratings.planning import prepare_long
+from simspark.search.vectors import fitting as vectors
+from simspark.search.wide import prepare_wide, scan_wide
+from simspark.search.workload import Cluster
+from simspark.spark.chunks import Held
+
+CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, Held.of_tasks)
+PLANS = {
+    "broadcast": lambda *given: Broadcast(*given, shares=2),
+    "mirrored": lambda *given: MirroredBroadcast(*given, shares=3),
+    "grid": lambda *given: Grid(*given, rows=5, columns=2, candidate_blocks=5, together=2),
+    "triangles": lambda *given: Triangles(*given, order=2),
+}
+
+
+def scan_of(table, columns=None):
+    """What a Scan gives, in two tables."""
+    tables = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
+    return SimpleNamespace(
+        most_rows=None, columns=columns, on_driver=lambda: tables, summarize=lambda task: [task(iter(tables))]
+    )
+
+
+def search_long(rows, k, plan="mirrored", **settings):
+    options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": k, **settings})
+    columns = EventColumns(KeyColumns({"id": "item"}), "user", "value", options.time)
+    histories = read_histories(scan_of(pa.Table.from_pandas(rows)), columns, EventRules.of(options), CLUSTER)
+    with patch("simspark.search.matrix.choose_plan", PLANS[plan]):
+        return _table(prepare_long(histories, options, CLUSTER), options)
+
+
+def search_vectors(matrix, k, plan="mirrored", sparse=False, **settings):
+    options = NeighborsOptions.parse({"id": "id", "vector": "v", "k": k, **settings})
+    cells = list(matrix)
+    if sparse:
+        cells = [
+            {"size": len(row), "indices": np.flatnonzero(row), "values": row[row != 0]} for row in matrix
+        ]
+    scan = scan_of(pa.table({"id": np.arange(len(matrix)), "v": cells}), ["v"])
+    table = scan_wide(scan, KeyColumns({"id": "id"}), ["v"], None, True, CLUSTER)
+    with patch.object(vectors, "_ALWAYS_DENSE", 0):
+        return search_wide(table, vectors.fit(scan, table.lengths, options), options, plan)
+
+
+def search_wide(table, scorer, options, plan):
+    with patch("simspark.search.matrix.choose_plan", PLANS[plan]):
+        return _table(prepare_wide([table], scorer, options, CLUSTER), options)
+
+
+def _table(prepared, options):
+    frames, scorer = [], prepared.scorer
+    for lists in prepared.planned.search(prepared.search_for(options))[0].values():
+        columns = {
+            "id": lists.queries["id"].take(lists.query_rows),
+            "neighbor": lists.neighbor_ids,
+            "rank": lists.ranks,
+            "score": lists.found.entries["merit"] * (-1 if options.chosen.is_distance else 1),
+        }
+        names = [field.name for field in scorer.fields]
+        columns.update(zip(names, scorer.columns(lists.found.entries, lists.details), strict=True))
+        frames.append(pa.table(columns))
+    return pa.concat_tables(frames).to_pandas().sort_values(["id", "rank"], ignore_index=True)

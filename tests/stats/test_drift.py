@@ -1,0 +1,95 @@
+"""Drift from the sketches, against SciPy on all rows."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.spatial.distance import jensenshannon
+from scipy.stats import wasserstein_distance
+
+from simspark.stats.drift import compare_summaries
+from simspark.stats.moments import TableSummary
+
+
+def drift(before, now):
+    days, types = [], []
+    for cells in map(pa.table, (before, now)):
+        kinds = {each.name: "text" if each.type == pa.string() else "number" for each in cells.schema}
+        summary = TableSummary.empty(kinds, pairs=True)
+        for batch in cells.to_batches(30_000):
+            summary.add(pa.table(batch), np.random.default_rng(0))
+        days.append(TableSummary.from_json(summary.to_json()))
+        types.append(kinds)
+    return {each.column: each for each in compare_summaries(*days, *types)}
+
+
+def day(rng, rows, shift=0.0):
+    x = rng.normal(shift, 1 + shift, rows)
+    return {
+        "x": x,
+        "y": x + rng.normal(size=rows),
+        "amount": rng.lognormal(shift, 1.5, rows),
+        "rare": 1.0 * (rng.random(rows) < 0.02),
+        "gappy": np.where(rng.random(rows) < 0.3, np.nan, rng.poisson(2, rows)),
+        "shop": rng.geometric(0.05 + shift / 10, rows).astype(str),
+    }
+
+
+@pytest.mark.parametrize(("rows", "error"), [(2000, 1e-9), (100_000, 0.02)])
+def test_shifts_are_scipys(rows, error):
+    rng = np.random.default_rng(0)
+    before, now = day(rng, rows), day(rng, rows // 2, 0.4)
+    now["y"] *= 1000
+    found = drift(before, now)
+    for name in ("x", "amount", "rare"):
+        exact = wasserstein_distance(before[name], now[name]) / before[name].std(ddof=1)
+        assert found[name].shift == pytest.approx(exact, abs=error)
+    assert found["y"].shift == pytest.approx(
+        wasserstein_distance(before["y"], now["y"]) / before["y"].std(ddof=1), rel=error
+    )
+    counts = [np.bincount(each["shop"].astype(int), minlength=1000) for each in (before, now)]
+    assert found["shop"].shift == pytest.approx(jensenshannon(*counts))
+    assert {name for name, each in found.items() if each.drifted} - {"amount"} == {"x", "y", "shop"}
+
+
+@pytest.mark.parametrize("rows", [(30, 30), (60, 5000), (1000, 1000)])
+def test_samples_of_one_table_raise_no_alarm(rows):
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        found = drift(day(rng, rows[0]), day(rng, rows[1]))
+        assert not any(each.drifted or each.correlations for each in found.values())
+
+
+@pytest.mark.parametrize("factor", [0.01, 0.3048, 2.54, 1000])
+@pytest.mark.parametrize("name", ["x", "amount", "rare"])
+def test_a_changed_unit_is_the_only_alarm(name, factor):
+    rng = np.random.default_rng(0)
+    before, now = day(rng, 3000), day(rng, 3000)
+    found = drift(before, now | {name: now[name] * factor})
+    assert [each.column for each in found.values() if each.drifted] == [name]
+
+
+def test_gaps_types_columns_and_correlations():
+    rng = np.random.default_rng(0)
+    before, now = day(rng, 1000), day(rng, 1000)
+    now |= {"y": rng.permutation(now["y"]), "amount": now["amount"].astype(str), "added": now.pop("rare")}
+    now["gappy"][:500] = np.nan
+    found = drift(before, now)
+    assert {name: each.drift for name, each in found.items() if each.drifted} == {
+        "amount": 1,
+        "rare": 1,
+        "gappy": pytest.approx(np.isnan(now["gappy"]).mean() - np.isnan(before["gappy"]).mean()),
+    }
+    then, tonight = (pytest.approx(np.corrcoef(each["x"], each["y"])[0, 1]) for each in (before, now))
+    assert found["x"].correlations == [{"column": "y", "previous": then, "now": tonight}]
+
+
+def test_row_numbers_do_not_drift_but_whole_amounts_do():
+    cents = np.random.default_rng(0).integers(10**6, size=500)
+    found = drift({"n": np.arange(500), "cents": cents}, {"n": np.arange(500, 1000), "cents": cents * 100})
+    assert (found["n"].drifted, found["cents"].drifted) == (False, True)
+
+
+def test_text_with_too_many_values_has_no_shift():
+    ids = np.arange(22_000).astype(str)
+    found = drift({"id": ids[:11_000]}, {"id": ids[11_000:]})["id"]
+    assert (found.shift, found.drifted) == (None, False)

@@ -1,0 +1,56 @@
+"""Under `tests/deployment/test_lake.py`, the tests of this folder get a Spark that reaches the servers."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from simspark.spark.session import start_session
+from tests.storage.destinations import KINDS, ON_SERVERS, lake_settings
+
+# Stands in for `java`: where the driver has `folder`, the executor has an empty one of its own.
+_ON_ANOTHER_MACHINE = """#!/bin/sh
+exec unshare -rm sh -c 'mount -t tmpfs none "$0" && exec "$@"' '{folder}' '{java}' "$@"
+"""
+
+
+def _worker_without(folder, scratch):
+    """The settings of a cluster with one such executor; none where this user may not mount."""
+    if not shutil.which("unshare") or subprocess.call(
+        ["unshare", "-rm", "mount", "-t", "tmpfs", "none", folder]
+    ):
+        return {}
+    home = os.environ.get("JAVA_HOME")
+    (java := scratch / "bin" / "java").parent.mkdir()
+    java.write_text(
+        _ON_ANOTHER_MACHINE.format(folder=folder, java=shutil.which("java", path=home and f"{home}/bin"))
+    )
+    java.chmod(0o755)
+    # The worker keeps its logs in SPARK_HOME.
+    (spark_home := scratch / "spark").mkdir()
+    for name in ("bin", "jars", "python"):
+        (spark_home / name).symlink_to(Path(os.environ["SPARK_HOME"], name))
+    os.environ["SPARK_HOME"] = str(spark_home)
+    return {
+        "spark.master": "local-cluster[1,2,1024]",
+        "spark.executorEnv.JAVA_HOME": str(scratch),
+        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    }
+
+
+if ON_SERVERS:
+
+    @pytest.fixture(scope="session")
+    def drivers_disk(tmp_path_factory):
+        return tmp_path_factory.mktemp("driver")
+
+    @pytest.fixture(scope="session")
+    def spark(drivers_disk, tmp_path_factory):
+        settings = lake_settings(KINDS, drivers_disk)
+        if "iceberg" in KINDS:
+            settings |= _worker_without(drivers_disk, tmp_path_factory.mktemp("worker"))
+        session = start_session(settings)
+        yield session
+        session.stop()

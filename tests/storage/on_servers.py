@@ -1,0 +1,192 @@
+"""Whole jobs on real stores. Only `tests/deployment/test_lake.py` runs this file, with the servers up."""
+
+import os
+import re
+import secrets
+import shutil
+from contextlib import ExitStack, contextmanager
+from urllib.request import urlopen
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from click.testing import CliRunner
+from deltalake import DeltaTable, write_deltalake
+
+from simspark.cli.main import simspark
+from simspark.errors import InputError
+from simspark.options.base import Wanted
+from simspark.storage.fs.locations import in_parallel, locate
+from simspark.storage.outputs import open_output
+from simspark.storage.read.inputs import read_input
+from simspark.storage.read.options import ReadOptions
+from simspark.storage.write import sink as base
+from tests.deployment.processes import free_port, started, wait_until
+from tests.storage.destinations import Destination, only
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(simspark, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def one_line(*arguments):
+    (line,) = cli(*arguments, status=2).splitlines()
+    return line
+
+
+def houses(day):
+    random = np.random.default_rng(day)
+    area = random.normal(150, 30, 3000).round(1)
+    price = (2000 * area + random.normal(0, 9000, 3000)).round()
+    price[7] *= 5
+    return pd.DataFrame({"house": [f"h{day}-{at}" for at in range(3000)], "area": area, "price": price})
+
+
+@pytest.fixture
+def small(tmp_path):
+    houses(1).to_parquet(tmp_path / "in.parquet")
+    return tmp_path / "in.parquet"
+
+
+@only("s3", "hdfs")
+def test_text_merge_model_delta_and_show(spark, kind, tmp_path):
+    root = locate(spark, Destination.new(spark, kind, tmp_path).parent)
+    monday, tuesday, stats, odd, scored = (root / name for name in ("1.csv", "2", "stats", "odd", "scored"))
+    monday.write_bytes(houses(1).to_csv(sep=";", decimal=",", index=False).encode())
+    (tuesday / "2.parquet").write_bytes(houses(2).assign(seen=pd.Timestamp(10**18 + 1)).to_parquet())
+
+    merging = ["--columns", "area,price", "--merge", stats]
+    cli("stats", monday, stats, *merging)
+    cli("stats", tuesday, stats, *merging)
+    (root / "copy.parquet").write_bytes((tuesday / "2.parquet").read_bytes())
+    for again in (tuesday, root / "copy.parquet"):
+        assert "count twice" in cli("stats", again, stats, *merging, status=2)
+    area = open_output(spark, stats.path).tables(spark)["columns"].where("column = 'area'").first()
+    both = pd.concat([houses(1), houses(2)]).area
+    assert (area["count"], area["std"]) == (6000, pytest.approx(both.std()))
+
+    cli("outliers", monday, odd, "--id", "house")
+    cli("outliers", tuesday, scored, "--id", "house", "--model", odd, "--output-format", "delta")
+    assert "h2-7 " in cli("show", scored, "--rows", 1)
+    flagged = read_input(spark, scored.path, ReadOptions(), Wanted()).df
+    assert flagged.orderBy(flagged.distance.desc()).first().house == "h2-7"
+
+    (part := open_output(spark, odd.path).files()[0]).remove()
+    assert f"{part} is missing" in one_line("show", odd)
+
+
+@only("s3")
+def test_a_delta_table_of_another_writer_is_read_at_its_current_version(spark, kind):
+    path, http = f"lake/{secrets.token_hex(4)}", {"AWS_ALLOW_HTTP": "true"}
+    write_deltalake(f"s3://{path}", pa.table({"x": range(5)}), storage_options=http)
+    DeltaTable(f"s3://{path}", storage_options=http).delete("x < 3")
+    rows = read_input(spark, f"s3a://{path}", ReadOptions(), Wanted()).df.collect()
+    assert sorted(row.x for row in rows) == [3, 4]
+
+
+@only("hive")
+def test_a_table_with_its_rows_and_side_files_on_s3_is_replaced(spark, kind):
+    name = f"t{secrets.token_hex(4)}"
+    spark.sql(f"CREATE DATABASE {name} LOCATION 's3a://lake/{name}.db'")
+    place = Destination(spark, kind, f"s3a://lake/{name}", name)
+    for night in (1, 2):
+        place.publish(night)
+    assert place.night_loaded() == open_output(spark, place.folder).manifest["night"] == 2
+    assert place.debris() == []
+
+
+def s3_requests():
+    with urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/minio/metrics/v3/api/requests") as page:
+        return sum(
+            map(float, re.findall(r"^minio_api_requests_total\{.*\} (\S+)", page.read().decode(), re.M))
+        )
+
+
+@only("s3")
+def test_a_thousand_partition_folders_take_few_requests(spark, kind, tmp_path):
+    table = locate(None, Destination.new(spark, kind, tmp_path).folder)
+    pq.write_table(pa.table({"x": [1, 2]}), tmp_path / "part")
+    content = (tmp_path / "part").read_bytes()
+    in_parallel(lambda day: (table / f"day={day}/part-0.parquet").write_bytes(content), range(1000), table)
+    before = s3_requests()
+    df = read_input(spark, table.path, ReadOptions(), Wanted()).df
+    print(f"{(requests := s3_requests() - before):.0f} requests opened 1,000 files")
+    assert 1000 < requests < 1100
+    assert sorted(map(tuple, df.where("day = 777").collect())) == [(1, 777), (2, 777)]
+
+
+@only("s3")
+def test_a_missing_bucket_and_wrong_keys_are_one_line(spark, kind, small, tmp_path, monkeypatch):
+    spark.conf.set("fs.s3a.bucket.locked.secret.key", "wrong")
+    for bucket, said in (("absent", "bucket does not exist"), ("locked", "the keys")):
+        assert said in one_line("stats", small, f"s3a://{bucket}/out")
+        assert said in one_line("stats", f"s3a://{bucket}/in", tmp_path / "out")
+    assert "s3a://absent" in one_line("show", "s3a://absent/out")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    assert "the keys" in one_line("show", "s3a://lake/out")
+    assert "no connector" in one_line("stats", small, "nowhere://lake/out")
+
+
+@only("hdfs")
+def test_no_permission_is_one_line(spark, kind, small):
+    users = spark._jvm.org.apache.hadoop.security.UserGroupInformation
+    owner = users.getLoginUser()
+    users.setLoginUser(users.createRemoteUser("stranger"))
+    try:
+        assert "Permission denied" in one_line("stats", small, f"{os.environ['HDFS']}/out")
+    finally:
+        users.setLoginUser(owner)
+
+
+@contextmanager
+def s3_server(folder, port):
+    """A second one, which a test may kill."""
+    (folder / "frail").mkdir(parents=True, exist_ok=True)
+    command = [f"{os.environ['SIMSPARK_LAKE_TOOLS']}/programs/bin/minio", "server", folder]
+    keys = {"MINIO_ROOT_USER": "trial", "MINIO_ROOT_PASSWORD": "trial-secret"}
+    settings = {"HOME": str(folder.parent), "MINIO_UPDATE": "off", "MINIO_BROWSER": "off", **keys}
+    log = folder.with_suffix(".log")
+    with started([*command, "--address", f"127.0.0.1:{port}"], log, env=settings) as server:
+        wait_until(lambda: "API: http" in log.read_text(), server, log)
+        yield
+
+
+@only("s3")
+def test_a_store_that_goes_away_is_worth_a_retry_and_loses_nothing(spark, kind, small, tmp_path, monkeypatch):
+    port, output = free_port(), "s3a://frail/out"
+    spark.conf.set("fs.s3a.bucket.frail.endpoint", f"http://127.0.0.1:{port}")
+    with ExitStack() as server, monkeypatch.context() as patch:
+        server.enter_context(s3_server(tmp_path / "s3", port))
+        cli("outliers", small, output, "--date", "2025-01-01")
+        first = open_output(spark, output).manifest
+        counted = base.counted
+        patch.setattr(base, "counted", lambda df, write: (counted(df, write), server.close())[0])
+        assert output in cli("outliers", small, output, status=1)
+    cli("stats", output, tmp_path / "out", status=1)
+    with s3_server(tmp_path / "s3", port):
+        assert (stored := open_output(spark, output)).manifest == first and stored.damage() is None
+        cli("outliers", small, output)
+        assert (stored := open_output(spark, output)).location.data_files() == sorted(stored.files(), key=str)
+
+
+@only("iceberg")
+def test_a_worker_that_cannot_see_the_drivers_disk(spark, kind, drivers_disk, tmp_path):
+    if not spark.conf.get("spark.master").startswith("local-cluster"):
+        pytest.skip("this user may not mount a folder with unshare")
+    space = Destination.new(spark, kind, tmp_path).space
+    spark.createDataFrame(houses(1)).writeTo(f"{space}.houses").create()
+    job = ["outliers", f"table:{space}.houses", f"table:{space}.odd", "--id", "house"]
+    for _ in range(2):
+        cli(*job)
+    assert spark.table(f"{space}.odd").count() == 3000
+
+    (shared := Destination.new(spark, "disk", tmp_path)).publish(1)
+    private = Destination(spark, "disk", str(shutil.move(shared.parent, drivers_disk)))
+    for place in (private, catalog := Destination.new(spark, "memory", tmp_path)):
+        with pytest.raises(InputError, match=r"wrote 12 rows .* finds 0"):
+            place.publish(2)
+    assert private.night_read_by_others() == 1 and not spark.catalog.tableExists(catalog.table)

@@ -1,0 +1,60 @@
+import csv
+import datetime
+import json
+
+import pytest
+
+from simspark.storage.outputs import open_output
+from simspark.storage.write.opening import open_sink
+from simspark.storage.write.options import WriteOptions
+
+FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@A1", "\t=1", "\r=1", "  =1", "\uff1d1", "-1\n"]
+PLAIN = ["-5", "+1.5", "a=b", 'say "hi", \\', " two\nlines ", "a\rb", "\u7ea2", "007"]
+
+
+@pytest.fixture(scope="module")
+def table(spark):
+    time = datetime.datetime(2024, 1, 31, 1, 2, 3, 456789, datetime.UTC)
+    rows = [(text, -1.5, [(text, None)], time, b"\x01") for text in [*FORMULAS, *PLAIN, None]]
+    schema = "`=a.b` string, n double, list array<struct<id: string, score: int>>, time timestamp, key binary"
+    return spark.createDataFrame(rows, schema).coalesce(1)
+
+
+def published(table, folder, format):
+    destination = WriteOptions(output=str(folder), output_format=format)
+    with open_sink(table.sparkSession, destination, "stats", []).stage() as sink:
+        sink.write("columns", table)
+        sink.commit({}, {"kind": "stats"})
+    assert open_output(None, folder).tables(table.sparkSession)["columns"].collect() == table.collect()
+    return (folder / "columns" / f"part-00000.{format}").open(encoding="utf-8", newline="")
+
+
+def test_in_csv_what_a_spreadsheet_would_run_stays_text(table, tmp_path):
+    with published(table, tmp_path / "out", "csv") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["'=a.b", "n", "list", "time", "key"]
+    assert [row[0] for row in rows] == [*(f"'{text}" for text in FORMULAS), *PLAIN, ""]
+    assert rows[0][1:] == ["-1.5", '[{"id":"=1+1","score":null}]', "2024-01-31T01:02:03.456789Z", "01"]
+
+
+def test_json_lines_keep_text_and_nulls(table, tmp_path):
+    with published(table, tmp_path / "out", "jsonl") as file:
+        rows = [json.loads(line) for line in file]
+    assert [row["=a.b"] for row in rows] == [*FORMULAS, *PLAIN, None]
+    assert rows[0]["list"] == [{"id": "=1+1", "score": None}]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "warns"),
+    [
+        ("x.csv", {}, True),
+        ("x.JSON/", {}, True),
+        ("x.csv", {"output_format": "csv"}, False),
+        ("csv", {}, False),
+    ],
+)
+def test_a_parquet_folder_named_like_a_text_file_is_pointed_out(
+    spark, tmp_path, caplog, name, options, warns
+):
+    open_sink(spark, WriteOptions(output=f"{tmp_path}/{name}", **options), "stats", [])
+    assert ("--output-format csv" in caplog.text) == warns

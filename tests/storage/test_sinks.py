@@ -1,0 +1,237 @@
+"""What every sink must do. `tests/deployment/test_lake.py` runs this file again on real servers."""
+
+import itertools
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+from simspark.errors import GateError, InputError, LostRaceError
+from simspark.storage import delta
+from simspark.storage.fs.locations import LocalLocation, locate
+from simspark.storage.outputs import current_files, open_output
+from simspark.storage.write import sink as base
+from simspark.storage.write.catalog import Table
+from simspark.storage.write.ownership import held_copy, keep_newest
+from tests.storage.destinations import KINDS, Destination, delta_nights, only
+
+# Spark's in-memory catalog takes the steps of Hive, so a few of the tests serve for it.
+every_sink = only(*(kind for kind in KINDS if kind != "memory"))
+
+
+@pytest.fixture
+def place(spark, kind, tmp_path):
+    return Destination.new(spark, kind, tmp_path)
+
+
+@only(*KINDS)
+def test_a_first_night_a_rerun_and_a_held_gate(place, run, spark):
+    options = place.options("/{date}") | {"max_input_drop": 0.2, "where": "compare"}
+    first, second = (locate(spark, f"{place.folder}/2024-01-0{day}") for day in (1, 2))
+
+    def rows(folder):
+        return open_output(spark, folder.path).tables(spark)[""].count()
+
+    assert run(9, **options)["figures"]["before"] is None
+    assert run(10, **options)["tables"][""]["rows"] == rows(first) == 10
+    with pytest.raises(GateError):
+        run(5, day=2, **options)
+    assert (rows(first), rows(held_copy(second).location)) == (10, 5)
+    assert not open_output(spark, second.path).exists
+    assert run(11, day=2, **options)["figures"]["before"] == 10
+    assert (rows(second), held_copy(second)) == (11, None)
+    assert keep_newest(spark, place.folder + "/{date}", 1) == [first.path] and not first.exists()
+
+
+# On a disk, text is claimed and swapped by the very code that Parquet is.
+every_commit = only(*(kind for kind in KINDS if kind not in ("memory", "jsonl")))
+
+
+@every_commit
+def test_two_runs_at_once_never_mix(place):
+    with suppress(LostRaceError), place.stage() as earlier:
+        with place.stage() as later:
+            later.write("", place.rows_for(2))
+            with suppress(LostRaceError):
+                earlier.write("", place.rows_for(1))
+            place.commit(later, 2)
+        assert place.night_loaded() == 2
+        place.commit(earlier, 1)
+    # Only a disk has locks, which let the earlier run live.
+    assert place.night_loaded() == place.night_read_by_others() == (1 if place.kind == "disk" else 2)
+    assert place.debris() == []
+
+
+CHANGES = re.compile("ALTER|CREATE|DROP").match
+
+
+class Killed(BaseException):
+    pass
+
+
+@every_commit
+@pytest.mark.slow
+def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monkeypatch):
+    def mortal(method, changes=lambda *arguments: True):
+        def step(*arguments, **options):
+            if changes(*arguments) and next(left) < 0:  # and so does every later step, as in a dead process
+                raise Killed
+            return method(*arguments, **options)
+
+        return step
+
+    def own_step(at, *arguments):
+        """A table's side files have the sink of a disk, whose swap stands for all its steps."""
+        return not (place.space and at.path.startswith(place.parent))
+
+    place.publish(current := 0)
+    stores, outcomes = {type(locate(spark, path)) for path in (place.folder, "/")}, []
+    for night in itertools.count(1):
+        with monkeypatch.context() as patch, suppress(Killed), place.stage() as sink:
+            sink.write("", place.rows_for(night))
+            left = itertools.count(night - 2, -1)
+            for store, name in itertools.product(stores, ("write_bytes", "rename", "remove")):
+                patch.setattr(store, name, mortal(getattr(store, name), own_step))
+            patch.setattr(LocalLocation, "exchange", mortal(LocalLocation.exchange))
+            for writer in (delta, type(spark.range(1).writeTo("any"))):
+                patch.setattr(writer, "overwrite", mortal(writer.overwrite))
+            patch.setattr(SparkSession, "sql", mortal(SparkSession.sql, lambda _, query: CHANGES(query)))
+            place.commit(sink, night)
+        found = place.night_loaded()
+        assert found in (current, night)
+        outcomes.append(found == night)
+        if place.kind == "s3":
+            at = locate(spark, place.folder)
+            read = [file.location for file in current_files(at, at.walk(side_files=True))]
+            assert [file for file in read if "part-" in file.name] == open_output(spark, at.path).files()
+            assert not (at / "_SUCCESS").exists() or place.night_read_by_others() == found
+        elif place.kind not in ("hdfs", "jsonl-s3"):
+            assert place.night_read_by_others() >= found
+        if next(left) >= -1:
+            break
+        current = found
+    assert set(outcomes[:-1]) == {False, True}
+    assert place.night_read_by_others() == night and place.debris() == []
+
+
+@every_sink
+def test_a_failed_or_short_write_publishes_nothing(place, monkeypatch):
+    place.publish(1)
+    with pytest.raises(Exception, match="disk is full"), place.stage() as sink:
+        sink.write("", place.rows_for(2).where("id < 6 OR raise_error('the disk is full') IS NULL"))
+    counted = base.counted
+    monkeypatch.setattr(base, "counted", lambda df, write: counted(df, write) + 1)
+    with pytest.raises(InputError, match=r"wrote 14 rows .* finds 13"):
+        place.publish(3)
+    assert place.night_loaded() == 1
+
+
+@every_commit
+def test_a_part_that_is_no_longer_written_loses_its_rows(place, spark):
+    for night, names in ((1, ["columns", "drift"]), (2, ["columns"])):
+        with place.stage("stats") as sink:
+            for name in names:
+                sink.write(name, place.rows_for(night))
+            sink.commit({}, {"kind": "stats"})
+    assert {name: df.count() for name, df in open_output(spark, place.folder).tables(spark).items()} == {
+        "columns": 12
+    }
+    drift = locate(spark, place.folder) / "drift"
+    if place.space:
+        assert not spark.catalog.tableExists(f"{place.space}.out_drift")
+    else:
+        assert not (delta.snapshot(drift).files if "delta" in place.kind else drift.exists())
+
+
+@only("memory", "hive", "iceberg")
+def test_a_table_keeps_its_properties_through_new_rows_and_new_columns(place, spark):
+    place.publish(1)
+    spark.sql(f"ALTER TABLE {place.table} SET TBLPROPERTIES ('team' = 'Ann\\'s')")
+    place.publish(2)
+    with place.stage() as sink:
+        sink.write("", place.rows_for(3).selectExpr("*", "'x' AS added"))
+        place.commit(sink, 3)
+    assert (place.night_loaded(), spark.table(place.table).columns) == (3, ["id", "night", "added"])
+    assert ("team", "Ann's") in map(tuple, spark.sql(f"SHOW TBLPROPERTIES {place.table}").collect())
+    assert place.debris() == []
+
+
+@only("hive")
+def test_a_table_that_was_being_made_anew_is_put_back_without_a_rename(place, spark, monkeypatch):
+    def sql(session, query, real=SparkSession.sql):
+        assert "RENAME" not in query  # Glue has none
+        if dead or query.startswith(f"CREATE TABLE {Table.named(spark, place.table).sql} "):
+            dead.append(query)
+            raise Killed
+        return real(session, query)
+
+    place.publish(1)
+    dead = []
+    with monkeypatch.context() as patch, pytest.raises(Killed), place.stage() as sink:
+        sink.write("", place.rows_for(2).selectExpr("*", "'x' AS added"))
+        patch.setattr(SparkSession, "sql", sql)
+        place.commit(sink, 2)
+    assert not spark.catalog.tableExists(place.table)
+    with place.stage():
+        assert place.night_loaded() == 1
+    assert place.debris() == []
+
+
+@only("hive")
+def test_a_table_of_the_release_is_replaced_and_a_renamed_one_keeps_its_rows(place, spark):
+    place.rows_for(1).writeTo(place.table).using("parquet").tableProperty(
+        "simspark.format_version", "1"
+    ).create()
+    place.publish(2)
+    assert place.debris() == []
+    spark.sql(f"ALTER TABLE {place.table} RENAME TO {place.space.split('.')[-1]}.backup")
+    place.publish(3)
+    assert (place.night_loaded(), spark.table(f"{place.space}.backup").count()) == (3, 12)
+
+
+@only("delta", "delta-s3")
+def test_delta_has_one_commit_a_night_and_keeps_its_history(place, spark):
+    place.publish(1)
+    with place.stage() as sink:
+        sink.write("", place.rows_for(2).selectExpr("*", "array(named_struct('a b', now())) AS reasons"))
+        place.commit(sink, 2)
+    root = locate(spark, place.folder)
+    assert delta.snapshot(root).schema.names == ["id", "night", "reasons"]
+    table = delta.open_log(root)
+    assert (table.version(), place.night_read_by_others()) == (1, 2)
+    table.load_as_version(0)
+    assert delta_nights(table) == [1] * 11
+
+
+@only("s3")
+def test_an_output_of_the_release_stays_whole_until_it_is_replaced(place, spark, tmp_path):
+    released = Path(__file__).parents[1] / "release" / "0.1.0" / "stored" / "cosine"
+    for file in locate(None, shutil.copytree(released, tmp_path / "copy")).walk(side_files=True):
+        (locate(spark, place.folder) / file.location.name).write_bytes(file.location.read_bytes())
+    rows = spark.read.parquet(str(released)).count()
+    with place.stage() as sink:
+        sink.write("", place.rows_for(1))
+        assert open_output(spark, place.folder).tables(spark)[""].count() == rows
+    assert spark.read.parquet(place.folder).count() == rows and open_output(spark, place.folder).has(
+        "_report.html"
+    )
+    place.publish(2)
+    assert place.night_read_by_others() == 2 and place.debris() == []
+
+
+@only("hdfs")
+def test_hdfs_keeps_permissions(place, spark):
+    place.publish(1)
+    hadoop = spark._jvm.org.apache.hadoop.fs
+    path = hadoop.Path(place.folder)
+    files = path.getFileSystem(spark._jsc.hadoopConfiguration())
+    files.setPermission(path, hadoop.permission.FsPermission("750"))
+    files.setOwner(path, None, "analysts")
+    files.modifyAclEntries(path, hadoop.permission.AclEntry.parseAclSpec("user:ann:r-x", True))
+    before = files.getAclStatus(path).toString()
+    place.publish(2)
+    assert files.getAclStatus(path).toString() == before and "analysts" in before and "ann" in before
+    assert files.getFileStatus(path).getPermission().toString() == "rwxr-x---"
