@@ -23,7 +23,7 @@ def test_an_output_is_plain_parquet_with_a_manifest(run, spark, tmp_path):
 
 
 def test_dated_folders_compare_with_the_newest_earlier_complete_one(run, tmp_path):
-    options = {"output": "out/day={date}", "merge": "out/day={previous}", "where": "compare"}
+    options = {"output": "out/day={date}", "merge": "out/day={previous}", "seed": COMPARES}
     assert run(2, day=2, **options)["figures"] == {"before": None, "merged": None}
     run(9, day=9, output="out/day={date}")
     (tmp_path / "out" / "day=2024-01-04").mkdir()

@@ -29,7 +29,7 @@ def place(spark, kind, tmp_path):
 
 @only(*KINDS)
 def test_a_first_night_a_rerun_and_a_held_gate(place, run, spark):
-    options = place.options("/{date}") | {"max_input_drop": 0.2, "where": "compare"}
+    options = place.options("/{date}") | {"max_input_drop": 0.2, "seed": COMPARES}
     first, second = (locate(spark, f"{place.folder}/2024-01-0{day}") for day in (1, 2))
 
     def rows(folder):
