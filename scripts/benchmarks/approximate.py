@@ -25,27 +25,27 @@ from simspark.search.ivf.sampling import noted
 from simspark.search.matrix import BlockMatrix
 from simspark.search.vectors.scorer import VectorScorer, VectorSource
 from simspark.search.workload import Cluster, Size, Workload
-from simspark.spark.chunks import Held, Parcel, Step
+from simspark.spark.chunks import Chunk, LocalChunks, Step
 
 K, TARGET = 10, 0.9
 SEARCHED = 20_000  # a peer searches for so many rows, and its time is scaled up to all
 
 
 @dataclass(frozen=True)
-class OnThreads(Held):
-    """Parcels in memory, with a thread for each task. Steps wait, as on Spark, until they are needed."""
+class OnThreads(LocalChunks):
+    """Chunks in memory, with a thread for each task. Steps wait, as on Spark, until they are needed."""
 
     @classmethod
-    def of(cls, step: Step, tasks: Iterable[list[Parcel]]) -> "OnThreads":
+    def of(cls, step: Step, tasks: Iterable[list[Chunk]]) -> "OnThreads":
         with ThreadPoolExecutor(CORES) as pool:
             return cls(list(chain.from_iterable(pool.map(lambda own: list(step(iter(own))), tasks))))
 
     def map(self, step: Step) -> "OnThreads":
-        return self.of(step, [self.parcels[task::CORES] for task in range(min(CORES, len(self.parcels)))])
+        return self.of(step, [self.chunks[task::CORES] for task in range(min(CORES, len(self.chunks)))])
 
     def shuffle(self, tasks: int, step: Step) -> "OnThreads":
-        ordered = sorted(self.parcels, key=lambda parcel: parcel[1:])
-        return self.of(step, [list(same) for _, same in groupby(ordered, lambda parcel: parcel.key)])
+        ordered = sorted(self.chunks, key=lambda chunk: chunk[1:])
+        return self.of(step, [list(same) for _, same in groupby(ordered, lambda chunk: chunk.key)])
 
 
 def our_lists(vectors: np.ndarray, measure: str) -> tuple[np.ndarray, dict[str, Any]]:
@@ -58,17 +58,17 @@ def our_lists(vectors: np.ndarray, measure: str) -> tuple[np.ndarray, dict[str, 
     size = Size(count, vectors.nbytes, vectors.nbytes)
     workload = Workload(size, size, K, count * count * length, scorer.step_seconds, symmetric=True)
 
-    def run_tasks(tasks: int, work: Callable[[int], Iterable[Parcel]]) -> OnThreads:
-        return OnThreads.of(lambda one: work(next(one).value), [[Parcel(task)] for task in range(tasks)])
+    def run_tasks(tasks: int, work: Callable[[int], Iterable[Chunk]]) -> OnThreads:
+        return OnThreads.of(lambda one: work(next(one).value), [[Chunk(task)] for task in range(tasks)])
 
-    def block(task: int) -> list[Parcel]:
+    def block(task: int) -> list[Chunk]:
         first, stop = count * task // CORES, count * (task + 1) // CORES
         items, roles = pa.table({keys.ID: np.arange(first, stop)}), (keys.IS_QUERY, keys.IS_CANDIDATE)
-        return [Parcel(noted(items, vectors[first:stop], roles, K, Counter(), False))]
+        return [Chunk(noted(items, vectors[first:stop], roles, K, Counter(), False))]
 
     with threadpool_limits(1):
         blocks, notes = zip(*run_tasks(CORES, block).values(), strict=True)
-        matrix = BlockMatrix(OnThreads(list(map(Parcel, blocks))), list(notes))
+        matrix = BlockMatrix(OnThreads(list(map(Chunk, blocks))), list(notes))
         planned, section = search_blocks(
             [matrix], scorer, workload, options, Cluster(4 << 30, CORES, 0, None, run_tasks)
         )

@@ -27,7 +27,7 @@ from simspark.search.ratings.scorer import LongScorer, distinct_halves
 from simspark.search.tile import Tile
 from simspark.search.topk import Found, merge_found
 from simspark.search.workload import Cluster, Size, Workload
-from simspark.spark.chunks import Held
+from simspark.spark.chunks import LocalChunks
 
 K = 50
 LONG = {"id": "item", "over": "user", "value": "rating", "k": K}
@@ -51,7 +51,7 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
     ratings = Ratings(rows, np.arange(users), population=np.full(items, users))
     scorer = LongScorer.of(options, distinct_halves(rows.values) if options.skips_missing else None)
     work = float(np.square(count_values(rows.columns, users)).sum())
-    size, cluster = Size(items, 0, 0), Cluster(1 << 40, threads, 1 << 40, None, Held.of_tasks)
+    size, cluster = Size(items, 0, 0), Cluster(1 << 40, threads, 1 << 40, None, LocalChunks.of_tasks)
     mirrored = choose_plan(Workload(size, size, K, work, 1e-9, symmetric=True), cluster).mirrored
     self_rows = np.arange(items, dtype=np.int32)
     tile = Tile(ratings, ratings, self_rows, np.empty(0), K, -np.inf, np.full(items, -np.inf), mirrored)

@@ -18,7 +18,7 @@ from simspark.search.ratings.events import EventRules, Events, UserBucket, merge
 from simspark.search.ratings.histories import Histories
 from simspark.search.tile import Block
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Parcel
+from simspark.spark.chunks import Chunk
 
 SAMPLE_SEED = 3  # apart from those that choose among a user's items
 _TIMES_SAMPLED = 200_000
@@ -88,9 +88,7 @@ def moment_in_words(moment: float) -> str:
 
 
 def _from_each(histories: Histories, look: Callable[[UserBucket], Any]) -> list[Any]:
-    return (
-        histories.parts.map(lambda parcels: (Parcel(look(each.value)) for each in parcels)).gather().values()
-    )
+    return histories.parts.map(lambda chunks: (Chunk(look(each.value)) for each in chunks)).values()
 
 
 def _moment(histories: Histories, options: EvaluateOptions) -> float:
@@ -158,11 +156,11 @@ def popular_items(
     """So many of each of these groups' items with the most users, in order; and how many ids there are."""
     buckets = cluster.tasks_for(64 * histories.census.items, 256 * histories.census.items)
 
-    def counted(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for block in (parcel.value.block for parcel in parcels):
+    def counted(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for block in (chunk.value.block for chunk in chunks):
             table = _grouped(block.items).append_column("users", pa.array(block.rows.counts))
             yield from (
-                Parcel(table.take(rows), key) for key, rows in keys.split(keys.buckets(table, buckets))
+                Chunk(table.take(rows), key) for key, rows in keys.split(keys.buckets(table, buckets))
             )
 
     def best(table: pa.Table) -> pa.Table:
@@ -170,10 +168,10 @@ def popular_items(
         own = table[keys.GROUP].to_pandas()
         return table.filter((own.isin(groups) & (own.groupby(own).cumcount() < count)).to_numpy())
 
-    def summed(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        table = pa.concat_tables(each.value for each in parcels)
+    def summed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        table = pa.concat_tables(each.value for each in chunks)
         totals = table.group_by([keys.GROUP, keys.ID]).aggregate([("users", "sum")])
-        yield Parcel((best(totals), len(totals[keys.ID].unique())))
+        yield Chunk((best(totals), len(totals[keys.ID].unique())))
 
-    tops, items = zip(*histories.parts.map(counted).shuffle(buckets, summed).gather().values(), strict=True)
+    tops, items = zip(*histories.parts.map(counted).shuffle(buckets, summed).values(), strict=True)
     return best(pa.concat_tables(tops)).to_pandas(), sum(items)

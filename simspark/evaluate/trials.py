@@ -24,7 +24,7 @@ from simspark.search.ratings.planning import prepare_long
 from simspark.search.ratings.scorer import LongScorer
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Held, Parcel
+from simspark.spark.chunks import Chunk, LocalChunks
 from simspark.spark.failures import failures_explained
 
 log = logging.getLogger(__name__)
@@ -78,9 +78,9 @@ def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.Data
         Search(Recommender(detail_bytes=0), at, one_table=False),
         len(split.users.rows.matrix.columns),
     )
-    planned = links.planned(Held([Parcel(split.users)]), len(split.users), ratings, search, cluster)
+    planned = links.planned(LocalChunks([Chunk(split.users)]), len(split.users), ratings, search, cluster)
     tables = [
         pa.table({"over": each.queries[ID].take(each.query_rows), ID: each.neighbor_ids, "rank": each.ranks})
-        for each in planned.lists(search).gather().values()
+        for each in planned.lists(search).values()
     ]
     return pa.concat_tables(tables).to_pandas() if tables else _NOTHING

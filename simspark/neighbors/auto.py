@@ -21,7 +21,7 @@ from simspark.search.ratings.events import UserBucket
 from simspark.search.ratings.histories import Histories
 from simspark.search.ratings.options import EventOptions
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Held, Parcel
+from simspark.spark.chunks import Chunk, LocalChunks
 
 log = logging.getLogger(__name__)
 
@@ -149,12 +149,12 @@ def _sampled(split: Split, share: float, options: EvaluateOptions, cluster: Clus
 
 
 def _on_driver(training: Histories) -> Histories:
-    buckets = (each for each in training.parts.gather().parcels if len(each.value.block))
-    return replace(training, parts=Held(sorted(buckets, key=lambda each: each.key)))
+    buckets = (each for each in training.parts.collect().chunks if len(each.value.block))
+    return replace(training, parts=LocalChunks(sorted(buckets, key=lambda each: each.key)))
 
 
 def _of_popular_items(training: Histories, cluster: Cluster) -> Histories:
-    blocks = [bucket.block for bucket in training.parts.gather().values()]
+    blocks = [bucket.block for bucket in training.parts.values()]
     items, places = keys.unify([keys.identity(block.items) for block in blocks], keys.id_order)
     users = np.bincount(np.concatenate(places), np.concatenate([block.rows.counts for block in blocks]))
     popular = items.take(np.argsort(-users, kind="stable")[:_MOST_ITEMS])
@@ -172,17 +172,15 @@ def _tuned(
 ) -> list[list[Tried]]:
     memory = cluster.memory
 
-    def climb(task: int) -> Iterator[Parcel]:
-        alone = Cluster(memory, 1, memory, None, Held.of_tasks)
-        yield Parcel(tuning.climb(*starts[task], split, options, alone), task)
+    def climb(task: int) -> Iterator[Chunk]:
+        alone = Cluster(memory, 1, memory, None, LocalChunks.of_tasks)
+        yield Chunk(tuning.climb(*starts[task], split, options, alone), task)
 
     if not split.training.census.ratings.any():  # the sample is empty, so the first settings stand
         return [[Tried(first, split.held_out["over"] * 0.0)] for first, _ in starts]
     return [
-        parcel.value
-        for parcel in sorted(
-            cluster.run_tasks(len(starts), climb).gather().parcels, key=lambda each: each.key
-        )
+        chunk.value
+        for chunk in sorted(cluster.run_tasks(len(starts), climb).collect().chunks, key=lambda each: each.key)
     ]
 
 

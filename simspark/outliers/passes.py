@@ -21,7 +21,7 @@ from simspark.outliers.local import LocalFits
 from simspark.outliers.measured import Measured, as_keys
 from simspark.outliers.model import Fit
 from simspark.outliers.sampling import RowSample, hash_matrix, places_in_group
-from simspark.spark.chunks import Packed, Parcel
+from simspark.spark.chunks import Chunk, SparkChunks
 from simspark.spark.scan import Scan, Tables
 
 MOST_GROUPS, MOST_LOCAL_GROUPS = 100_000, 2000
@@ -69,7 +69,7 @@ def gather_moments(
     sides, columns = 1 if is_outside is None else 2, len(measured.columns)
     ranges = _ranges(np.full(groups, sides * columns**2))
 
-    def of_task(tables: Tables) -> Iterator[Parcel]:
+    def of_task(tables: Tables) -> Iterator[Chunk]:
         total = Moments.empty(columns, sides * groups)
         for matrix, places in map(measured.training, tables):
             if is_outside is not None:
@@ -81,7 +81,7 @@ def gather_moments(
                     total[side] += Moments.of(matrix if sides == 1 else matrix[places == side])
         for key, own in enumerate(ranges):
             if (part := total[sides * own.start : sides * own.stop]).count.any():
-                yield Parcel(part, key)
+                yield Chunk(part, key)
 
     total = Moments.empty(columns, sides * groups)
     for key, part in _fold_by_key(scan, len(ranges), of_task, lambda _, parts: reduce(add, parts)):
@@ -103,13 +103,13 @@ def fit_on_samples(
     """
     ranges = _ranges(np.minimum(sizes, size) * len(measured.columns))
 
-    def parcels(sample: RowSample, totals: np.ndarray) -> Iterator[Parcel]:
+    def chunks(sample: RowSample, totals: np.ndarray) -> Iterator[Chunk]:
         for key, own in enumerate(ranges):
             if totals[own].any():
                 part = sample[slice(*sample.groups.searchsorted([own.start, own.stop]))]
-                yield Parcel((part, totals[own].copy()), key)
+                yield Chunk((part, totals[own].copy()), key)
 
-    def of_task(tables: Tables) -> Iterator[Parcel]:
+    def of_task(tables: Tables) -> Iterator[Chunk]:
         bounds = np.full(len(sizes), np.iinfo(np.uint64).max)
         held: list[RowSample] = []
         totals = np.zeros(len(sizes), np.int64)
@@ -122,9 +122,9 @@ def fit_on_samples(
             held = [RowSample.merged([*held, drawn], size)]
             held[0].tighten(bounds, size)
             if held[0].rows.size > _SAMPLE_CELLS_HELD:
-                yield from parcels(held.pop(), totals)
+                yield from chunks(held.pop(), totals)
                 totals[:] = 0
-        yield from parcels(held[0], totals) if held else ()
+        yield from chunks(held[0], totals) if held else ()
 
     def fold(key: int, parts: Iterator[tuple[RowSample, np.ndarray]]) -> list[tuple[np.ndarray, Any]]:
         sample, counted = reduce(lambda a, b: (RowSample.merged([a[0], b[0]], size), a[1] + b[1]), parts)
@@ -168,7 +168,7 @@ def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int
         order = order[places_in_group(owners[order]) < lengths[owners[order]]]
         return owners[order], squared[order]
 
-    def of_task(tables: Tables) -> Iterator[Parcel]:
+    def of_task(tables: Tables) -> Iterator[Chunk]:
         owners, squared = np.empty(0, np.int64), np.empty(0)
         totals, bounds = np.zeros(groups, np.int64), np.zeros(groups)
         for matrix, fitted in map(measured.training, tables):
@@ -185,7 +185,7 @@ def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int
             bounds[owners[last]] = squared[last]
         for key, part in enumerate(ranges):
             kept = slice(*owners.searchsorted([part.start, part.stop]))
-            yield Parcel(((owners[kept], squared[kept]), totals[part]), key)
+            yield Chunk(((owners[kept], squared[kept]), totals[part]), key)
 
     def fold(key: int, parts: Iterator[Any]) -> np.ndarray:
         (owners, squared), totals = reduce(lambda a, b: (farthest(a[0], b[0]), a[1] + b[1]), parts)
@@ -199,16 +199,16 @@ def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int
 def _fold_by_key(
     scan: Scan,
     keys: int,
-    of_task: Callable[[Tables], Iterator[Parcel]],
+    of_task: Callable[[Tables], Iterator[Chunk]],
     fold: Callable[[int, Iterator[Any]], Any],
 ) -> list[tuple[int, Any]]:
     """Fold each key's values into one, and bring those to the driver."""
     if keys > 1:
-        folded = Packed.scanned(scan, of_task).by_key(
-            keys, lambda key, parts: [Parcel(fold(key, parts), key)]
+        folded = SparkChunks.scanned(scan, of_task).by_key(
+            keys, lambda key, parts: [Chunk(fold(key, parts), key)]
         )
-        return [(key, value) for value, key, _ in folded.gather().parcels]
-    parts = [parcel.value for task in scan.summarize(lambda tables: list(of_task(tables))) for parcel in task]
+        return [(key, value) for value, key, _ in folded.collect().chunks]
+    parts = [chunk.value for task in scan.summarize(lambda tables: list(of_task(tables))) for chunk in task]
     return [(0, fold(0, iter(parts)))] if parts else []
 
 

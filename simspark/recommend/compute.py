@@ -19,7 +19,7 @@ from simspark.search.ratings.histories import EventColumns, read_histories
 from simspark.search.table import list_table
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Parcel
+from simspark.spark.chunks import Chunk
 from simspark.spark.columns import column, resolve
 from simspark.spark.table import Table
 
@@ -50,7 +50,7 @@ def compute(source: Table, options: RecommendOptions) -> Result:
         links = Links.read(neighbors, item, cluster)
         histories = read_histories(columns.scan(source), columns, rules, cluster)
         log_losses(histories.counts, options)
-        blocks = histories.parts.map(lambda parcels: (Parcel(user_block(each.value)) for each in parcels))
+        blocks = histories.parts.map(lambda chunks: (Chunk(user_block(each.value)) for each in chunks))
         users = histories.counts["users"]
         planned = links.planned(blocks, users, histories.counts["ratings"], search, cluster)
         lists, tally = planned.search(search)

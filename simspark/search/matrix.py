@@ -15,33 +15,33 @@ from simspark.search.plans import Plan
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import BUCKETS, Cluster, Size, Workload, deal
-from simspark.spark.chunks import NOTE, Held, Packed, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, SparkChunks, note
 from simspark.spark.scan import Scan
 
 _ENTRIES_PER_PARCEL = 250_000
 
 
 def read_pieces(
-    scan: Scan, pack: Callable[[pa.Table], Iterable[Parcel]], cluster: Cluster, is_small: bool = False
-) -> tuple[Parts, list[Any]]:
-    """Bring the rows into Python. The driver holds the parcels if they are known to be small."""
+    scan: Scan, pack: Callable[[pa.Table], Iterable[Chunk]], cluster: Cluster, is_small: bool = False
+) -> tuple[Chunks, list[Any]]:
+    """Bring the rows into Python. The driver holds the chunks if they are known to be small."""
 
-    def pack_all(tables: Iterable[pa.Table]) -> Iterator[Parcel]:
+    def pack_all(tables: Iterable[pa.Table]) -> Iterator[Chunk]:
         return chain.from_iterable(map(pack, tables))
 
     if cluster.block_items is None and (tables := scan.on_driver()) is not None:
-        return Held(list(pack_all(tables))).compute()
+        return LocalChunks(list(pack_all(tables))).finish()
     if is_small and (shares := scan.in_threads(lambda tables: list(pack_all(tables)))):
-        return Held(list(chain.from_iterable(shares))).compute()
-    scanned = Packed.scanned(scan, pack_all)
-    return (scanned.gather() if is_small else scanned).compute(cluster.cleanup)
+        return LocalChunks(list(chain.from_iterable(shares))).finish()
+    scanned = SparkChunks.scanned(scan, pack_all)
+    return (scanned.collect() if is_small else scanned).compute(cluster.cleanup)
 
 
 @dataclass(frozen=True)
 class Pieces:
     """A table on its way to blocks. A piece is a Block with some of the data of some items, in any order."""
 
-    parts: Parts
+    parts: Chunks
     assemble: Callable[[list[Block]], tuple[Block, Any]]  # a block from all its pieces, and a note on it
 
 
@@ -49,7 +49,7 @@ class Pieces:
 class BlockMatrix:
     """Items in blocks that are ready to score, each with its number as key and order."""
 
-    blocks: Parts
+    blocks: Chunks
     notes: list[Any] = field(default_factory=list)
 
     @classmethod
@@ -57,23 +57,23 @@ class BlockMatrix:
         """So many blocks, for one shuffle; or if `count` is 0, one block on the driver."""
         assemble, block_of = source.assemble, deal(size.loads, count or 1)
 
-        def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for piece, _, order in parcels:
+        def split(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for piece, _, order in chunks:
                 for number, rows in keys.split(block_of[keys.buckets(piece.items, BUCKETS)]):
-                    yield Parcel(piece if len(rows) == len(piece) else piece.take(rows), number, order)
+                    yield Chunk(piece if len(rows) == len(piece) else piece.take(rows), number, order)
 
-        def join(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            pieces, (number, *_), _ = zip(*parcels, strict=True)
-            block, note = assemble(list(pieces))
+        def join(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            pieces, (number, *_), _ = zip(*chunks, strict=True)
+            block, remark = assemble(list(pieces))
             del pieces
-            yield from (Parcel(block, number, number), Parcel(note, NOTE))
+            yield from (Chunk(block, number, number), note(remark))
 
         tasks = min(count or 1, cluster.tasks_for(size.sent, size.held))
-        pieces = source.parts if count else source.parts.gather()
+        pieces = source.parts if count else source.parts.collect()
         return cls(*pieces.map(split).shuffle(tasks, join).compute(cluster.cleanup))
 
     def changed(self, change: Callable[[Block], Block], cluster: Cluster) -> "BlockMatrix":
-        blocks = self.blocks.map(lambda parcels: (Parcel(change(block), *rest) for block, *rest in parcels))
+        blocks = self.blocks.map(lambda chunks: (Chunk(change(block), *rest) for block, *rest in chunks))
         return BlockMatrix(blocks.compute(cluster.cleanup)[0], self.notes)
 
 
@@ -102,23 +102,23 @@ class Planned:
             return cls(plan, matrix, matrix)
         return cls(plan, matrix, BlockMatrix.build(candidates, workload.candidates, plan.blocks[1], cluster))
 
-    def lists(self, search: Search) -> Parts:
-        """Parcels of `Lists`, yet to be computed."""
+    def lists(self, search: Search) -> Chunks:
+        """Chunks of `Lists`, yet to be computed."""
         return self.plan.run(self.queries.blocks, self.candidates.blocks, search)
 
-    def search(self, search: Search) -> tuple[Parts, Counter[str]]:
+    def search(self, search: Search) -> tuple[Chunks, Counter[str]]:
         """Compute the lists, and count them."""
         queries_each = max(1, _ENTRIES_PER_PARCEL // search.k)
 
-        def counted(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        def counted(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             counts: Counter[str] = Counter()
-            for lists in chain.from_iterable(parcel.value.runs(queries_each) for parcel in parcels):
+            for lists in chain.from_iterable(chunk.value.runs(queries_each) for chunk in chunks):
                 sizes = lists.sizes
                 counts.update(queries=len(sizes), listed=int(np.count_nonzero(sizes)), pairs=int(sizes.sum()))
                 if keys.UNLISTED in lists.queries.column_names:
                     counts.update(lists.queries[keys.UNLISTED].filter(sizes == 0).drop_null().to_pylist())
-                yield Parcel(lists)
-            yield Parcel(counts, NOTE)
+                yield Chunk(lists)
+            yield note(counts)
 
         lists, notes = self.lists(search).map(counted).finish()
         return lists, sum(notes, Counter())

@@ -17,7 +17,7 @@ from simspark.search.lists import merge
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import INTERPRETER_BYTES, Cluster, Workload
-from simspark.spark.chunks import Held, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks
 
 # Core-seconds: to start a task; to bring a byte into it and lay it out; to list an entry; to merge one.
 _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e-7, 3e-7
@@ -71,8 +71,8 @@ class Plan(ABC):
         return self.workload.work / (2 if self.mirrored else 1)
 
     @abstractmethod
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
-        """From blocks under their numbers to parcels of finished `Lists`."""
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+        """From blocks under their numbers to chunks of finished `Lists`."""
 
     @property
     def entries(self) -> float:
@@ -133,17 +133,17 @@ class Plan(ABC):
         sizes = {"memory": self.cluster.memory, "items": self.workload.queries.items, "work": self.work}
         return {"kind": self.kind, **sizes, **layout, "estimates": self.estimates()}
 
-    def _spread(self, blocks: Parts) -> Parts:
+    def _spread(self, blocks: Chunks) -> Chunks:
         """The blocks on the executors."""
-        if not isinstance(blocks, Held):
+        if not isinstance(blocks, LocalChunks):
             return blocks
-        parcels, tasks = blocks.parcels, min(_SPREADING_TASKS, self.cluster.slots)
-        return self.cluster.run_tasks(tasks, lambda task: parcels[task::tasks])
+        chunks, tasks = blocks.chunks, min(_SPREADING_TASKS, self.cluster.slots)
+        return self.cluster.run_tasks(tasks, lambda task: chunks[task::tasks])
 
-    def _merged(self, partial_lists: Parts, keys: int, k: int) -> Parts:
+    def _merged(self, partial_lists: Chunks, keys: int, k: int) -> Chunks:
         """Lists under the same key are of the same queries."""
         tasks = min(keys, self.cluster.tasks_for(self.entries * _SENT_ENTRY_BYTES, self.workload.list_bytes))
-        return partial_lists.shuffle(tasks, lambda parts: [Parcel(merge([each.value for each in parts], k))])
+        return partial_lists.shuffle(tasks, lambda parts: [Chunk(merge([each.value for each in parts], k))])
 
 
 @dataclass(frozen=True)
@@ -173,11 +173,11 @@ class Broadcast(Plan):
         lists = self.workload.list_bytes * self.parts_per_list / self.shares
         return queries + self.workload.candidates.held + lists
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         others, shares = _whole(candidates).only(keys.IS_CANDIDATE), self.shares
 
-        def score(block: Block) -> Iterator[Parcel]:
-            return map(Parcel, search.across(block, [others]))
+        def score(block: Block) -> Iterator[Chunk]:
+            return map(Chunk, search.across(block, [others]))
 
         if not self.holds_queries:
             return self._spread(queries).shuffle(
@@ -185,7 +185,7 @@ class Broadcast(Plan):
             )
         block = _whole(queries).only(keys.IS_QUERY)
 
-        def work(task: int) -> Iterator[Parcel]:
+        def work(task: int) -> Iterator[Chunk]:
             # Dealing them out by size gives every task its part of the heavy items.
             rows = np.sort(np.argsort(-block.sizes, kind="stable")[task::shares])
             return score(block if shares == 1 else block.take(rows))
@@ -203,14 +203,14 @@ class MirroredBroadcast(Broadcast):
     def parts_per_list(self) -> int:
         return self.shares
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         block, shares = _whole(queries), self.shares
         if shares == 1:
-            return self.cluster.run_tasks(1, lambda task: [Parcel(search.within(block))])
+            return self.cluster.run_tasks(1, lambda task: [Chunk(search.within(block))])
 
-        def work(task: int) -> Iterator[Parcel]:
+        def work(task: int) -> Iterator[Chunk]:
             runs = search.within(block, task, shares).runs(math.ceil(len(block) / shares))
-            return (Parcel(lists, key) for key, lists in enumerate(runs))
+            return (Chunk(lists, key) for key, lists in enumerate(runs))
 
         return self._merged(self.cluster.run_tasks(shares, work), shares, search.k)
 
@@ -252,24 +252,24 @@ class Grid(Plan):
     def parts_per_list(self) -> int:
         return self.columns
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         columns, together, tasks = self.columns, self.together, self.tasks
 
-        def to_rows(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            return (Parcel(block.only(keys.IS_QUERY), key * columns, -1) for block, key, _ in parcels)
+        def to_rows(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            return (Chunk(block.only(keys.IS_QUERY), key * columns, -1) for block, key, _ in chunks)
 
-        def to_columns(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            return (Parcel(block.only(keys.IS_CANDIDATE), key % columns, key) for block, key, _ in parcels)
+        def to_columns(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            return (Chunk(block.only(keys.IS_CANDIDATE), key % columns, key) for block, key, _ in chunks)
 
-        def joined(parcels: Iterator[Parcel]) -> Iterator[Block]:
-            while blocks := [parcel.value for parcel in islice(parcels, together)]:
+        def joined(chunks: Iterator[Chunk]) -> Iterator[Block]:
+            while blocks := [chunk.value for chunk in islice(chunks, together)]:
                 blocks = [search.scorer.join(blocks)]
                 yield blocks.pop()
 
-        def score(parcels: Iterator[Parcel]) -> Iterable[Parcel]:
-            block, task, order = next(parcels)
-            found = search.across(block, joined(parcels)) if order < 0 else ()
-            return (Parcel(lists, task // columns) for lists in found)
+        def score(chunks: Iterator[Chunk]) -> Iterable[Chunk]:
+            block, task, order = next(chunks)
+            found = search.across(block, joined(chunks)) if order < 0 else ()
+            return (Chunk(lists, task // columns) for lists in found)
 
         by_row = self._spread(queries).map(to_rows).copies(range(columns), tasks)
         by_column = self._spread(candidates).map(to_columns).copies(range(0, tasks, columns), tasks)
@@ -314,20 +314,20 @@ class Triangles(Plan):
     def work(self) -> float:
         return super().work * self.parts_per_list**2 / self.tasks
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         lines = self._spread(queries).copies(difference_set(self.order), self.tasks)
         return self._merged(lines.shuffle(self.tasks, partial(_triangle, search)), self.tasks, search.k)
 
 
-def _triangle(search: Search, parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+def _triangle(search: Search, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
     """A part of the lists of each block, under the block's number."""
-    blocks = {number: block for block, _, number in parcels}
+    blocks = {number: block for block, _, number in chunks}
     sizes = {number: len(block) for number, block in blocks.items()}
     members = pa.concat_tables(keys.identity(block.items) for block in blocks.values())
     joined = search.scorer.join([blocks.pop(number) for number in sizes])
     lists, rows = search.within(joined), keys.locate(members, keys.identity(joined.items))
     for number, part in zip(sizes, np.split(rows, np.cumsum(list(sizes.values()))[:-1]), strict=True):
-        yield Parcel(lists.take(part), number)
+        yield Chunk(lists.take(part), number)
 
 
 @cache
@@ -347,5 +347,5 @@ def difference_set(order: int) -> list[int]:
     raise ValueError(f"{order} is not a prime")
 
 
-def _whole(blocks: Parts) -> Block:
-    return blocks.gather().values()[0]
+def _whole(blocks: Chunks) -> Block:
+    return blocks.values()[0]

@@ -10,7 +10,7 @@ from simspark.search.keyed import Keyed, as_type, pair_columns
 from simspark.search.keys import GROUP, ID, identity
 from simspark.search.lists import Lists
 from simspark.search.tile import Scorer
-from simspark.spark.chunks import Packed, Parts
+from simspark.spark.chunks import Chunks, SparkChunks
 from simspark.spark.columns import column
 from simspark.spark.private import from_arrow_type, to_arrow_schema
 from simspark.spark.scan import Scan
@@ -22,7 +22,7 @@ IS_DISTANCE = "simspark.is_distance"  # in the metadata of `score`, which Spark 
 
 
 def neighbor_table(
-    lists: Parts, queries: Keyed, candidates: Keyed, scorer: Scorer, is_distance: bool
+    lists: Chunks, queries: Keyed, candidates: Keyed, scorer: Scorer, is_distance: bool
 ) -> BatchTable:
     types = {role: queries.type_of(role) for role in (GROUP, ID) if role in queries.keys.names}
     types["neighbor"] = candidates.type_of(ID)
@@ -31,7 +31,7 @@ def neighbor_table(
 
 
 def list_table(
-    lists: Parts,
+    lists: Chunks,
     ids: dict[str, T.DataType],
     more: dict[str, T.DataType],
     scorer: Scorer,
@@ -51,7 +51,7 @@ def list_table(
         columns += [part.neighbor_ids, part.ranks, scores, *scorer.columns(entries, part.details)]
         return pa.record_batch(columns, names=exact_types.names).cast(exact_types)
 
-    assert isinstance(lists, Packed)
+    assert isinstance(lists, SparkChunks)
     return lists.unpack(rows, schema)
 
 

@@ -36,7 +36,7 @@ from simspark.search.tile import Block, RowScorer
 from simspark.search.vectors import fitting as vectors
 from simspark.search.vectors.scorer import VectorScorer
 from simspark.search.workload import Cluster, Size
-from simspark.spark.chunks import NOTE, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, note
 from simspark.spark.columns import column
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
@@ -50,7 +50,7 @@ _COPIES = 4
 class WideTable:
     """Pieces of keys with their cells, and what is known of them all."""
 
-    pieces: Parts
+    pieces: Chunks
     counts: Counter[str]
     groups: Counter[object]  # their rows
     size: int
@@ -118,7 +118,7 @@ def scan_wide(
     is_vector: bool,
     cluster: Cluster,
 ) -> WideTable:
-    def pack(rows: pa.Table) -> Iterator[Parcel]:
+    def pack(rows: pa.Table) -> Iterator[Chunk]:
         items = key_columns.of(rows)
         conditions = present_keys(items)
         if time:
@@ -129,10 +129,8 @@ def scan_wide(
         piece = Block(items, rows.select(columns))
         piece = piece if kept is None else piece.take(kept)
         lengths = vectors.Lengths.of(piece.rows[0], piece.items[keys.ID]) if is_vector else vectors.Lengths()
-        yield Parcel(piece)
-        yield Parcel(
-            (counts, keys.group_sizes(piece.items), piece.items.nbytes + piece.rows.nbytes, lengths), NOTE
-        )
+        yield Chunk(piece)
+        yield note((counts, keys.group_sizes(piece.items), piece.items.nbytes + piece.rows.nbytes, lengths))
 
     pieces, notes = read_pieces(scan, pack, cluster)
     counts, groups, sizes, lengths = zip(*notes, strict=True) if notes else [()] * 4

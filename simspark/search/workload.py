@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from pyspark.sql import SparkSession
 
-from simspark.spark.chunks import Packed, Parts, Task
+from simspark.spark.chunks import Chunks, SparkChunks, Task
 from simspark.spark.cluster import driver_limit, task_memory, task_slots
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Cluster:
     slots: int
     driver: int  # the bytes that may pass through the driver
     block_items: int | None
-    run_tasks: Callable[[int, Task], Parts]
+    run_tasks: Callable[[int, Task], Chunks]
     dry_run: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)  # frees what waits on the executors' disks
 
@@ -44,7 +44,7 @@ class Cluster:
         dry_run: bool = False,
     ) -> Iterator["Cluster"]:
         memory = int(mebibytes * 2**20) if mebibytes else task_memory(spark)
-        run_tasks = partial(Packed.of_tasks, spark)
+        run_tasks = partial(SparkChunks.of_tasks, spark)
         cluster = cls(memory, task_slots(spark), driver_limit(spark), block_items, run_tasks, dry_run)
         if (needed := cluster.usable + INTERPRETER_BYTES) > memory:
             log.warning(

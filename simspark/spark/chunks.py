@@ -1,17 +1,18 @@
 """Blocks of arrays on their way through Spark, as a few large values and not as rows.
 
-A parcel is pickled and cut into short binary rows, so that no Arrow batch outgrows the JVM's heap under
-any Spark version's defaults. Parcels live only inside one application: nothing stored is a pickle.
+A chunk is pickled and cut into short binary rows, so that no Arrow batch outgrows the JVM's heap under
+any Spark version's defaults. Chunks live only inside one application: nothing stored is a pickle.
 """
 
 import pickle
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ from simspark.spark.private import over_shuffle_files
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.writing import Batches, BatchTable
 
-NOTE = -1  # the key of a small parcel for the driver
+_NOTE = -1
 
 _ROW_BYTES, _BATCH_ROWS = 4096, 2048
 _KEYS_PER_TASK = 8
@@ -38,144 +39,177 @@ _SCHEMA = T.StructType(
 )
 
 
-class Parcel(NamedTuple):
-    value: Any
-    key: int = 0  # a shuffle brings parcels of one key together
+V = TypeVar("V")
+W = TypeVar("W")
+
+
+class Chunk(NamedTuple, Generic[V]):
+    value: V
+    key: int = 0  # a shuffle brings chunks of one key together
     order: int = 0  # and in this order
 
 
-Step = Callable[[Iterator[Parcel]], Iterable[Parcel]]
-Task = Callable[[int], Iterable[Parcel]]
+Step: TypeAlias = Callable[[Iterator[Chunk[V]]], Iterable[Chunk[W]]]
+Task: TypeAlias = Callable[[int], Iterable[Chunk[V]]]
+Notes: TypeAlias = list[Any]
+
+
+def note(value: object) -> Chunk[Any]:
+    """Something small for the driver, which `compute` and `finish` hand over beside the chunks."""
+    return Chunk(value, _NOTE)
+
+
+class Chunks(ABC, Generic[V]):
+    """Values spread over tasks. Only `collect`, `values`, `compute` and `finish` start a job."""
+
+    @abstractmethod
+    def map(self, step: Step[V, W]) -> "Chunks[W]":
+        """Run the step once in each task."""
+
+    @abstractmethod
+    def shuffle(self, tasks: int, step: Step[V, W]) -> "Chunks[W]":
+        """Run the step once for each key's chunks. Key i goes to task i modulo `tasks`."""
+
+    @abstractmethod
+    def copies(self, offsets: Sequence[int], keys: int) -> "Chunks[V]":
+        """Every chunk under its key plus each offset, modulo `keys`."""
+
+    @abstractmethod
+    def union(self, other: "Chunks[W]") -> "Chunks[V | W]":
+        """Both must be on the driver, or both on the executors."""
+
+    @abstractmethod
+    def collect(self) -> "LocalChunks[V]": ...
+
+    @abstractmethod
+    def compute(self, cleanup: ExitStack) -> tuple["Chunks[V]", Notes]:
+        """The chunks, which are kept until `cleanup`, and the notes among them."""
+
+    @abstractmethod
+    def finish(self) -> tuple["Chunks[V]", Notes]:
+        """`compute`, for chunks that outlive the call."""
+
+    def map_values(self, change: Callable[[V], W]) -> "Chunks[W]":
+        return self.map(lambda chunks: (Chunk(change(value), key, order) for value, key, order in chunks))
+
+    def values(self) -> list[V]:
+        return [chunk.value for chunk in self.collect().chunks]
 
 
 @dataclass(frozen=True)
-class Held:
-    """Parcels on the driver, where each step runs at once. The methods mean what those of Packed do."""
+class LocalChunks(Chunks[V]):
+    """In this process, where each step runs at once."""
 
-    parcels: list[Parcel]
+    chunks: list[Chunk[V]]
 
-    @classmethod
-    def of_tasks(cls, tasks: int, work: Task) -> "Held":
-        return cls([parcel for task in range(tasks) for parcel in work(task)])
+    @staticmethod
+    def of_tasks(tasks: int, work: Task[W]) -> "LocalChunks[W]":
+        return LocalChunks([chunk for task in range(tasks) for chunk in work(task)])
 
-    def map(self, step: Step) -> "Held":
-        return Held(list(step(iter(self.parcels))))
+    def map(self, step: Step[V, W]) -> "LocalChunks[W]":
+        return LocalChunks(list(step(iter(self.chunks))))
 
-    def copies(self, offsets: Sequence[int], keys: int) -> "Held":
-        return Held([each._replace(key=(each.key + by) % keys) for each in self.parcels for by in offsets])
+    def shuffle(self, tasks: int, step: Step[V, W]) -> "LocalChunks[W]":
+        return LocalChunks(sorted(self.chunks, key=lambda chunk: chunk[1:])).map(partial(_each_key, step))
 
-    def union(self, other: Any) -> "Held":
-        return Held(self.parcels + other.parcels)
+    def copies(self, offsets: Sequence[int], keys: int) -> "LocalChunks[V]":
+        return LocalChunks(
+            [each._replace(key=(each.key + by) % keys) for each in self.chunks for by in offsets]
+        )
 
-    def shuffle(self, tasks: int, step: Step) -> "Held":
-        return Held(sorted(self.parcels, key=lambda parcel: parcel[1:])).map(partial(_each_key, step))
+    def union(self, other: Chunks[W]) -> "LocalChunks[V | W]":
+        return LocalChunks([*self.chunks, *other.collect().chunks])
 
-    def gather(self) -> "Held":
+    def collect(self) -> "LocalChunks[V]":
         return self
 
-    def values(self) -> list[Any]:
-        return [parcel.value for parcel in self.parcels]
+    def compute(self, cleanup: ExitStack) -> tuple["LocalChunks[V]", Notes]:
+        return self.finish()
 
-    def compute(self, cleanup: ExitStack | None = None) -> tuple["Held", list[Any]]:
-        notes = [parcel.value for parcel in self.parcels if parcel.key == NOTE]
-        return Held([parcel for parcel in self.parcels if parcel.key != NOTE]), notes
-
-    finish = compute
+    def finish(self) -> tuple["LocalChunks[V]", Notes]:
+        notes = [chunk.value for chunk in self.chunks if chunk.key == _NOTE]
+        return LocalChunks([chunk for chunk in self.chunks if chunk.key != _NOTE]), notes
 
 
 @dataclass(frozen=True)
-class Packed:
-    """Parcels on the executors. All the steps between two shuffles run in one call of Python.
+class SparkChunks(Chunks[V]):
+    """On the executors. All the steps between two shuffles run in one call of Python."""
 
-    Only `gather`, `compute` and `finish` start a job.
-    """
-
-    start: Callable[[Sequence[Step]], DataFrame]  # the parcels' rows after some steps
+    start: Callable[[Sequence[Step]], DataFrame]  # the chunks' rows after some steps
     tasks: int = 0  # where known
     steps: tuple[Step, ...] = ()
-    lease: object = None  # on Connect, finished parcels stay cached for as long as this lives
+    lease: object = None  # on Connect, finished chunks stay cached for as long as this lives
 
-    @classmethod
-    def scanned(cls, scan: Scan, pack: Callable[[Tables], Iterable[Parcel]]) -> "Packed":
-        return cls(lambda steps: scan.map(lambda tables: _cut(_through(steps, pack(tables))), _SCHEMA))
+    @staticmethod
+    def scanned(scan: Scan, pack: Callable[[Tables], Iterable[Chunk[W]]]) -> "SparkChunks[W]":
+        return SparkChunks(
+            lambda steps: scan.map(lambda tables: _cut(_through(steps, pack(tables))), _SCHEMA)
+        )
 
-    @classmethod
-    def of_tasks(cls, spark: SparkSession, tasks: int, work: Task) -> "Packed":
+    @staticmethod
+    def of_tasks(spark: SparkSession, tasks: int, work: Task[W]) -> "SparkChunks[W]":
         """Run the function once for each task number. Spark broadcasts what it captures."""
 
-        def made(frames: Iterable[pd.DataFrame]) -> Iterator[Parcel]:
-            return (parcel for frame in frames for task in frame["id"].tolist() for parcel in work(task))
+        def made(frames: Iterable[pd.DataFrame]) -> Iterator[Chunk[W]]:
+            return (chunk for frame in frames for task in frame["id"].tolist() for chunk in work(task))
 
-        return cls(partial(_in_pandas, task_numbers(spark, tasks), made), tasks)
+        return SparkChunks(partial(_in_pandas, task_numbers(spark, tasks), made), tasks)
 
-    @classmethod
-    def _of_rows(cls, rows: DataFrame, tasks: int = 0) -> "Packed":
-        return cls(lambda steps: _in_pandas(rows, _joined, steps) if steps else rows, tasks)
+    def map(self, step: Step[V, W]) -> "SparkChunks[W]":
+        return SparkChunks(self.start, self.tasks, (*self.steps, step), self.lease)
 
-    def map(self, step: Step) -> "Packed":
-        return replace(self, steps=(*self.steps, step))
+    def shuffle(self, tasks: int, step: Step[V, W]) -> "SparkChunks[W]":
+        return _shuffled(_partitioned(self._rows(), tasks, F.col("key") % tasks), tasks, step)
 
-    def copies(self, offsets: Sequence[int], keys: int) -> "Packed":
-        """Every parcel under its key plus each offset, modulo `keys`. The JVM makes the copies."""
-        moved = F.expr(f"explode(transform({_array(offsets)}, by -> (key + by) % {keys}))")
-        return Packed._of_rows(self._rows().withColumn("key", moved))
-
-    def union(self, other: Any) -> "Packed":
-        return Packed._of_rows(self._rows().unionByName(other._rows()))
-
-    def shuffle(self, tasks: int, step: Step) -> "Packed":
-        """Run the step once for each key's parcels. Key i goes to task i modulo `tasks`."""
-        rows = self._rows()
-        return Packed._shuffled(_partitioned(rows, tasks, F.col("key") % tasks), tasks, step)
-
-    def by_key(self, keys: int, work: Callable[[int, Iterator[Any]], Iterable[Parcel]]) -> "Packed":
+    def by_key(self, keys: int, work: Callable[[int, Iterator[V]], Iterable[Chunk[W]]]) -> "SparkChunks[W]":
         """One shuffle, for about so many keys of any size. `work` gets each with a stream of its values."""
 
-        def step(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for key, same in groupby(parcels, lambda parcel: parcel.key):
-                yield from work(key, (parcel.value for parcel in same))
+        def step(chunks: Iterator[Chunk[V]]) -> Iterator[Chunk[W]]:
+            for key, same in groupby(chunks, lambda chunk: chunk.key):
+                yield from work(key, (chunk.value for chunk in same))
 
         rows = self._rows()
         tasks = max(min(keys, task_slots(rows.sparkSession)), keys // _KEYS_PER_TASK)
-        return Packed._shuffled(rows.repartition(tasks, "key"), tasks, step)
+        return _shuffled(rows.repartition(tasks, "key"), tasks, step)
 
-    @classmethod
-    def _shuffled(cls, rows: DataFrame, tasks: int, step: Step) -> "Packed":
-        ordered = rows.sortWithinPartitions("key", "order", "serial")
-        return cls._of_rows(ordered, tasks).map(partial(_each_key, step))
+    def copies(self, offsets: Sequence[int], keys: int) -> "SparkChunks[V]":
+        moved = F.expr(f"explode(transform({_array(offsets)}, by -> (key + by) % {keys}))")
+        return _of_rows(self._rows().withColumn("key", moved))
 
-    def gather(self) -> Held:
-        return _gathered(self._rows())
+    def union(self, other: Chunks[W]) -> "SparkChunks[V | W]":
+        assert isinstance(other, SparkChunks)
+        return _of_rows(self._rows().unionByName(other._rows()))
 
-    def compute(self, cleanup: ExitStack) -> tuple["Packed", list[Any]]:
-        """The parcels, which stay on the executors' disks until `cleanup`, and the notes among them."""
+    def collect(self) -> LocalChunks[V]:
+        return _collected(self._rows())
+
+    def compute(self, cleanup: ExitStack) -> tuple["SparkChunks[V]", Notes]:
         rows = self._rows()
         with suppress(PySparkException):  # a server that keeps nothing computes them again for each use
             rows.persist(StorageLevel.DISK_ONLY)
             cleanup.callback(rows.unpersist)
-        notes = _gathered(rows.where(F.col("key") == NOTE)).values()
-        return Packed._of_rows(rows.where(F.col("key") != NOTE), self.tasks), notes
+        notes = _collected(rows.where(F.col("key") == _NOTE)).values()
+        return _of_rows(rows.where(F.col("key") != _NOTE), self.tasks), notes
 
-    def finish(self) -> tuple["Packed", list[Any]]:
-        """`compute`, for parcels that outlive the call: they wait in shuffle files, which need no cleanup."""
+    def finish(self) -> tuple["SparkChunks[V]", Notes]:
+        """They wait in shuffle files, which need no cleanup."""
         rows = self._rows()
         if not is_classic(rows):
             with ExitStack() as cleanup:
-                parcels, notes = Packed._of_rows(rows).compute(cleanup)
+                chunks, notes = _of_rows(rows).compute(cleanup)
                 lease: set[int] = set()
                 weakref.finalize(lease, _close_quietly, cleanup.pop_all()).atexit = False
-            return replace(parcels, lease=lease), notes
-        place = F.when(F.col("key") == NOTE, self.tasks).otherwise(F.shiftright("serial", _TASK_SHIFT))
+            return replace(chunks, lease=lease), notes
+        place = F.when(F.col("key") == _NOTE, self.tasks).otherwise(F.shiftright("serial", _TASK_SHIFT))
         rows, noted = over_shuffle_files(_partitioned(rows, self.tasks + 1, place), self.tasks)
-        notes = Held(
-            list(_joined([pd.DataFrame(noted, columns=_SCHEMA.names).sort_values("serial")]))
-        ).values()
-        rows = rows.where(F.col("key") != NOTE).sortWithinPartitions("serial")
-        return Packed._of_rows(rows, self.tasks), notes
+        notes = [
+            each.value for each in _joined([pd.DataFrame(noted, columns=_SCHEMA.names).sort_values("serial")])
+        ]
+        return _of_rows(rows.where(F.col("key") != _NOTE).sortWithinPartitions("serial"), self.tasks), notes
 
-    def unpack(self, to_rows: Callable[[Any], pa.RecordBatch], schema: T.StructType) -> BatchTable:
+    def unpack(self, to_rows: Callable[[V], pa.RecordBatch], schema: T.StructType) -> BatchTable:
         def run(batches: Batches, lease: object = self.lease) -> Batches:
-            return (to_rows(parcel.value) for parcel in _joined(batches))
+            return (to_rows(chunk.value) for chunk in _joined(batches))
 
         def made(then: Callable[[Batches], Batches], types: Any) -> DataFrame:
             return self._rows().mapInArrow(lambda batches: iter(then(run(batches))), types)
@@ -186,30 +220,35 @@ class Packed:
         return self.start(self.steps)
 
 
-Parts = Held | Packed
+def _of_rows(rows: DataFrame, tasks: int = 0) -> SparkChunks:
+    return SparkChunks(lambda steps: _in_pandas(rows, _joined, steps) if steps else rows, tasks)
 
 
-def _through(steps: Sequence[Step], parcels: Iterable[Parcel]) -> Iterable[Parcel]:
+def _shuffled(rows: DataFrame, tasks: int, step: Step[V, W]) -> SparkChunks[W]:
+    return _of_rows(rows.sortWithinPartitions("key", "order", "serial"), tasks).map(partial(_each_key, step))
+
+
+def _through(steps: Sequence[Step], chunks: Iterable[Chunk]) -> Iterable[Chunk]:
     for step in steps:
-        parcels = step(iter(parcels))
-    return parcels
+        chunks = step(iter(chunks))
+    return chunks
 
 
-def _each_key(step: Step, parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-    for _, same in groupby(parcels, lambda parcel: parcel.key):
+def _each_key(step: Step, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for _, same in groupby(chunks, lambda chunk: chunk.key):
         yield from step(same)
 
 
-def _in_pandas(df: DataFrame, read: Callable[[Any], Iterator[Parcel]], steps: Sequence[Step]) -> DataFrame:
+def _in_pandas(df: DataFrame, read: Callable[[Any], Iterator[Chunk]], steps: Sequence[Step]) -> DataFrame:
     return df.mapInPandas(
         lambda frames: map(pa.RecordBatch.to_pandas, _cut(_through(steps, read(frames)))), _SCHEMA
     )
 
 
-def _gathered(rows: DataFrame) -> Held:
+def _collected(rows: DataFrame) -> LocalChunks:
     if hasattr(rows, "toArrow"):
-        return Held(list(_joined(rows.toArrow().to_batches())))
-    return Held(list(_joined([pd.DataFrame(rows.collect(), columns=_SCHEMA.names)])))
+        return LocalChunks(list(_joined(rows.toArrow().to_batches())))
+    return LocalChunks(list(_joined([pd.DataFrame(rows.collect(), columns=_SCHEMA.names)])))
 
 
 def _close_quietly(cleanup: ExitStack) -> None:
@@ -235,11 +274,11 @@ def _array(numbers: Iterable[int]) -> str:
     return f"array({','.join(map(str, numbers))})"
 
 
-def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
+def _cut(chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
     serial = task_number() << _TASK_SHIFT
-    for parcel in parcels:
-        data, labels = pa.py_buffer(pickle.dumps(parcel.value, protocol=5)), (parcel.key, parcel.order)
-        del parcel
+    for chunk in chunks:
+        data, labels = pa.py_buffer(pickle.dumps(chunk.value, protocol=5)), (chunk.key, chunk.order)
+        del chunk
         for first in range(0, data.size, _ROW_BYTES * _BATCH_ROWS):
             piece = data[first : first + _ROW_BYTES * _BATCH_ROWS]
             ends = np.append(np.arange(0, piece.size, _ROW_BYTES), piece.size).astype(np.int32)
@@ -251,7 +290,7 @@ def _cut(parcels: Iterable[Parcel]) -> Iterator[pa.RecordBatch]:
         del data, piece, cells
 
 
-def _joined(batches: Iterable[pd.DataFrame | pa.RecordBatch]) -> Iterator[Parcel]:
+def _joined(batches: Iterable[pd.DataFrame | pa.RecordBatch]) -> Iterator[Chunk]:
     held: list[memoryview] = []
     filled = 0
     for batch in batches:
@@ -261,4 +300,4 @@ def _joined(batches: Iterable[pd.DataFrame | pa.RecordBatch]) -> Iterator[Parcel
             held[0][filled : filled + len(data)] = data
             filled = (filled + len(data)) % size
             if not filled:
-                yield Parcel(pickle.loads(held.pop()), key, order)  # no name keeps the bytes alive
+                yield Chunk(pickle.loads(held.pop()), key, order)  # no name keeps the bytes alive

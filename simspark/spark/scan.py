@@ -96,6 +96,8 @@ class Scan:
 
     def summarize(self, function: Callable[[Tables], Summary]) -> list[Summary]:
         """Run the function once per task, and bring its small results to the driver."""
+        if self.table.spark is None:
+            return [function(self._reader()([piece])) for piece in self.table.pieces]
         if (tables := self.on_driver()) is not None:
             return [function(tables)]
         # Few tasks, so that what reaches the driver does not grow with the rows.

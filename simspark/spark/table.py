@@ -16,7 +16,7 @@ from simspark.errors import InputError
 from simspark.spark.cluster import is_classic
 from simspark.spark.conditions import Condition, translated
 from simspark.spark.parquet import Footer, read_row_groups
-from simspark.spark.private import conjuncts, plain_parquet_columns, to_arrow_type
+from simspark.spark.private import conjuncts, from_arrow_schema, plain_parquet_columns, to_arrow_type
 
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 
@@ -51,6 +51,25 @@ class Table:
     def through_spark(cls, df: DataFrame) -> "Table":
         return cls(df.sparkSession, df.schema, lambda: df)
 
+    @classmethod
+    def in_memory(cls, rows: pa.Table, pieces: int = 1) -> "Table":
+        """Without Spark: `Scan.summarize` runs a task for each piece, in this process."""
+        step = max(1, -(-len(rows) // pieces))
+        slices = [_Slice(rows.slice(start, step)) for start in range(0, len(rows), step)]
+        spark: Any = None
+        return cls(
+            spark,
+            from_arrow_schema(rows.schema),
+            lambda: spark,
+            (),
+            len(rows),
+            (),
+            False,
+            rows.column_names,
+            slices,
+            _read_slices,
+        )
+
     @property
     def df(self) -> DataFrame:
         return self.load()
@@ -73,7 +92,7 @@ class Table:
             undecided = [part.column for at, part in enumerate(parts) if at not in self.decided]
             if parts and not undecided:
                 return replace(self, load=load, decided=())
-            if parts and self.direct_columns and not self.is_filtered:
+            if parts and self.direct_columns:
                 types = self.arrow_types([name for name in self.columns if name in self.direct_columns])
                 condition = translated(self.spark, self.schema, types, undecided)
             if not condition:
@@ -83,6 +102,8 @@ class Table:
             raise InputError(
                 f"--where {where!r} is not a valid SQL condition on the input: {reason}"
             ) from None
+        if condition and self.condition:
+            condition = Condition("And", (self.condition, condition))
         direct = self.direct_columns if condition else ()
         return replace(
             self, load=load, decided=(), is_filtered=True, condition=condition, direct_columns=direct
@@ -97,11 +118,21 @@ class Table:
         """As Spark's reader hands them to Python."""
         own = {field.name: field.dataType for field in self.schema}
         return pa.schema(
-            (name, pa.timestamp("us", self.spark.conf.get("spark.sql.session.timeZone")))
+            (name, pa.timestamp("us", self.spark and self.spark.conf.get("spark.sql.session.timeZone")))
             if own[name] == T.TimestampType()
             else (name, to_arrow_type(own[name]))
             for name in names
         )
+
+
+@dataclass(frozen=True)
+class _Slice:
+    cells: pa.Table
+    size: int = 0
+
+
+def _read_slices(slices: Sequence[_Slice], types: pa.Schema, *_: object) -> Iterator[pa.Table]:
+    return (each.cells.select(types.names) for each in slices)
 
 
 def direct_columns(schema: T.StructType, old_calendar: bool) -> set[str]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from simspark.numerics.cells import to_matrix
 from simspark.numerics.columns import ColumnSummary
-from simspark.spark.chunks import Packed, Parcel
+from simspark.spark.chunks import Chunk, SparkChunks
 from simspark.spark.cluster import task_number
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
@@ -93,24 +93,26 @@ def spearman_matrix(table: Table, columns: list[ColumnSummary]) -> np.ndarray:
     audience = np.zeros(width, np.int64)
     audience[gappy] = 1 + np.arange(len(gappy))
 
-    def to_slices(tables: Tables) -> Iterator[Parcel]:
+    def to_slices(tables: Tables) -> Iterator[Chunk]:
         for cells in cuts.cut(tables):
             key = cells.column * places + cells.slice
-            yield Parcel(cells, _TIE_KEYS + key if cells.slice % 2 == 0 else (key + cells.block) % _TIE_KEYS)
+            yield Chunk(cells, _TIE_KEYS + key if cells.slice % 2 == 0 else (key + cells.block) % _TIE_KEYS)
 
-    def to_blocks(key: int, parts: Iterator[_Cells]) -> Iterator[Parcel]:
+    def to_blocks(key: int, parts: Iterator[_Cells]) -> Iterator[Chunk]:
         for cells, ranked in _rank_ties(parts, counts) if key < _TIE_KEYS else _rank(list(parts)):
             ranked = (ranked + below[cells.column, cells.slice]) * cells.heard
-            yield Parcel((cells.column, cells.rows, ranked), cells.block)
+            yield Chunk((cells.column, cells.rows, ranked), cells.block)
 
-    def multiply(_: int, parts: Iterator[Any]) -> Iterator[Parcel]:
-        yield Parcel(_rank_products(list(parts), audience))
+    def multiply(_: int, parts: Iterator[Any]) -> Iterator[Chunk]:
+        yield Chunk(_rank_products(list(parts), audience))
 
     blocks = 1 + ranks * width // _RANKS_AT_ONCE
-    products = Packed.scanned(scan, to_slices).by_key(slices * width, to_blocks).by_key(blocks + 1, multiply)
+    products = (
+        SparkChunks.scanned(scan, to_slices).by_key(slices * width, to_blocks).by_key(blocks + 1, multiply)
+    )
     if blocks > 64:
-        products = products.by_key(1, lambda _, parts: [Parcel(sum(parts))])
-    cross, squares = np.sum(products.gather().values() or [np.zeros((2, width, width))], axis=0)
+        products = products.by_key(1, lambda _, parts: [Chunk(sum(parts))])
+    cross, squares = np.sum(products.values() or [np.zeros((2, width, width))], axis=0)
     squares[squares == 0] = np.nan
     return np.clip(cross / np.sqrt(squares * squares.T), -1, 1)
 

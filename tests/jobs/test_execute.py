@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from simspark.errors import GateError, InputError
+from tests.jobs.copying import COMPARES, FAILS
 
 
 def names_in(folder):

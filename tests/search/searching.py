@@ -1,4 +1,4 @@
-"""The engine's own pipeline without Spark: the driver holds the parcels, and runs the tasks in turn."""
+"""The engine's own pipeline without Spark: the driver holds the chunks, and runs the tasks in turn."""
 
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -15,9 +15,9 @@ from simspark.search.ratings.planning import prepare_long
 from simspark.search.vectors import fitting as vectors
 from simspark.search.wide import prepare_wide, scan_wide
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Held
+from simspark.spark.chunks import LocalChunks
 
-CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, Held.of_tasks)
+CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, LocalChunks.of_tasks)
 PLANS = {
     "broadcast": lambda *given: Broadcast(*given, shares=2),
     "mirrored": lambda *given: MirroredBroadcast(*given, shares=3),

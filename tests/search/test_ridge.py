@@ -11,7 +11,7 @@ from simspark import InputError
 from simspark.search.ratings.events import Events, merge_events
 from simspark.search.ratings.histories import read_histories
 from simspark.search.ridge.plan import Ridge
-from simspark.spark.chunks import Held, Parcel
+from simspark.spark.chunks import Chunk, LocalChunks
 from tests.brute_force import assert_top_k, random_ratings, ridge_scores
 from tests.search import searching as search
 from tests.search.searching import PLANS, search_long
@@ -49,8 +49,8 @@ def test_every_plan_and_any_number_of_batches_and_buckets_give_the_same_bits(val
     def in_five_buckets(scan, columns, rules, cluster):
         ids = (pa.table({"id": rows[name].to_numpy()}) for name in ("item", "user"))
         parts = Events.of(*ids, rows["value"].to_numpy(), None).by_user(5)
-        buckets = [Parcel(merge_events([part], rules, {}, number), number) for number, part in parts]
-        return replace(read_histories(scan, columns, rules, cluster), parts=Held(buckets))
+        buckets = [Chunk(merge_events([part], rules, {}, number), number) for number, part in parts]
+        return replace(read_histories(scan, columns, rules, cluster), parts=LocalChunks(buckets))
 
     monkeypatch.setattr(search, "read_histories", in_five_buckets)
     monkeypatch.setattr(Ridge, "tasks", 7)

@@ -18,7 +18,7 @@ from simspark.search.plans import Plan
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster, Workload
-from simspark.spark.chunks import Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks
 
 _RESIDENTS, _VISITORS = 0, 1
 
@@ -99,16 +99,16 @@ class Probing(Plan):
         }
         return super().to_json() | layout
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         prober, probes, bounds, room = self.prober, self.probes, self.bounds.tolist(), self.room
         shares = min(
             MOST_BLOCKS, self.cluster.tasks_for(self.workload.list_bytes, 3 * self.workload.list_bytes)
         )
         task_of = np.append(np.repeat(np.arange(self.tasks), np.diff(bounds)), -1).astype(np.int32)
 
-        def route(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for parcel in parcels:
-                block = prober.routed(parcel.value, probes)
+        def route(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for chunk in chunks:
+                block = prober.routed(chunk.value, probes)
                 homes, visited = task_of[block.rows.homes], np.sort(task_of[block.rows.probes], axis=1)
                 visited[:, 1:][visited[:, 1:] == visited[:, :-1]] = -1
                 for order, tasks in (
@@ -118,20 +118,20 @@ class Probing(Plan):
                     starts, rows = by_region(tasks, 0, len(bounds) - 1)
                     for task in np.flatnonzero(np.diff(starts)).tolist():
                         for first in range(starts[task], starts[task + 1], step := 1 + room // 8):
-                            yield Parcel(
+                            yield Chunk(
                                 block.take(rows[first : min(first + step, starts[task + 1])]), task, order
                             )
 
-        def host(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            first = next(parcels)
-            blocks = _batches(chain([first], parcels), room)
+        def host(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            first = next(chunks)
+            blocks = _batches(chain([first], chunks), room)
             span, nobody = (bounds[first.key], bounds[first.key + 1]), first.value.take(np.empty(0, int))
             for lists in prober.host(span, next(blocks) if first.order == _RESIDENTS else nobody, blocks):
                 for share, rows in keys.split(keys.buckets(lists.queries, shares)):
-                    yield Parcel(lists.take(rows), share)
+                    yield Chunk(lists.take(rows), share)
 
-        def merge(parts: Iterator[Parcel]) -> Iterator[Parcel]:
-            yield Parcel(merge_any((part.value for part in parts), prober.k))
+        def merge(parts: Iterator[Chunk]) -> Iterator[Chunk]:
+            yield Chunk(merge_any((part.value for part in parts), prober.k))
 
         routed = self._spread(queries).map(route)
         if candidates is not queries:
@@ -144,14 +144,14 @@ def held_for_row(row_bytes: int, k: int, probes: int) -> float:
     return 2.6 * row_bytes + 100 * k + 24 * probes + 300
 
 
-def _batches(parcels: Iterator[Parcel], room: int) -> Iterator[Block]:
+def _batches(chunks: Iterator[Chunk], room: int) -> Iterator[Block]:
     """All residents as one block, and then the visitors in blocks of about `room` rows."""
-    for order, same in groupby(parcels, lambda parcel: parcel.order):
+    for order, same in groupby(chunks, lambda chunk: chunk.order):
         waiting: list[Block] = []
         rows = 0
-        for parcel in same:
-            waiting.append(parcel.value)
-            if order == _VISITORS and (rows := rows + len(parcel.value)) >= 0.9 * room:
+        for chunk in same:
+            waiting.append(chunk.value)
+            if order == _VISITORS and (rows := rows + len(chunk.value)) >= 0.9 * room:
                 waiting, rows = [joined(waiting)], 0
                 yield waiting.pop()
         if waiting:

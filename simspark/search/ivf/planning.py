@@ -37,7 +37,7 @@ from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.vectors.scorer import VectorScorer
 from simspark.search.workload import Cluster, Size, Workload
-from simspark.spark.chunks import Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +53,9 @@ _TOO_FEW = "too few items have neighbours to measure the recall on a sample"
 class Searched(Planned):
     """Its lists were needed to settle the plan, so they are there already."""
 
-    found: tuple[Parts, Counter[str]]
+    found: tuple[Chunks, Counter[str]]
 
-    def search(self, search: Search) -> tuple[Parts, Counter[str]]:
+    def search(self, search: Search) -> tuple[Chunks, Counter[str]]:
         return self.found
 
 
@@ -175,23 +175,23 @@ def _check_regions(sizes: np.ndarray, width: int, cluster: Cluster) -> None:
 def _samples(survey: Survey, matrices: list[BlockMatrix], seed: int) -> Iterator[Block]:
     """The candidates to train on, and then the queries to test with."""
 
-    def sampled(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        return (Parcel(*each) for parcel in parcels for each in survey.samples(parcel.value, seed))
+    def sampled(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        return (Chunk(*each) for chunk in chunks for each in survey.samples(chunk.value, seed))
 
-    parcels = [each for matrix in matrices for each in matrix.blocks.map(sampled).gather().parcels]
+    chunks = [each for matrix in matrices for each in matrix.blocks.map(sampled).collect().chunks]
     for draw in (Draw.TRAINING, Draw.TESTING):
-        yield joined([each.value for each in parcels if each.key == draw])
+        yield joined([each.value for each in chunks if each.key == draw])
 
 
-def _exact_lists(prober: Prober, queries: Block, blocks: Parts, one_table: bool, seed: int) -> list[Lists]:
+def _exact_lists(prober: Prober, queries: Block, blocks: Chunks, one_table: bool, seed: int) -> list[Lists]:
     """Of the queries to tune on, with the probes that their neighbours take, and of the others."""
     space, regions = prober.space, prober.regions
     is_tuning = Draw.HALVING.of(queries.items, seed) < 1 / 3
 
-    def search(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+    def search(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         asking, groups = space.points(queries.rows, as_queries=True), regions.group_numbers(queries.items)
         own_homes = regions.nearest(asking, groups, 1, is_tuning)[:, 0]
-        for block, *_ in parcels:
+        for block, *_ in chunks:
             lists = prober.exactly(queries, block, one_table)
             entries, rows = lists.found.entries, lists.query_rows
             draws = Draw.THINNING.of(block.items.take(entries["neighbor"]), seed)
@@ -200,18 +200,18 @@ def _exact_lists(prober: Prober, queries: Block, blocks: Parts, one_table: bool,
             back, homes = regions.places(neighbors, groups[rows], own_homes[rows])
             forth, _ = regions.places(asking.take(rows), groups[rows], homes)
             entries["support"][chosen] = 1 + (np.minimum(forth, back) if prober.mirrored else forth)
-            yield from (Parcel(lists.take(np.flatnonzero(is_tuning == half)), half) for half in (0, 1))
+            yield from (Chunk(lists.take(np.flatnonzero(is_tuning == half)), half) for half in (0, 1))
 
-    def merge(parts: Iterator[Parcel]) -> Iterator[Parcel]:
+    def merge(parts: Iterator[Chunk]) -> Iterator[Chunk]:
         first = next(parts)
-        yield Parcel(merge_any((each.value for each in chain([first], parts)), prober.k), first.key)
+        yield Chunk(merge_any((each.value for each in chain([first], parts)), prober.k), first.key)
 
-    merged = blocks.map(search).shuffle(1, merge).gather().parcels
-    return [parcel.value for parcel in sorted(merged, key=lambda parcel: -parcel.key)]
+    merged = blocks.map(search).shuffle(1, merge).collect().chunks
+    return [chunk.value for chunk in sorted(merged, key=lambda chunk: -chunk.key)]
 
 
-def _measured(table: Parts, exact: Lists) -> Recall:
-    def count(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        yield Parcel(sum((hits_of(exact, parcel.value) for parcel in parcels), np.zeros_like(exact.sizes)))
+def _measured(table: Chunks, exact: Lists) -> Recall:
+    def count(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        yield Chunk(sum((hits_of(exact, chunk.value) for chunk in chunks), np.zeros_like(exact.sizes)))
 
-    return Recall.of(np.sum(table.map(count).gather().values(), axis=0), exact.sizes)
+    return Recall.of(np.sum(table.map(count).values(), axis=0), exact.sizes)

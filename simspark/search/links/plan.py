@@ -10,7 +10,7 @@ from simspark.search.links.scorer import as_candidates, join_edges
 from simspark.search.plans import Plan
 from simspark.search.tiling import Search
 from simspark.search.workload import BUCKETS, deal
-from simspark.spark.chunks import Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks
 
 _FIRST = -1
 
@@ -46,29 +46,29 @@ class Lookup(Plan):
         users, links = self.workload.queries, self.workload.candidates
         return (users.held + self.workload.list_bytes + links.held * self.copies) / self.user_blocks
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         block_of = deal(self.workload.candidates.loads, self.link_blocks)
 
-        def first(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            return (parcel._replace(order=_FIRST) for parcel in parcels)
+        def first(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            return (chunk._replace(order=_FIRST) for chunk in chunks)
 
-        def ask(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for users, number, _ in parcels:
+        def ask(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for users, number, _ in chunks:
                 for key, rows in keys.split(block_of[keys.buckets(users.rows.items, BUCKETS)]):
-                    yield Parcel(users.rows.items.take(rows), key, number)
+                    yield Chunk(users.rows.items.take(rows), key, number)
 
-        def answer(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            links, _, order = next(parcels)
-            for wanted, _, asker in parcels if order == _FIRST else ():
+        def answer(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            links, _, order = next(chunks)
+            for wanted, _, asker in chunks if order == _FIRST else ():
                 rows = keys.locate(wanted, links.rows.ids).astype(np.int64)
                 if len(rows := rows[rows >= 0]):
-                    yield Parcel(links.rows.take(rows), asker)
+                    yield Chunk(links.rows.take(rows), asker)
 
-        def score(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            users = next(parcels).value
-            if links := [parcel.value for parcel in parcels]:
+        def score(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            users = next(chunks).value
+            if links := [chunk.value for chunk in chunks]:
                 links = [as_candidates(join_edges(links))]
-                yield from map(Parcel, search.across(users, links))
+                yield from map(Chunk, search.across(users, links))
 
         users = self._spread(queries)
         answers = self._spread(candidates).map(first).union(users.map(ask)).shuffle(self.link_blocks, answer)

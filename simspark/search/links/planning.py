@@ -19,7 +19,7 @@ from simspark.search.matrix import Pieces, Planned, read_pieces
 from simspark.search.table import IS_DISTANCE
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster, Size, Workload
-from simspark.spark.chunks import NOTE, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, note
 from simspark.spark.columns import column, resolve
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
@@ -33,7 +33,7 @@ _SAMPLED_LISTS, _STEP_SECONDS = 256, 1e-8
 class Links:
     """The rows of a neighbour table, in pieces whose items are those with the lists."""
 
-    pieces: Parts
+    pieces: Chunks
     count: int
     length: float  # of a long list, as those of popular items are
 
@@ -44,7 +44,7 @@ class Links:
             if table.schema[name].dataType != ids:
                 table = table.with_column(name, as_type(name, ids))
 
-        def pack(rows: pa.Table) -> Iterator[Parcel]:
+        def pack(rows: pa.Table) -> Iterator[Chunk]:
             cells = {name: normalized(rows[spelled]) for name, spelled in names.items()}
             links = pa.table(cells | {"score": to_numbers(cells["score"], names["score"])})
             kept, counts = leave_out(len(links), {name: is_present(links[name]) for name in names})
@@ -54,29 +54,29 @@ class Links:
                 # The same lists are sampled in every piece, so their parts add up.
                 lengths = pd.Series(np.diff(piece.rows.matrix.starts), id_hashes(piece.items))
                 lengths = lengths.sort_index().head(_SAMPLED_LISTS)
-                yield Parcel(piece)
-            yield Parcel((counts + Counter(usable=len(links)), lengths), NOTE)
+                yield Chunk(piece)
+            yield note((counts + Counter(usable=len(links)), lengths))
 
         pieces, notes = read_pieces(Scan(table, list(names.values())), pack, cluster)
-        counts: Counter[str] = sum((note[0] for note in notes), Counter())
+        counts: Counter[str] = sum((each[0] for each in notes), Counter())
         refuse_empty(counts, counts["usable"], "--neighbors")
-        lengths = pd.concat(note[1] for note in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)
+        lengths = pd.concat(each[1] for each in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)
         return cls(pieces, counts["usable"], lengths.quantile(0.9))
 
     @classmethod
-    def of_lists(cls, lists: Parts, tally: Counter[str], k: int) -> "Links":
+    def of_lists(cls, lists: Chunks, tally: Counter[str], k: int) -> "Links":
         """The first k of each list that `Planned.search` found."""
 
-        def cut(part: Lists) -> Parcel:
+        def cut(part: Lists) -> Chunk:
             kept = part.ranks <= k
             ids, scores = part.queries[ID].take(part.query_rows[kept]), part.found.entries["merit"][kept]
-            return Parcel(link_piece(ids, part.neighbor_ids.filter(kept), scores))
+            return Chunk(link_piece(ids, part.neighbor_ids.filter(kept), scores))
 
-        pieces = lists.map(lambda parcels: (cut(each.value) for each in parcels if each.value.sizes.any()))
+        pieces = lists.map(lambda chunks: (cut(each.value) for each in chunks if each.value.sizes.any()))
         return cls(pieces, min(tally["pairs"], tally["listed"] * k), k)
 
     def planned(
-        self, users: Parts, user_count: int, ratings: int, search: Search, cluster: Cluster
+        self, users: Chunks, user_count: int, ratings: int, search: Search, cluster: Cluster
     ) -> Planned:
         """`users` holds blocks of whole histories."""
         queries, candidates = (

@@ -32,7 +32,7 @@ from simspark.search.ratings.events import EventRules, Events, UserBucket, merge
 from simspark.search.ratings.matrix import UNITS, expand
 from simspark.search.ratings.options import EventOptions
 from simspark.search.workload import BUCKETS, Cluster
-from simspark.spark.chunks import NOTE, Held, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
 
@@ -97,9 +97,9 @@ class Census:
 
 @dataclass(frozen=True)
 class Histories:
-    """Parcels of `UserBucket`, each under its number."""
+    """Chunks of `UserBucket`, each under its number."""
 
-    parts: Parts
+    parts: Chunks
     census: Census
     counts: Counter[str]
 
@@ -108,10 +108,10 @@ class Histories:
     ) -> tuple["Histories", list[Any]]:
         """New histories, and the small thing that the change set aside in each bucket."""
 
-        def step(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for parcel in parcels:
-                merged, aside = change(parcel.value)
-                yield from (Parcel(merged, parcel.key), Parcel((Census.of(merged), aside), NOTE))
+        def step(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for chunk in chunks:
+                merged, aside = change(chunk.value)
+                yield from (Chunk(merged, chunk.key), note((Census.of(merged), aside)))
 
         parts, notes = self.parts.map(step).compute(cluster.cleanup)
         censuses, asides = zip(*notes, strict=True)
@@ -149,17 +149,19 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
             f"Check both against the column {columns.time!r}."
         )
     refuse_empty(counts, usable, "the input")
-    events = events.gather() if fits(usable, size) else events
-    buckets = 1 if isinstance(events, Held) else cluster.tasks_for(size, usable * _MERGING_BYTES + 2 * size)
+    events = events.collect() if fits(usable, size) else events
+    buckets = (
+        1 if isinstance(events, LocalChunks) else cluster.tasks_for(size, usable * _MERGING_BYTES + 2 * size)
+    )
 
-    def split(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        return (Parcel(part, bucket) for parcel in parcels for bucket, part in parcel.value.by_user(buckets))
+    def split(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        return (Chunk(part, bucket) for chunk in chunks for bucket, part in chunk.value.by_user(buckets))
 
-    def merge(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        batches, (bucket, *_), _ = zip(*parcels, strict=True)
+    def merge(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        batches, (bucket, *_), _ = zip(*chunks, strict=True)
         merged = merge_events(batches, rules, newest, bucket)
         del batches
-        yield from (Parcel(merged, bucket), Parcel(Census.of(merged), NOTE))
+        yield from (Chunk(merged, bucket), note(Census.of(merged)))
 
     parts, notes = (
         (events if buckets == 1 else events.map(split)).shuffle(buckets, merge).compute(cluster.cleanup)
@@ -173,7 +175,7 @@ def _holds_only_numbers(scan: Scan) -> bool:
     return all(isinstance(scan.table.schema[name].dataType, T.NumericType) for name in scan.columns)
 
 
-def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterator[Parcel]:
+def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterator[Chunk]:
     items = columns.items.of(rows)
     users = (
         keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
@@ -197,8 +199,8 @@ def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterato
         events = Events.of(items, users, values, times)
         counts.update(usable=items.num_rows, bytes=events.nbytes)
         newest = events.newest() if rules.half_life else {}
-        yield Parcel(events)
-    yield Parcel((counts, newest), NOTE)
+        yield Chunk(events)
+    yield note((counts, newest))
 
 
 def advise_on_heavy_users(census: Census, options: EventOptions) -> None:

@@ -31,7 +31,7 @@ from simspark.search.ridge.plan import Ridge, pooling, without_roles
 from simspark.search.searching import CONSTANT, NO_SHARED_USER, TOO_FEW_USERS, Prepared, workload_of
 from simspark.search.tile import Block
 from simspark.search.workload import Cluster, Size
-from simspark.spark.chunks import Parcel
+from simspark.spark.chunks import Chunk
 from simspark.spark.table import Table
 
 _USER_BYTES = 64
@@ -70,9 +70,9 @@ def prepare_long(histories: Histories, options: SearchOptions, cluster: Cluster)
         census.unit == UNITS[HALVES] and options.weighting == "none"
     )
 
-    def by_user(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for bucket, number, _ in parcels:
-            yield Parcel(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), order=number)
+    def by_user(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for bucket, number, _ in chunks:
+            yield Chunk(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), order=number)
 
     def by_item(block: Block, corpus: Corpus) -> Block:
         return replace(block, rows=weigh_by_item(block, options, users, corpus))

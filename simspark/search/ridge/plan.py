@@ -21,7 +21,7 @@ from simspark.search.ridge.regression import Regression, as_pools, best_links
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import BUCKETS
-from simspark.spark.chunks import Held, Parcel, Parts
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks
 
 # The search for pools must not see the roles, since --queries and --candidates change no weight.
 _HIDDEN_ROLES = {keys.IS_QUERY: "gets_list", keys.IS_CANDIDATE: "may_be_listed"}
@@ -38,11 +38,11 @@ def pooling(options: SearchOptions) -> SearchOptions:
 
 
 def without_roles(histories: Histories) -> Histories:
-    def hide(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-        for bucket, *rest in parcels:
+    def hide(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        for bucket, *rest in chunks:
             items = bucket.block.items
             items = items.rename_columns([_HIDDEN_ROLES.get(name, name) for name in items.column_names])
-            yield Parcel(replace(bucket, block=replace(bucket.block, items=items)), *rest)
+            yield Chunk(replace(bucket, block=replace(bucket.block, items=items)), *rest)
 
     return replace(histories, parts=histories.parts.map(hide))
 
@@ -112,46 +112,46 @@ class Ridge(Plan):
     def to_json(self) -> dict[str, Any]:
         return self.pools.to_json() | {"learning_tasks": self.tasks, "estimates": self.estimates()}
 
-    def run(self, queries: Parts, candidates: Parts, search: Search) -> Parts:
+    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         assert isinstance(search.scorer, LongScorer)
         options, batches, cut = self.options, self.tasks, (search.k, search.least, search.scorer.shrinkage)
         discount = options.popularity_exponent if options.given("popularity_exponent") else 0.0
         regression = Regression(options.penalty, options.user_exponent, discount)
 
-        def weighed(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for bucket, number, _ in parcels:
-                yield Parcel(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), 0, number)
+        def weighed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for bucket, number, _ in chunks:
+                yield Chunk(replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options)), 0, number)
 
-        def deal(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            for lists, *_ in parcels:
+        def deal(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            for lists, *_ in chunks:
                 pools = as_pools(lists)
                 has_pool = lists.sizes > 0
                 for batch, rows in keys.split(keys.buckets(lists.queries, batches)):
-                    yield Parcel((lists.queries.take(rows), pools.take(rows[has_pool[rows]])), batch, _FIRST)
+                    yield Chunk((lists.queries.take(rows), pools.take(rows[has_pool[rows]])), batch, _FIRST)
 
         users = self.histories.parts.map(weighed)
-        at_hand: list[Block] = users.values() if isinstance(users, Held) else []
+        at_hand: list[Block] = users.values() if isinstance(users, LocalChunks) else []
 
-        def solve(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
+        def solve(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             tables, pieces, passing = [], [], iter(at_hand)
-            for parcel in parcels:
-                if parcel.order != _FIRST:
-                    passing = (each.value for each in chain([parcel], parcels))
+            for chunk in chunks:
+                if chunk.order != _FIRST:
+                    passing = (each.value for each in chain([chunk], chunks))
                     break
-                tables.append(parcel.value[0])
-                pieces += [parcel.value[1]] * bool(parcel.value[1].ids.num_rows)
+                tables.append(chunk.value[0])
+                pieces += [chunk.value[1]] * bool(chunk.value[1].ids.num_rows)
             if tables:
-                yield Parcel(_listed_items(pa.concat_tables(tables)), parcel.key, _FIRST)
+                yield Chunk(_listed_items(pa.concat_tables(tables)), chunk.key, _FIRST)
             if pieces:
                 inward, outward = regression.links(join_edges(pieces), passing)
                 for key, rows in keys.split(keys.buckets(inward.ids, batches)):
-                    yield Parcel(inward.take(rows), key)
+                    yield Chunk(inward.take(rows), key)
                 # Last, since a weight from the neighbour's own pool is the better one.
-                yield Parcel(outward, parcel.key, _LAST)
+                yield Chunk(outward, chunk.key, _LAST)
 
-        def rank(parcels: Iterator[Parcel]) -> Iterator[Parcel]:
-            items, *pieces = (parcel.value for parcel in parcels)
-            yield Parcel(best_links(items, pieces, *cut))
+        def rank(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+            items, *pieces = (chunk.value for chunk in chunks)
+            yield Chunk(best_links(items, pieces, *cut))
 
         finding = Search(LongScorer.of(pooling(options), None), options.pool)
         pools = self.pools.run(queries, candidates, finding).map(deal)
