@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from simspark.errors import GateError, InputError
-from tests.jobs.copying import COMPARES, FAILS
+from tests.jobs.copying import COMPARES, FAILS, run  # noqa: F401
 
 
 def names_in(folder):

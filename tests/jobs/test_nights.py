@@ -16,6 +16,8 @@ from simspark.jobs.execute import run_job
 from simspark.jobs.freshness import age_in_days
 from simspark.jobs.parsing import parse_job
 from simspark.jobs.runs import run_all
+from simspark.spark.table import Table
+from tests.jobs.copying import run  # noqa: F401
 
 JOBS = """
 [[job]]
@@ -153,7 +155,7 @@ def test_ten_nights(spark, tmp_path, monkeypatch):
 def test_the_age_is_of_the_newest_event_up_to_the_date(spark, cell):
     times = "values ('2025-01-30'), ('2025-01-31'), ('2099-01-01'), (null) as events(t)"
     df = spark.sql(f"select struct({cell} as At) as meta from {times}")
-    assert age_in_days(df, "meta.at", *parse_dates("2025-02-20")) == 20
+    assert age_in_days(Table.of(df), "meta.at", *parse_dates("2025-02-20")) == 20
 
 
 def test_a_later_run_says_that_its_input_was_held(spark, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 
 import simspark
 from simspark import InputError
-from tests.search.test_ivf import K, blobs, check, merits
+from tests.search.test_ivf import K, blobs, check, merits, small_tables_are_worth_it  # noqa: F401
 
 MATRIX = blobs(5000).astype(np.float32)
 ROWS = pd.DataFrame({"id": range(len(MATRIX)), "v": list(MATRIX), "shop": np.arange(len(MATRIX)) % 50 == 0})

@@ -16,7 +16,7 @@ from simspark.storage.outputs import current_files, open_output
 from simspark.storage.write import sink as base
 from simspark.storage.write.catalog import Table
 from simspark.storage.write.ownership import held_copy, keep_newest
-from tests.jobs.copying import COMPARES
+from tests.jobs.copying import COMPARES, run  # noqa: F401
 from tests.storage.destinations import KINDS, Destination, delta_nights, only
 
 # Spark's in-memory catalog takes the steps of Hive, so a few of the tests serve for it.
