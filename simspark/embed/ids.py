@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.names import counted
-from simspark.numerics.cells import to_seconds
+from simspark.numerics.times import to_seconds
 from simspark.spark.columns import column
 from simspark.spark.table import Table
+from simspark.spark.times import time_column
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,8 @@ def one_row_per_id(
     df = whole = table.df
     if isinstance(df.schema[id_column].dataType, T.FloatType | T.DoubleType):
         df = df.withColumn(id_column, F.when(~F.isnan(column(id_column)), column(id_column)))
-    is_timed = F.lit(True) if time is None else _moment(df, time).isNotNull()
+    moment = F.lit(0) if time is None else _moment(table, time)
+    is_timed = moment.isNotNull()
     timed = F.col("timed")
     found = (
         df.select(column(id_column).alias("key"), is_timed.alias("timed"))
@@ -66,19 +68,20 @@ def one_row_per_id(
         log.info("Left out %s of repeated ids.", counted(repeats, "earlier row"))
         # The cells' hash settles equal times, so that row order does not.
         order = [F.desc(_AT), F.xxhash64(*map(column, [id_column, *used])).desc()]
-        ranked = df.withColumn(_AT, _moment(df, time)).withColumn(
+        ranked = df.withColumn(_AT, moment).withColumn(
             _RANK, F.row_number().over(Window.partitionBy(column(id_column)).orderBy(*order))
         )
         df = ranked.where(F.col(_RANK) == 1).drop(_RANK, _AT)
     return Table.through_spark(df), counts | {"rows_without_time": found.without_time}
 
 
-def _moment(df: DataFrame, time: str) -> Column:
+def _moment(table: Table, time: str) -> Column:
     """What orders the rows in time; null where that is missing."""
-    if not isinstance(df.schema[time].dataType, T.StringType | T.NumericType):
+    if not isinstance(table.schema[time].dataType, T.StringType | T.NumericType):
         return column(time)
+    meaning = time_column(table, time)
 
     def seconds(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        return (pd.Series(to_seconds(pa.array(cells, pa.string()), time)) for cells in batches)
+        return (pd.Series(to_seconds(pa.array(cells, pa.string()), meaning)) for cells in batches)
 
     return F.pandas_udf(seconds, "double")(column(time).cast("string"))  # type: ignore[call-overload]

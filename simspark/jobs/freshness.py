@@ -6,11 +6,12 @@ import logging
 import numpy as np
 
 from simspark.errors import InputError
-from simspark.numerics.cells import to_seconds
+from simspark.numerics.times import to_seconds
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.shaping import with_field
 from simspark.spark.table import Table
+from simspark.spark.times import time_column
 from simspark.storage.outputs import Manifest
 
 log = logging.getLogger(__name__)
@@ -30,10 +31,11 @@ def age_in_days(source: Table, time: str, date: datetime.date) -> float:
     Events after the date do not count: one row dated 2099 would hide a dead feed for good.
     """
     source, name = timed(source, time)
+    column = time_column(source, name, needs_unit=True)
     start = datetime.datetime.combine(date, datetime.time(), datetime.UTC).timestamp()
 
     def newest_of(tables: Tables) -> float:
-        times = (to_seconds(table[name], name) for table in tables)
+        times = (to_seconds(table[name], column) for table in tables)
         return max((each[each < start + _DAY].max(initial=-np.inf) for each in times), default=-np.inf)
 
     newest = max(Scan(source, [name]).summarize(newest_of), default=-np.inf)

@@ -15,6 +15,21 @@ MISSING_TEXT = ("", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N")
 # In any case.
 _MISSING_NUMBERS = sorted({spelling.lower() for spelling in MISSING_TEXT} | {"na", "none"})
 _LIKE_A_DATE = r"^\s*(\d{4}-\d|\d{8}T|\d+[./]\d+[./]\d{2,4}\b)"
+TIMESTAMP = pa.timestamp("us", "UTC")
+DAY_AND_MONTH = r"^\d\d?([./-]\d\d?[./-]\d{4}\b|[./]\d\d?[./]\d\d($|\s))"
+# Without a year and something beside it, pandas would make up the rest.
+_HAS_YEAR_AND_MONTH = r"^\d{8}($|T| )|\d{4}[-./ ]\w|[A-Za-z].*\d{4}"
+_COMPACT = {r"^(\d{8})(\d{4}|\d{6})$": r"\1T\2"}
+_CENTURIES = {
+    r"^(\d\d?[./]\d\d?[./])([7-9]\d)($|\s)": r"\119\2\3",
+    r"^(\d\d?[./]\d\d?[./])(\d\d)($|\s)": r"\120\2\3",
+}
+_YEAR_LAST = r"^(\d\d?)[./-](\d\d?)[./-](\d{4})\b"
+_AS_ISO = {
+    None: _COMPACT,
+    "dmy": {**_COMPACT, **_CENTURIES, _YEAR_LAST: r"\3-\2-\1"},
+    "mdy": {**_COMPACT, **_CENTURIES, _YEAR_LAST: r"\3-\1-\2"},
+}
 # A vector as text: what stands around its numbers, and between them. NumPy prints them with spaces alone.
 AROUND_VECTOR, WITHIN_VECTOR = r"^[\s\[({]+|[\s\])},]+$", r"\s*[,;]\s*|\s+"
 
@@ -26,7 +41,7 @@ def without_missing(cells: Cells) -> Cells:
 
 def to_numbers(cells: Cells, column: str) -> np.ndarray:
     """Float64 values, NaN where missing. Infinities and other text are errors that name the column."""
-    if _is_text(cells):
+    if is_text(cells):
         cells = without_missing(pc.utf8_trim_whitespace(cells))
     try:
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -58,24 +73,15 @@ def to_matrix(table: pa.Table, columns: list[str]) -> np.ndarray:
     return matrix
 
 
-def to_seconds(cells: Cells, column: str) -> np.ndarray:
-    """Dates, timestamps, ISO text or epoch times as float64 seconds since 1970, NaN where missing.
-
-    Each number shows its unit by its size: 1e11 is the year 5138 in seconds, and 1973 in milliseconds.
-    """
-    values = to_amounts(cells, column)
-    if pa.types.is_temporal(cells.type):
-        return values
-    if (dates := _compact_dates(values)) is not None:
-        return to_amounts(dates, column)
-    milli_micro_nano = [1e11, 1e14, 1e17]
-    return values / 1000.0 ** np.digitize(np.abs(values), milli_micro_nano)
-
-
 def to_amounts(cells: Cells, column: str) -> np.ndarray:
     """Numbers as they are, and dates, timestamps or ISO text as seconds since 1970; NaN where missing."""
-    if _is_text(cells) and pc.any(pc.match_substring_regex(cells, _LIKE_A_DATE)).as_py():
-        cells = _iso_times(without_missing(pc.utf8_trim_whitespace(cells)), column)
+    if is_text(cells) and pc.any(pc.match_substring_regex(cells, _LIKE_A_DATE)).as_py():
+        text = without_missing(pc.utf8_trim_whitespace(cells))
+        cells = parse_times(text)
+        if len(faults := text.filter(pc.is_null(cells)).drop_null()):
+            raise InputError(
+                f"Column {column!r} must hold dates such as 2024-01-31, and holds {faults[0].as_py()!r}."
+            )
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("us"))
     if pa.types.is_timestamp(cells.type):
@@ -84,30 +90,27 @@ def to_amounts(cells: Cells, column: str) -> np.ndarray:
     return to_numbers(cells, column)
 
 
-def _compact_dates(values: np.ndarray) -> pa.Array | None:
-    """The numbers as times, if all of them read like 20240131 or like 20240131235959."""
-    present = values[~np.isnan(values)]
-    for scale, pattern in ((1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")):
-        if len(present) and present.min() > 19e6 * scale and present.max() < 21e6 * scale:
-            digits = pa.array(values, from_pandas=True).dictionary_encode()
-            text = digits.dictionary.cast(pa.int64(), safe=False).cast(pa.string())
-            times = pc.strptime(text, pattern, "s", error_is_null=True)
-            if not (times.null_count or (present % 1).any()):
-                return times.take(digits.indices)
-    return None
-
-
-def _is_text(cells: Cells) -> bool:
+def is_text(cells: Cells) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
-def _iso_times(cells: Cells, column: str) -> pa.Array:
+def parse_times(cells: Cells, order: str | None = None) -> pa.Array:
+    """Text as timestamps, in UTC unless a cell names its offset; null where a cell is no date.
+
+    A date such as 01/02/2024 is one only under an `order`, dmy or mdy.
+    """
     import pandas as pd
 
-    text = cells.to_pandas()
-    times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    if len(faults := text[times.isna() & text.notna()]):
-        raise InputError(
-            f"Column {column!r} must hold dates such as 2024-01-31, and holds {faults.iloc[0]!r}."
-        )
-    return pa.Array.from_pandas(times)
+    encoded = pc.dictionary_encode(cells)
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    text = encoded.dictionary
+    for pattern, iso in _AS_ISO[order].items():
+        text = pc.replace_substring_regex(text, pattern, iso)
+    is_date = pc.match_substring_regex(text, _HAS_YEAR_AND_MONTH)
+    is_date = pc.and_not(is_date, pc.match_substring_regex(text, DAY_AND_MONTH))
+    series = pc.if_else(is_date, text, None).to_pandas()
+    times = pd.to_datetime(series, format="ISO8601", utc=True, errors="coerce")
+    in_words = series[times.isna() & series.notna()]
+    if len(in_words := in_words[in_words.str.contains("[A-Za-z]{2}")]):
+        times[in_words.index] = pd.to_datetime(in_words, format="mixed", utc=True, errors="coerce")
+    return pa.Array.from_pandas(times).cast(TIMESTAMP, safe=False).take(encoded.indices)

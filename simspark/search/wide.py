@@ -14,7 +14,7 @@ from simspark.features.encoders import Intake
 from simspark.features.encoding import Encoding
 from simspark.features.fitting import fit_encoding, gazetteers, infer_features, vectors_as_arrays
 from simspark.features.sentence_pass import with_sentence_vectors
-from simspark.numerics.cells import to_seconds
+from simspark.numerics.times import to_seconds
 from simspark.options.base import named
 from simspark.search import keys
 from simspark.search.ivf.planning import with_recall
@@ -40,6 +40,7 @@ from simspark.spark.chunks import Chunk, Chunks, note
 from simspark.spark.columns import column
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
+from simspark.spark.times import time_column
 
 _TIME, _TIE = "time", "__simspark_tie"
 # A task holds a row as it arrived, joined to others, and twice as it is readied for the screen.
@@ -118,11 +119,13 @@ def scan_wide(
     is_vector: bool,
     cluster: Cluster,
 ) -> WideTable:
+    clock = time_column(scan.table, time) if time else None
+
     def pack(rows: pa.Table) -> Iterator[Chunk]:
         items = key_columns.of(rows)
         conditions = present_keys(items)
-        if time:
-            seconds = to_seconds(rows[time], time)
+        if clock:
+            seconds = to_seconds(rows[clock.name], clock)
             conditions[_TIME] = ~np.isnan(seconds)
             items = items.append_column(_TIME, pa.array(seconds)).append_column(_TIE, rows[_TIE])
         kept, counts = leave_out(rows.num_rows, conditions)

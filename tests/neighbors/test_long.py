@@ -36,7 +36,7 @@ def with_text_ids(rows):
 def test_the_table_has_the_same_bits_for_any_plan_partitioning_and_row_order(spark, values, options):
     rows = with_text_ids(random_ratings(0, values=values))
     if "time" in options:
-        rows = pd.concat([rows, rows[:99]]).assign(time=lambda rows: np.arange(len(rows)) * 1e3)
+        rows = pd.concat([rows, rows[:99]]).assign(time=lambda rows: 1.7e9 + np.arange(len(rows)) * 1e3)
     broadcast = run(spark.createDataFrame(rows).coalesce(1), k=5, **options)
     tiled = run(spark.createDataFrame(rows[::-1]).repartition(3), k=5, block_items=8, **options)
     assert (broadcast.plan["kind"], tiled.plan["kind"], tiled.plan["blocks"]) == ("broadcast", "tiles", 3)

@@ -221,7 +221,7 @@ def test_a_repeat_can_be_an_error_that_names_it():
 
 def test_half_life_fades_each_event_from_the_newest():
     rows = random_ratings(5, items=8)
-    rows["time"] = np.random.default_rng(0).uniform(0, 30 * 86400, len(rows))
+    rows["time"] = 1.7e9 + np.random.default_rng(0).uniform(0, 30 * 86400, len(rows))
     faded = rows.assign(value=rows["value"] * 0.5 ** ((rows["time"].max() - rows["time"]) / (7 * 86400)))
     table = search_long(rows, 3, measure="dot", half_life="1w", time="time")
     assert_top_k(table, long_scores(faded, "dot"), 3)
@@ -280,7 +280,7 @@ def test_a_negative_product_may_be_a_high_correlation(plan):
 
 
 def test_ancient_events_keep_their_cosine():
-    rows = frame(A="1 2", B="2 1", C=". . 1").assign(time=[0, 0, 0, 0, 1e9])
+    rows = frame(A="1 2", B="2 1", C=". . 1").assign(time=[7e8, 7e8, 7e8, 7e8, 1.7e9])
     assert a_to_b(rows, half_life=1, time="time")["score"] == 0.8
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pyspark.sql import SparkSession
 
 from simspark.errors import InputError
-from simspark.numerics.cells import to_seconds
+from simspark.numerics.times import TimeColumn, to_seconds
 from simspark.options.base import Wanted
 from simspark.spark.failures import failures_explained
 from simspark.spark.scan import Scan
@@ -207,7 +207,7 @@ def test_dates(cells, options):
 
 def test_epoch_times_are_seconds():
     cells = pa.array(one_column(["1706745600", "1706745600000"], "times"))
-    assert to_seconds(cells, "x").tolist() == [1706745600] * 2
+    assert to_seconds(cells, TimeColumn("x", "epoch")).tolist() == [1706745600] * 2
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
-from simspark.numerics.cells import to_numbers, to_seconds
+from simspark.numerics.cells import to_numbers
+from simspark.numerics.times import TimeColumn, to_seconds
 from simspark.search import keys
 from simspark.search.csr import row_steps
 from simspark.search.keyed import (
@@ -35,6 +36,7 @@ from simspark.search.workload import BUCKETS, Cluster
 from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
+from simspark.spark.times import time_column
 
 log = logging.getLogger(__name__)
 
@@ -134,14 +136,16 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
     def fits(rows: int, size: float) -> bool:
         return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
+    needs_unit = bool(rules.half_life or rules.span)
+    time = time_column(scan.table, columns.time, needs_unit) if columns.time else None
     rows = None if columns.time else scan.most_rows
     is_small = rows is not None and fits(rows, rows * _SENT_BYTES) and _holds_only_numbers(scan)
-    events, notes = read_pieces(scan, partial(_events, columns, rules), cluster, is_small)
+    events, notes = read_pieces(scan, partial(_events, columns, time, rules), cluster, is_small)
     counts: Counter[str] = Counter()
     newest: dict[object, float] = {}
     for batch_counts, batch_newest in notes:
         counts.update(batch_counts)
-        newest.update({name: max(time, newest.get(name, time)) for name, time in batch_newest.items()})
+        newest.update({name: max(at, newest.get(name, at)) for name, at in batch_newest.items()})
     usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
     if not usable and counts["rows_outside_window"]:
         raise InputError(
@@ -175,13 +179,15 @@ def _holds_only_numbers(scan: Scan) -> bool:
     return all(isinstance(scan.table.schema[name].dataType, T.NumericType) for name in scan.columns)
 
 
-def _events(columns: EventColumns, rules: EventRules, rows: pa.Table) -> Iterator[Chunk]:
+def _events(
+    columns: EventColumns, time: TimeColumn | None, rules: EventRules, rows: pa.Table
+) -> Iterator[Chunk]:
     items = columns.items.of(rows)
     users = (
         keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
     )
     values = to_numbers(rows[columns.value], columns.value) if columns.value else None
-    times = to_seconds(rows[columns.time], columns.time) if columns.time else None
+    times = to_seconds(rows[time.name], time) if time else None
     present = present_keys(items)
     conditions = {keys.ID: present.pop(keys.ID), "over": is_present(users[keys.ID]), **present}
     conditions |= {
