@@ -16,6 +16,7 @@ from simspark.search.vectors import fitting as vectors
 from simspark.search.wide import prepare_wide, scan_wide
 from simspark.search.workload import Cluster
 from simspark.spark.chunks import LocalChunks
+from simspark.spark.table import Table
 
 CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, LocalChunks.of_tasks)
 PLANS = {
@@ -30,7 +31,11 @@ def scan_of(table, columns=None):
     """What a Scan gives, in two tables."""
     tables = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
     return SimpleNamespace(
-        most_rows=None, columns=columns, on_driver=lambda: tables, summarize=lambda task: [task(iter(tables))]
+        table=Table.in_memory(table, 2),
+        most_rows=None,
+        columns=columns,
+        on_driver=lambda: tables,
+        summarize=lambda task: [task(iter(tables))],
     )
 
 
