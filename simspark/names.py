@@ -9,6 +9,9 @@ from simspark.errors import did_you_mean, refuse
 
 log = logging.getLogger(__name__)
 
+# A text that fewer rows have may be a password or a person's address, so it is never stored or shown.
+LEAST_ROWS_SHOWN = 5
+
 _SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")  # as pandas names one
 
 

@@ -1,11 +1,15 @@
 """`simspark blend` and `simspark.blend`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.blend.options import BlendOptions
 from simspark.command.declaration import command
 from simspark.neighbors.options import NeighborGates
 from simspark.neighbors.show import show
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -20,7 +24,7 @@ from simspark.neighbors.show import show
         "Output": "layout columns",
     },
 )
-def blend(df: Any, options: BlendOptions) -> Any:
+def blend(df: "Table", options: BlendOptions) -> "Result":
     """Give each item of a catalogue the list that a shop shows.
 
     The input is the catalogue, with one row for each item. Returns a Spark DataFrame of

@@ -2,7 +2,6 @@
 
 import logging
 from functools import partial
-from typing import Any
 
 import numpy as np
 from pyspark.errors import ArithmeticException, DateTimeException, NumberFormatException
@@ -14,7 +13,7 @@ from simspark.blend.lists import Lists, settle
 from simspark.blend.offers import Catalogue
 from simspark.blend.options import CATEGORY, POPULAR, ROW_COLUMNS, BlendOptions
 from simspark.blend.review import REFUSALS, headline, review
-from simspark.blend.rule_tables import ROWS_NAMED, named_row, read_pairs, warn_of_strangers
+from simspark.blend.rule_tables import ROWS_NAMED, named_row, read_pairs, warn_of_unknown_ids
 from simspark.command.result import Computed, Result, as_dataframe
 from simspark.errors import InputError
 from simspark.names import counted, folded
@@ -51,9 +50,9 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
         pins = offers.pinned_pairs(read_pairs(options.pinned.df, catalogue.id_type, "--pinned"))
     if options.blocked is not None:
         blocked = read_pairs(options.blocked.df, catalogue.id_type, "--blocked")
-        warn_of_strangers(blocked, catalogue.items)
+        warn_of_unknown_ids(blocked, catalogue.items)
     neighbors, unlisted = catalogue.as_neighbors(blocked), catalogue.items.select("id", "item", "category")
-    tally = np.zeros((len(options.sources), picking.FATES), np.int64)
+    tally = np.zeros((len(options.sources), picking.OUTCOMES), np.int64)
     lists = Lists(options.k, options.capped[1], unlisted, catalogue.size, catalogue.size, tally)
 
     for pairs in offers.in_rounds(pins, tables, options.k):
@@ -65,8 +64,9 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
     tried = _fill(lists, catalogue, ranked, POPULAR)
 
     counts = _counts(lists, catalogue)
-    details: dict[str, Any] = {"sources": _by_source(lists, options)}
-    _warn(lists, catalogue, tried)
+    details: dict[str, object] = {"sources": _by_source(lists, options)}
+    _check_ids_match(lists, catalogue, tables)
+    _log_short_lists(lists, catalogue, tried)
     if pins is not None and lists.tally[0, picking.TAKEN] < pins.count():
         counts["pins_not_honoured"], details["pins_not_honoured"] = _lost_pins(pins, catalogue, neighbors)
     titles = title_table(Table.through_spark(df), options.id, options.title)
@@ -109,31 +109,38 @@ def _counts(lists: Lists, catalogue: Catalogue) -> dict[str, int]:
 
 
 def _by_source(lists: Lists, options: BlendOptions) -> dict[str, dict[str, int]]:
-    names = {picking.TAKEN: "listed"} | {fate: refusal.name for fate, refusal in REFUSALS.items()}
+    names = {picking.TAKEN: "listed"} | {outcome: refusal.name for outcome, refusal in REFUSALS.items()}
     return {
-        source: {name: int(fates[fate]) for fate, name in names.items()}
-        for source, fates in zip(options.sources, lists.tally, strict=True)
-        if fates.any() or source in options.neighbors
+        source: {name: int(outcomes[outcome]) for outcome, name in names.items()}
+        for source, outcomes in zip(options.sources, lists.tally, strict=True)
+        if outcomes.any() or source in options.neighbors
     }
 
 
-def _removed(fates: np.ndarray) -> str:
-    return "; ".join(f"for {fates[fate]:,}, {each.reason}" for fate, each in REFUSALS.items() if fates[fate])
+def _removed(outcomes: np.ndarray) -> str:
+    return "; ".join(
+        f"for {outcomes[outcome]:,}, {each.reason}" for outcome, each in REFUSALS.items() if outcomes[outcome]
+    )
 
 
-def _warn(lists: Lists, catalogue: Catalogue, tried: int) -> None:
-    for number, name in enumerate(catalogue.options.neighbors, 1):
-        fates = lists.tally[number]
-        was_asked = lists.tally[number:].any()
-        if was_asked and fates.sum() == fates[picking.UNKNOWN]:
-            log.warning(
-                "--neighbors %s has no pair of catalogue items for the lists that were short. Check that "
-                "it was built with the same --id, and that the ids are written alike.",
-                name,
-            )
+def _check_ids_match(lists: Lists, catalogue: Catalogue, tables: list[DataFrame]) -> None:
+    """A table that gave nothing may have other ids than the catalogue. Only then is all of it read."""
+    for number, (name, pairs) in enumerate(zip(catalogue.options.neighbors, tables, strict=True), 1):
+        outcomes, was_asked = lists.tally[number], lists.tally[number:].any()
+        if was_asked and outcomes.sum() == outcomes[picking.UNKNOWN] and not pairs.isEmpty():
+            known = catalogue.items.select(F.col("id").alias("known"))
+            ids = pairs.select(F.explode(F.array("id", "offered")).alias("known"))
+            if ids.join(known, "known", "semi").isEmpty():
+                raise InputError(
+                    f"--neighbors {name} has no item of the catalogue. Check that it was built with the "
+                    "same --id, and that the ids are written alike."
+                )
+
+
+def _log_short_lists(lists: Lists, catalogue: Catalogue, tried: int) -> None:
     if lists.short_count:
         searched = f"the {tried:,} most popular items" if tried < catalogue.size else "the whole catalogue"
-        log.warning(
+        log.info(
             "%s ended shorter than %d: the rules allow no more from the tables and %s.",
             *(counted(lists.short_count, "list"), lists.k, searched),
         )
@@ -141,21 +148,21 @@ def _warn(lists: Lists, catalogue: Catalogue, tried: int) -> None:
 
 def _lost_pins(
     pins: DataFrame, catalogue: Catalogue, neighbors: DataFrame
-) -> tuple[int, list[dict[str, Any]]]:
+) -> tuple[int, list[dict[str, object]]]:
     """Pins come before all other offers, so they can be settled again by themselves."""
     judged = catalogue.judged(catalogue.joined(pins, catalogue.items, catalogue.size, neighbors))
     held = Scan(judged, judged.columns).collect()
     items = held["id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    order, fates = settle(
+    order, outcomes = settle(
         items, held.to_struct_array().combine_chunks(), catalogue.options.k, catalogue.options.capped[1]
     )
-    fate_at = dict(zip(held["place"].to_numpy()[order].tolist(), fates.tolist(), strict=True))
+    outcome_at = dict(zip(held["place"].to_numpy()[order].tolist(), outcomes.tolist(), strict=True))
     reasons = {None: "the item is not in the catalogue", picking.UNNEEDED: "earlier pins fill the list"}
-    reasons |= {fate: refusal.reason for fate, refusal in REFUSALS.items()}
+    reasons |= {outcome: refusal.reason for outcome, refusal in REFUSALS.items()}
     lost: list[tuple[Row, str]] = []
     for pin in pins.select("row", "typed", "place").orderBy("row").collect():
-        if (fate := fate_at.get(pin.place)) not in (picking.TAKEN, picking.REPEATED):
-            lost.append((pin, reasons[fate]))
+        if (outcome := outcome_at.get(pin.place)) not in (picking.TAKEN, picking.REPEATED):
+            lost.append((pin, reasons[outcome]))
     for pin, reason in lost[:ROWS_NAMED]:
         log.warning("%s is not honoured: %s.", named_row(pin, "--pinned"), reason)
     if len(lost) > ROWS_NAMED:

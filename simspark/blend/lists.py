@@ -24,7 +24,7 @@ class Lists:
     short: DataFrame  # id, item, category and, after the first round, list
     short_count: int
     empty_count: int
-    tally: np.ndarray  # offers by source and fate
+    tally: np.ndarray  # offers by source and outcome
     full: list[DataFrame] = field(default_factory=list)
 
     def extend(self, offers: DataFrame) -> int:
@@ -44,12 +44,12 @@ class Lists:
         # Each round reads the last one twice, so the whole plan would double every time.
         grown = with_short_plan(offered.mapInArrow(step, schema))
         tallies = [row.tally for row in grown.select("tally").dropna().collect()]
-        self.short_count, self.empty_count, *fates = np.sum(tallies, axis=0).tolist()
-        self.tally += np.reshape(fates, self.tally.shape)
+        self.short_count, self.empty_count, *outcomes = np.sum(tallies, axis=0).tolist()
+        self.tally += np.reshape(outcomes, self.tally.shape)
         is_full = F.size("list.neighbor") == self.k
         self.full.append(grown.where(is_full).select("id", "list"))
         self.short = grown.where(~is_full).drop("tally")
-        return sum(fates)
+        return sum(outcomes)
 
     def table(self) -> DataFrame:
         """`id` and `list`, which is a struct of arrays."""
@@ -57,21 +57,21 @@ class Lists:
 
 
 def settle(items: np.ndarray, offers: pa.StructArray, k: int, cap: int) -> tuple[np.ndarray, np.ndarray]:
-    """The offers' positions by item and place, and their fates in that order. `items` numbers their lists."""
-    neighbors, places, fates = (
+    """The offers' positions by item and place, and their outcomes. `items` numbers their lists."""
+    neighbors, places, outcomes = (
         offers.field("neighbor"),
         offers.field("place").to_numpy(),
-        offers.field("fate").to_numpy(),
+        offers.field("outcome").to_numpy(),
     )
     order = np.lexsort((places, items))
     if ((np.diff(places[order]) == 0) & (np.diff(items[order]) == 0)).any():  # as in a table with groups
         by_id = pc.rank(neighbors, tiebreaker="dense").to_numpy()
-        order = np.lexsort((offers.field("score").to_numpy(False), fates, by_id, places, items))
+        order = np.lexsort((offers.field("score").to_numpy(False), outcomes, by_id, places, items))
     codes = neighbors.dictionary_encode("encode").indices.to_numpy()[order]
     values = offers.field("value").to_numpy()[order] if cap < k else np.full(len(order), picking.NO_VALUE)
-    starts, fates = np.append(0, np.cumsum(np.bincount(items))), fates[order]
-    picking.pick(starts, codes, values, fates, cap, np.empty(k, np.int64))
-    return order, fates
+    starts, outcomes = np.append(0, np.cumsum(np.bincount(items))), outcomes[order]
+    picking.pick(starts, codes, values, outcomes, cap, np.empty(k, np.int64))
+    return order, outcomes
 
 
 def _run_starts(ids: pa.Array) -> np.ndarray:
@@ -114,11 +114,11 @@ def _extended(k: int, cap: int, tally_size: int, batches: Batches) -> Iterator[p
         offers = pa.StructArray.from_arrays(
             [each.flatten() for each in arrays], [own.name for own in batch["list"].type]
         )
-        order, fates = settle(items, offers, k, cap)
+        order, outcomes = settle(items, offers, k, cap)
 
-        is_new = offers.field("fate").to_numpy()[order] != picking.TAKEN
-        cells = (offers.field("place").to_numpy()[order] >> picking.RANK_BITS) * picking.FATES + fates
-        taken = order[fates == picking.TAKEN]
+        is_new = offers.field("outcome").to_numpy()[order] != picking.TAKEN
+        cells = (offers.field("place").to_numpy()[order] >> picking.RANK_BITS) * picking.OUTCOMES + outcomes
+        taken = order[outcomes == picking.TAKEN]
         sizes = np.bincount(items[taken], minlength=len(owners))
         tally = [(sizes < k).sum(), (sizes == 0).sum(), *np.bincount(cells[is_new], minlength=tally_size)]
         *kept, _ = offers.take(taken).flatten()

@@ -113,21 +113,23 @@ class Catalogue:
         return neighbors.drop("popularity").join(appearances, "offered", "left")
 
     def judged(self, pairs: DataFrame) -> DataFrame:
-        """`id, neighbor, place, score, fate` and for a cap `value`. Only the pair has decided each fate."""
+        """`id, neighbor, place, score, outcome` and for a cap `value`. Only the pair has been judged."""
         refusals = {picking.UNKNOWN: F.col("value").isNull(), picking.ITSELF: F.col("id") == F.col("offered")}
         if "blocked_for" in pairs.columns:
             refusals[picking.BLOCKED] = F.expr("blocked_for_all or array_contains(blocked_for, id)")
         refusals[picking.UNSUPPORTED] = ~F.col("is_supported")
         if self.options.rule:
             refusals[picking.RULED_OUT] = ~F.expr(self.options.rule).eqNullSafe(True)
-        fate = F.coalesce(*(F.when(holds, fate) for fate, holds in refusals.items()), F.lit(picking.OPEN))
+        outcome = F.coalesce(
+            *(F.when(holds, outcome) for outcome, holds in refusals.items()), F.lit(picking.OPEN)
+        )
         return pairs.select(
             "id",
             F.col("offered").alias("neighbor"),
             *([F.coalesce("value", F.lit(picking.NO_VALUE)).alias("value")] if self.options.cap else []),
             "place",
             "score",
-            fate.cast("tinyint").alias("fate"),
+            outcome.cast("tinyint").alias("outcome"),
         )
 
 

@@ -15,7 +15,7 @@ ROW_COLUMNS = ("id", "neighbor", "rank", "score", "source")
 _CAP = re.compile(r"\s*(\S.*?)\s*=\s*([1-9]\d{0,8})\s*")
 
 
-def _by_source(tables: Any) -> Any:
+def _by_source(tables: object) -> object:
     """A table without a name is called after its folder, or else after its place."""
     if isinstance(tables, dict):
         return {name: os.fspath(one) if isinstance(one, os.PathLike) else one for name, one in tables.items()}

@@ -57,10 +57,10 @@ def named_row(pair: Row, option: str) -> str:
     return f"Row {pair.row:,} of {option} below the header ({', '.join(map(repr, pair.typed))})"
 
 
-def warn_of_strangers(blocked: DataFrame, items: DataFrame) -> None:
+def warn_of_unknown_ids(blocked: DataFrame, items: DataFrame) -> None:
     """A mistyped id blocks nothing, which nobody would notice."""
     named = blocked.select("row", "typed", F.explode(F.array("id", "neighbor")).alias("id")).dropna()
     known = items.select("id").join(F.broadcast(named.select("id")), "id", "semi")
-    strangers = named.join(known, "id", "anti").dropDuplicates(["row"])
-    for pair in strangers.orderBy("row").head(ROWS_NAMED):
+    unknown = named.join(known, "id", "anti").dropDuplicates(["row"])
+    for pair in unknown.orderBy("row").head(ROWS_NAMED):
         log.warning("%s blocks nothing: %r is not in the catalogue.", named_row(pair, "--blocked"), pair.id)

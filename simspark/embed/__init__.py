@@ -1,9 +1,13 @@
 """`simspark embed` and `simspark.embed`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.embed.options import EmbedOptions
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -16,7 +20,7 @@ from simspark.embed.options import EmbedOptions
         "Training": "hidden min_count epochs patience validation batch_size learning_rate workers",
     },
 )
-def embed(df: Any, options: EmbedOptions) -> Any:
+def embed(df: "Table", options: EmbedOptions) -> "Result":
     """Learn a vector for each row of a mixed table.
 
     Without `label` an autoencoder is trained, and with it a predictor. `model` embeds without training,

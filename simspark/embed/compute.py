@@ -77,7 +77,7 @@ def compute(source: Table, options: EmbedOptions) -> EmbedResult:
     return EmbedResult(computed, table, model, fitted.report, training)
 
 
-def load_model(option: str, source: Any) -> EmbeddingModel:
+def load_model(option: str, source: object) -> EmbeddingModel:
     if isinstance(source, EmbeddingModel):
         return source
     if not isinstance(source, StoredOutput):

@@ -63,7 +63,9 @@ def train_on(
     return outcome
 
 
-def _train_as_worker(model: EmbeddingModel, schedule: Schedule, log_level: int) -> Any:
+def _train_as_worker(
+    model: EmbeddingModel, schedule: Schedule, log_level: int
+) -> tuple[list[Layer], dict[str, Any]] | InputError:
     """Runs in a process of its own on each executor, where the task has left its partition in a file."""
     from pyspark.ml.torch.distributor import SPARK_PARTITION_ARROW_DATA_FILE
     from torch import distributed

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
+from simspark.embed.layout import Examples, Layout
 from simspark.errors import InputError
 from simspark.features.encoding import Encoding
-from simspark.features.layout import Examples, Layout
-from simspark.numerics.stored import open_stored
+from simspark.storage.side_files import open_stored
 
 _FORMAT, _FORMAT_VERSION = "embedding-model", 1
 DESCRIPTION_FILE = "_model/model.json"
@@ -122,7 +122,7 @@ class EmbeddingModel:
             "dimensions": self.dimensions,
             "means": self.means.tolist(),
             "spreads": self.spreads.tolist(),
-            "encoders": self.encoding.to_json(),
+            "encoders": self.encoding.without_rare_text().to_json(),
         }
         tensors = {
             f"layers.{at}.{part}": np.ascontiguousarray(tensor)

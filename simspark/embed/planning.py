@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from simspark.embed.layout import Layout
 from simspark.embed.model import EmbeddingModel
 from simspark.embed.options import EmbedOptions
 from simspark.errors import InputError, refuse
 from simspark.features.definition import Feature, as_toml
-from simspark.features.encoders import Geo, Intake
+from simspark.features.encoders import FitSettings, Geo
 from simspark.features.encoding import Encoding
 from simspark.features.fitting import Fitted, fit_encoding, gazetteers, infer_features, profile_columns
 from simspark.features.inference import infer_label
-from simspark.features.layout import Layout
 from simspark.names import folded
 from simspark.options.base import flag, named
 from simspark.spark.columns import resolve
@@ -33,9 +33,9 @@ _MOST_CATEGORIES = 5000
 
 def cold_start(table: Table, options: EmbedOptions) -> tuple[EmbeddingModel, Fitted]:
     features, labels = _choose_features(table, options)
-    fitted = fit_encoding(table, Encoding.unfitted(features), _intake(options), options.seed)
+    fitted = fit_encoding(table, Encoding.unfitted(features), _fit_settings(options), options.seed)
     refuse(
-        f"Feature {name!r} is missing in every row, so nothing can be learned about it. Leave it out."
+        f"No value of feature {name!r} is known, so nothing can be learned about it. Leave it out."
         for name, report in fitted.report.items()
         if report["missing"] == fitted.rows
     )
@@ -51,7 +51,7 @@ def cold_start(table: Table, options: EmbedOptions) -> tuple[EmbeddingModel, Fit
 
 def warm_start(table: Table, earlier: EmbeddingModel, options: EmbedOptions) -> tuple[EmbeddingModel, Fitted]:
     _check_same_job(earlier, options)
-    fitted = fit_encoding(table, earlier.encoding, _intake(options), options.seed)
+    fitted = fit_encoding(table, earlier.encoding, _fit_settings(options), options.seed)
     model = earlier.grown(fitted.encoding)
     log.info("Starting warm, with %s new categories.", f"{model.layout.width - earlier.layout.width:,}")
     return model, fitted
@@ -59,13 +59,14 @@ def warm_start(table: Table, earlier: EmbeddingModel, options: EmbedOptions) -> 
 
 def for_new_rows(table: Table, model: EmbeddingModel, options: EmbedOptions) -> tuple[EmbeddingModel, Fitted]:
     """The embedding part of a model, for this table. It places new postal codes and learns nothing else."""
-    model = model.without_labels()
-    fitted = fit_encoding(table, model.encoding, Intake(gazetteers(options), min_count=np.inf), options.seed)
+    model, settings = model.without_labels(), FitSettings(gazetteers(options), np.inf, is_first=False)
+    fitted = fit_encoding(table, model.encoding, settings, options.seed)
     return replace(model, encoding=fitted.encoding), fitted
 
 
-def _intake(options: EmbedOptions) -> Intake:
-    return Intake(gazetteers(options), options.min_count, _MOST_CATEGORIES)
+def _fit_settings(options: EmbedOptions) -> FitSettings:
+    least = options.min_count
+    return FitSettings(gazetteers(options), least, _MOST_CATEGORIES, least, options.warm_start is None)
 
 
 def _choose_features(table: Table, options: EmbedOptions) -> tuple[dict[str, Feature], list[str]]:
@@ -92,9 +93,7 @@ def _choose_features(table: Table, options: EmbedOptions) -> tuple[dict[str, Fea
         if given_away := predicted & {own[column] for column in feature.columns(name)}:
             raise InputError(f"Feature {name!r} reads the label's column {min(given_away)!r}. Leave it out.")
         if labels and feature.weight != 1:
-            log.warning(
-                "The weight of %r has no effect: a predictor learns how much each input counts.", name
-            )
+            log.info("The weight of %r has no effect: a predictor learns how much each input counts.", name)
     return features, labels
 
 

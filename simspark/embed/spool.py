@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from simspark.features.layout import Examples
+from simspark.embed.layout import Examples
 
 _BLOCK_BYTES = 16 * 2**20
 _MOST_BLOCK_ROWS = 2**16

@@ -48,7 +48,7 @@ class Feature(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _spelled_out(cls, spec: Any) -> Any:
+    def _spelled_out(cls, spec: object) -> object:
         settings = _parse(spec) if isinstance(spec, str) else spec
         if not isinstance(settings, Mapping):
             return settings
@@ -106,7 +106,7 @@ def _toml_key(key: str) -> str:
     return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else toml_value(key)
 
 
-def toml_value(value: Any) -> str:
+def toml_value(value: object) -> str:
     if isinstance(value, Mapping):
         return "{ " + ", ".join(f"{_toml_key(key)} = {toml_value(own)}" for key, own in value.items()) + " }"
     # JSON's strings, numbers and arrays are TOML's too, but TOML also wants DEL escaped.

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from simspark.features.places import Gazetteer, Place, check_degrees
 from simspark.features.sentences import sentence_length, sentence_vectors
 from simspark.features.survey import MOST_LABELS, Survey
 from simspark.features.terms import term_counts
+from simspark.names import LEAST_ROWS_SHOWN
 from simspark.numerics.cells import (
     AROUND_VECTOR,
     WITHIN_VECTOR,
@@ -38,12 +39,14 @@ _FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], (1.0,)) | dict.fro
 
 
 @dataclass(frozen=True)
-class Intake:
+class FitSettings:
     """What an encoder may add to what it knows."""
 
     gazetteer: Callable[[Feature], Gazetteer]
     min_count: float = 1
     most_labels: int = MOST_LABELS
+    least_stored: int = LEAST_ROWS_SHOWN  # a label in fewer rows is used in this run, and then forgotten
+    is_first: bool = True  # False for the features of an earlier model
 
 
 class Encoder(BaseModel):
@@ -54,8 +57,9 @@ class Encoder(BaseModel):
     name: str
     feature: Feature
     columns: list[str] = Field([], exclude=True)  # as the table at hand spells them
+    rare: frozenset[str] = Field(frozenset(), exclude=True)  # labels that may be neither stored nor shown
 
-    def model_post_init(self, context: Any) -> None:
+    def model_post_init(self, context: object) -> None:
         self.columns = list(self.feature.columns(self.name))
 
     @property
@@ -69,16 +73,23 @@ class Encoder(BaseModel):
     def survey(self, table: pa.Table) -> Survey:
         return Survey.of_labels(self._labels(table))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         """Fit what is not yet fitted. Whatever was learned before keeps its numbers."""
 
     def unknown(self, survey: Survey) -> Counter[str]:
         """The surveyed labels that count as missing because they cannot be resolved."""
         return Counter()
 
+    def without_rare_text(self) -> Self:
+        """A copy to which the rare labels are unknown. All others keep their numbers."""
+        return self
+
     def encode(self, table: pa.Table) -> np.ndarray:
         """A float64 array of (rows, width), with NaN throughout a row whose value is missing."""
         raise NotImplementedError
+
+    def _blanked(self, labels: list[str]) -> list[str]:
+        return ["" if label in self.rare else label for label in labels]  # no cell has the empty label
 
     def _labels(self, table: pa.Table) -> pa.Array:
         return to_labels(table[self.column], self.column, self.feature.levels or ())
@@ -97,7 +108,7 @@ class Numeric(Encoder):
     def survey(self, table: pa.Table) -> Survey:
         return Survey.of_numbers(self.values(table))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if self.extremes is None and survey.present:
             low, high = self._scaled(np.array([survey.low, survey.high]))[:, 0].tolist()
             self.extremes = (0.0, 1.0) if self.quantiles else (low, high)
@@ -122,14 +133,19 @@ class Ordinal(Encoder):
 
     levels: list[str] = []
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if not self.levels:
             self.levels = self.feature.levels or _in_order(survey.labels)
-        if self.feature.levels and (strangers := self.unknown(survey)):
+            words = [] if self.feature.levels else [each for each in self.levels if _level(each) == each]
+            self.rare = survey.rare(words, settings.least_stored)
+        if self.feature.levels and (unknown := self.unknown(survey)):
             raise InputError(
-                f"Column {self.column!r} holds {min(strangers)!r}, which is not among the levels of feature "
+                f"Column {self.column!r} holds {min(unknown)!r}, which is not among the levels of feature "
                 f"{self.name!r}: {', '.join(self.levels)}. Add it to `levels`."
             )
+
+    def without_rare_text(self) -> Self:
+        return self.model_copy(update={"levels": self._blanked(self.levels)})
 
     def unknown(self, survey: Survey) -> Counter[str]:
         find = self._finder()
@@ -174,18 +190,24 @@ class Category(Encoder):
 
     labels: list[str] = []
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if self.feature.type == "binary" and not self.labels and len(survey.labels) > 2:
             raise InputError(
-                f"Feature {self.name!r} is binary, but has {len(survey.labels):,} values, such as "
-                f"{', '.join(map(repr, sorted(survey.labels)[:3]))}. Give it the type category."
+                f"Feature {self.name!r} is binary, but has {len(survey.labels):,} values. "
+                "Give it the type category."
             )
         known = set(self.labels)
         new = [
-            label for label, rows in survey.labels.items() if rows >= intake.min_count and label not in known
+            label
+            for label, rows in survey.labels.items()
+            if rows >= settings.min_count and label not in known
         ]
         new.sort(key=lambda label: (-survey.labels[label], label))
-        self.labels = self.labels + new[: max(0, intake.most_labels - len(known))]
+        self.labels = self.labels + new[: max(0, settings.most_labels - len(known))]
+        self.rare = survey.rare(new, settings.least_stored)
+
+    def without_rare_text(self) -> Self:
+        return self.model_copy(update={"labels": self._blanked(self.labels)})
 
     def encode(self, table: pa.Table) -> np.ndarray:
         labels = self._labels(table)
@@ -239,8 +261,8 @@ class Words(Set):
         present = int(np.count_nonzero(np.diff(counts.indptr)))
         return Survey(present, Counter(dict(zip(terms.to_pylist(), texts, strict=True))))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
-        super().learn(survey, intake)
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
+        super().learn(survey, settings)
         texts = [1, *(survey.labels[term] for term in self.labels)][len(self.rarities) :]
         self.rarities = self.rarities + [1 + math.log((1 + survey.present) / (1 + each)) for each in texts]
         self.usual_size = max(1, survey.labels.total() / max(1, survey.present))
@@ -290,7 +312,7 @@ class Geo(Encoder):
     def survey(self, table: pa.Table) -> Survey:
         return Survey.of_numbers(self.encode(table))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if self.corners is None and survey.present:
             (south, west), (north, east) = np.array([survey.low, survey.high]).tolist()
             self.corners = ((south, west), (north, east))
@@ -311,14 +333,19 @@ class Postal(Geo):
     def survey(self, table: pa.Table) -> Survey:
         return Survey.of_labels(self._labels(table))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if new := sorted(self.unknown(survey)):
-            gazetteer = intake.gazetteer(self.feature)
+            gazetteer = settings.gazetteer(self.feature)
             # Another country's codes, met without their table, must not be looked up as ZIP codes.
             if self.us_zip_codes or not gazetteer.us_zip_codes:
                 self.us_zip_codes = gazetteer.us_zip_codes
                 self.places = self.places | {code: place for code in new if (place := gazetteer.find(code))}
-        super().learn(Survey.of_numbers(np.reshape(list(self.places.values()), (-1, 2))), intake)
+        super().learn(Survey.of_numbers(np.reshape(list(self.places.values()), (-1, 2))), settings)
+        self.rare = survey.rare(self.places, settings.least_stored)
+
+    def without_rare_text(self) -> Self:
+        common = {code: place for code, place in self.places.items() if code not in self.rare}
+        return self.model_copy(update={"places": common})
 
     def unknown(self, survey: Survey) -> Counter[str]:
         return Counter({code: rows for code, rows in survey.labels.items() if code not in self.places})
@@ -356,7 +383,7 @@ class Vector(Encoder):
         lengths = self._lengths(table)
         return Survey.of_numbers(lengths[lengths > 0, None].astype(float))
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         if survey.present:
             lengths = sorted({int(end) for end in np.ravel([survey.low, survey.high])} | {self.length} - {0})
             if len(lengths) > 1:
@@ -395,7 +422,7 @@ class Sentences(Vector):
     def survey(self, table: pa.Table) -> Survey:
         return Survey(table.num_rows - self._labels(table).null_count)
 
-    def learn(self, survey: Survey, intake: Intake) -> None:
+    def learn(self, survey: Survey, settings: FitSettings) -> None:
         self.length = self.length or sentence_length(str(self.feature.model))
 
     def encode(self, table: pa.Table) -> np.ndarray:

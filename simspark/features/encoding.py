@@ -34,6 +34,9 @@ class Encoding:
     def from_json(cls, stored: list[dict[str, Any]]) -> "Encoding":
         return cls([encoder_type(Feature(**own["feature"])).model_validate(own) for own in stored])
 
+    def without_rare_text(self) -> "Encoding":
+        return Encoding([encoder.without_rare_text() for encoder in self.encoders])
+
     def to_json(self) -> list[dict[str, Any]]:
         return [encoder.model_dump(mode="json") for encoder in self.encoders]
 

@@ -10,16 +10,16 @@ import numpy as np
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from simspark.errors import NO_ROWS, InputError
+from simspark.errors import NO_ROWS, InputError, refuse
 from simspark.features.definition import Feature, as_toml
-from simspark.features.encoders import Category, Encoder, Intake, Numeric
+from simspark.features.encoders import Category, Encoder, FitSettings, Numeric, Postal
 from simspark.features.encoding import Encoding
 from simspark.features.inference import Profile, infer, on_fitting_scale
 from simspark.features.labels import to_labels
 from simspark.features.options import POSTAL_COLUMNS, FeatureOptions
 from simspark.features.places import Gazetteer, read_geonames, us_zip_codes
 from simspark.features.survey import Survey
-from simspark.names import without_saved_index
+from simspark.names import LEAST_ROWS_SHOWN, counted, without_saved_index
 from simspark.numerics.cells import to_matrix
 from simspark.numerics.scales import Scale
 from simspark.spark.columns import column, resolve
@@ -30,6 +30,7 @@ from simspark.spark.table import Table
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 5
+_FEW_UNKNOWN_CODES, _MOST_UNKNOWN_SHARE = 10, 1 / 3
 _REMEDIES = {
     "postal": "For codes outside the US, give --postal-codes TABLE or --geonames FILE.",
     "color": "Add names to the feature, as in names.gunmetal=#2a3439.",
@@ -117,7 +118,7 @@ def infer_features(
     return features
 
 
-def fit_encoding(source: Table, encoding: Encoding, intake: Intake, seed: int) -> Fitted:
+def fit_encoding(source: Table, encoding: Encoding, settings: FitSettings, seed: int) -> Fitted:
     """Let a copy of the encoders learn from one pass over the table. Quantile scales take a few more."""
     encoding = encoding.reading(resolve(source, encoding.columns))
     encoders = encoding.encoders
@@ -130,10 +131,17 @@ def fit_encoding(source: Table, encoding: Encoding, intake: Intake, seed: int) -
     rows, surveys = _total(encoders, Scan(source, encoding.columns).summarize(survey))
     if not rows:
         raise InputError(NO_ROWS)
+    refuse(
+        f"Feature {own.name!r} is missing in every row. Check its column in the input, or leave it out."
+        for own, found in zip(encoders, surveys, strict=True)
+        if settings.is_first and not found.present
+    )
     _fit_quantiles(source, [own for own, found in zip(encoders, surveys, strict=True) if found.present], seed)
     report = {}
     for encoder, found in zip(encoders, surveys, strict=True):
-        encoder.learn(found, intake)
+        encoder.learn(found, settings)
+        if isinstance(encoder, Postal):
+            _check_postal_codes(encoder, found, settings)
         report[encoder.name] = _report(encoder, found, rows)
     return Fitted(encoding, rows, report)
 
@@ -169,12 +177,30 @@ def _report(encoder: Encoder, survey: Survey, rows: int) -> dict[str, Any]:
         report["rare_or_unseen"] = sum(survey.labels[label] for label in bucketed)
     if unknown:
         examples = sorted(unknown, key=lambda label: (-unknown[label], label))[:_EXAMPLES]
+        examples = [label for label in examples if unknown[label] >= LEAST_ROWS_SHOWN]
         report |= {"unknown": unknown.total(), "unknown_examples": examples}
         log.warning(
-            "Feature %r: %s of %s rows have an unknown value, which counts as missing, such as %s. %s",
-            *(encoder.name, f"{unknown.total():,}", f"{rows:,}", ", ".join(map(repr, examples))),
+            "Feature %r: %s of %s rows have an unknown value, which counts as missing%s. %s",
+            *(encoder.name, f"{unknown.total():,}", f"{rows:,}"),
+            f", such as {', '.join(map(repr, examples))}" if examples else "",
             _REMEDIES[encoder.feature.type],
         )
     elif not survey.present:
         log.warning("Feature %r is missing in every row.", encoder.name)
     return report
+
+
+def _check_postal_codes(encoder: Postal, survey: Survey, settings: FitSettings) -> None:
+    """Looked up among ZIP codes, another country's codes would be lost or land in the wrong place."""
+    if not (unknown := len(encoder.unknown(survey))) or not settings.gazetteer(encoder.feature).us_zip_codes:
+        return
+    if not encoder.us_zip_codes:
+        raise InputError(
+            f"The model does not know {counted(unknown, 'code')} of feature {encoder.name!r}, as it keeps "
+            "only the common ones. Give --postal-codes or --geonames again."
+        )
+    if unknown > max(_FEW_UNKNOWN_CODES, _MOST_UNKNOWN_SHARE * len(survey.labels)):
+        raise InputError(
+            f"{unknown:,} of the {len(survey.labels):,} codes of feature {encoder.name!r} are no US ZIP "
+            f"codes. {_REMEDIES['postal']} Or give it the type category."
+        )

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +55,7 @@ class Profile:
         """Exact for few values; else estimated from how closely the smallest hashes lie."""
         return len(self.sample) if len(self.sample) < _SAMPLE else (_SAMPLE - 1) * 2**64 / max(self.sample)
 
-    def share(self, test: Callable[[str], Any]) -> float:
+    def share(self, test: Callable[[str], object]) -> float:
         return sum(bool(test(value)) for value in self.sample.values()) / len(self.sample)
 
     def as_numbers(self) -> np.ndarray:

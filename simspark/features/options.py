@@ -1,7 +1,7 @@
 """The options that describe a table of mixed features, shared by `neighbors` and `embed`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
@@ -11,7 +11,7 @@ from simspark.options.base import OptionalTable, Options, Wanted, flag
 POSTAL_COLUMNS = ("code", "latitude", "longitude")
 
 
-def _by_name(features: Any) -> Any:
+def _by_name(features: object) -> object:
     """The command line gives a list of `NAME=TYPE,key=value`."""
     if isinstance(features, str):
         features = [features]

@@ -1,6 +1,7 @@
 """What one pass over a table learns about a feature."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +33,9 @@ class Survey:
             return cls()
         # Adding 0.0 turns -0.0, which a minimum may or may not pick, into 0.0.
         return cls(len(complete), low=complete.min(axis=0) + 0.0, high=complete.max(axis=0) + 0.0)
+
+    def rare(self, labels: Iterable[str], least: int) -> frozenset[str]:
+        return frozenset(label for label in labels if self.labels[label] < least)
 
     def add(self, other: "Survey", feature: str) -> None:
         self.present += other.present

@@ -35,6 +35,6 @@ def _terms(word: str) -> list[str]:
 
 def _counted(lists: pa.Array) -> tuple[sparse.csr_array, pa.Array]:
     coded = lists.flatten().dictionary_encode()
-    starts = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy()))
-    cells = np.ones(len(coded), np.int32), coded.indices.to_numpy(), starts
+    indptr = np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy()))
+    cells = np.ones(len(coded), np.int32), coded.indices.to_numpy(), indptr
     return sparse.csr_array(cells, (len(lists), len(coded.dictionary))), coded.dictionary

@@ -43,7 +43,7 @@ def find_previous(context: JobContext, kind: str, options: PublishOptions) -> Pr
         do_without(damage, options, has_manifest=True)
         return Previous(manifest)
     if manifest["kind"] == kind:
-        stored.is_checked = True
+        stored.is_checked, stored.is_replaced = True, template == options.side_folder
         return Previous(manifest, stored)
     if options.previous:
         raise InputError(f"--previous {path} is the output of {manifest['kind']}, not {kind}.")

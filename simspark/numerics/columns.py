@@ -1,8 +1,9 @@
 """What one pass learns about a single column."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simspark.errors import InputError, refuse
+from simspark.names import LEAST_ROWS_SHOWN
 from simspark.numerics.hashing import hash_rows
+from simspark.numerics.kernels import note_distinct, power_sums
 from simspark.numerics.sketches import Quantiles, distinct_count, no_registers
-from simspark.numerics.summaries import note_distinct, power_sums
 
 # Of a nested column, only the missing cells are counted.
 Kind = Literal["number", "text", "nested"]
@@ -20,6 +22,10 @@ Kind = Literal["number", "text", "nested"]
 _LONGEST_TEXT = 200
 _LARGEST = 1e70
 MOST_CATEGORIES = 10_000
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+(Z|[+-][\d:]+)?)?")
+# Stand-ins for a rare first and last text. They are still bounds, so they merge as the texts would.
+_BEFORE_ALL, _AFTER_ALL = "", "\U0010ffff"
+_DECOYS = 1024
 
 
 def check_magnitude(column: str, largest: float) -> None:
@@ -41,7 +47,7 @@ def check_spread(columns: Sequence[str], spreads: np.ndarray, least: float) -> N
 
 
 @dataclass(frozen=True)
-class Shape:
+class CentralMoments:
     """Count, mean (as origin plus offset) and the sums of the 2nd to 4th powers about the mean."""
 
     count: int = 0
@@ -52,7 +58,7 @@ class Shape:
     fourth: float = 0.0
 
     @classmethod
-    def of(cls, values: np.ndarray, origin: float) -> "Shape":
+    def of(cls, values: np.ndarray, origin: float) -> "CentralMoments":
         """From values less an origin near their median, about which the raw powers do not cancel."""
         first, second, third, fourth = power_sums(values).tolist()
         offset = first / len(values)
@@ -65,7 +71,7 @@ class Shape:
             fourth - offset * (4 * third - offset * (6 * second - 3 * offset * first)),
         )
 
-    def __add__(self, other: "Shape") -> "Shape":
+    def __add__(self, other: "CentralMoments") -> "CentralMoments":
         if not (self.count and other.count):
             return self if self.count else other
         count = self.count + other.count
@@ -77,7 +83,7 @@ class Shape:
             second += part.second + spread
             third += part.third + step * (3 * part.second + spread)
             fourth += part.fourth + step * (4 * part.third + step * (6 * part.second + spread))
-        return Shape(count, self.origin, offset, second, third, fourth)
+        return CentralMoments(count, self.origin, offset, second, third, fourth)
 
     @property
     def mean(self) -> float | None:
@@ -110,19 +116,21 @@ class ColumnSummary:
     kind: Kind
     count: int = 0
     missing: int = 0
-    low: Any = None
+    low: Any = None  # a float or a text, by the kind
     high: Any = None
     checksum: int = 0  # the sum of the cells' hashes, which no order of the rows changes
-    shape: Shape = field(default_factory=Shape)
+    shape: CentralMoments = field(default_factory=CentralMoments)
     quantiles: Quantiles = field(default_factory=Quantiles)
     registers: np.ndarray = field(default_factory=no_registers)
     categories: Counter[str] | None = field(default_factory=Counter)  # rows by text; None if too many
+    undercount: int = 0  # the most rows that a category may lack, having been rare on some nights
+    decoys: float = 0  # what random keys have added to the distinct count of `registers`
 
     def add_numbers(
         self,
         values: np.ndarray,
         rng: np.random.Generator,
-        cells: Any = None,
+        cells: pa.ChunkedArray | None = None,
         centred: np.ndarray | None = None,
     ) -> float:
         """Return the origin that was taken from the values, which leaves `centred`.
@@ -131,7 +139,7 @@ class ColumnSummary:
         """
         whole = values
         rows, low = len(values), values.min()
-        present: Any = slice(None)
+        present: slice | np.ndarray = slice(None)
         if np.isnan(low):
             present = ~np.isnan(values)
             values = values[present]
@@ -145,7 +153,7 @@ class ColumnSummary:
         high = values.max()
         check_magnitude(self.name, max(-low, high))
         self._widen(float(low), float(high))
-        self.shape += Shape.of(centred[present], origin)
+        self.shape += CentralMoments.of(centred[present], origin)
         self.quantiles = self.quantiles.with_values(values, rng)
         keys = values.view(np.uint64)
         if cells is not None and pa.types.is_int64(cells.type) and max(-low, high) >= 2**53:
@@ -179,10 +187,45 @@ class ColumnSummary:
         self.quantiles += other.quantiles
         self.registers = np.maximum(self.registers, other.registers)
         self._count(other.categories)
+        self.undercount, self.decoys = self.undercount + other.undercount, self.decoys + other.decoys
+
+    def without_rare_text(self) -> "ColumnSummary":
+        """A copy that is fit to be stored and shown."""
+        counts = self.categories or Counter()
+        common = Counter({text: rows for text, rows in counts.items() if rows >= LEAST_ROWS_SHOWN})
+        if self.kind != "text" or common.total() == self.count:
+            return self
+        low, high = self.text_range
+        registers = self.registers.copy()
+        if not self.decoys:
+            # Sparse registers would confirm a guess by its hash. With a seed, decoys could be told apart.
+            note_distinct(np.random.default_rng().integers(2**64, size=_DECOYS, dtype=np.uint64), registers)
+        return replace(
+            self,
+            low=_BEFORE_ALL if low is None else low,
+            high=_AFTER_ALL if high is None else high,
+            categories=None if self.categories is None else common,
+            undercount=self.undercount + (LEAST_ROWS_SHOWN - 1) * (len(common) < len(counts)),
+            registers=registers,
+            decoys=self.decoys + distinct_count(registers) - distinct_count(self.registers),
+        )
+
+    @property
+    def text_range(self) -> tuple[str | None, str | None]:
+        """The first and the last text, each unless it is rare. Dates and times are never hidden."""
+        counts = self.categories or Counter()
+        low, high = (
+            end if end is not None and (counts[end] >= LEAST_ROWS_SHOWN or _TIME.fullmatch(end)) else None
+            for end in (self.low, self.high)
+        )
+        return low, high
 
     @property
     def distinct(self) -> int | None:
-        return None if self.kind == "nested" else min(self.count, round(distinct_count(self.registers)))
+        estimate = max(
+            distinct_count(self.registers) - self.decoys, len(self.categories or ()) * bool(self.decoys)
+        )
+        return None if self.kind == "nested" else min(self.count, round(estimate))
 
     @property
     def is_id(self) -> bool:
@@ -199,7 +242,7 @@ class ColumnSummary:
         both = None if self.categories is None or categories is None else self.categories + categories
         self.categories = both if len(both or ()) <= MOST_CATEGORIES else None
 
-    def _widen(self, low: Any, high: Any) -> None:
+    def _widen(self, low: float | str, high: float | str) -> None:
         self.low, self.high = (low, high) if self.low is None else (min(self.low, low), max(self.high, high))
 
     def _note(self, keys: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """Count, mean and centred products of complete rows."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -57,10 +57,10 @@ class Moments:
         """Divided by n - 1; zero for fewer than two rows."""
         return self.products / np.maximum(self.count - 1, 1)[..., None, None]
 
-    def __getitem__(self, groups: Any) -> "Moments":
+    def __getitem__(self, groups: int | slice | np.ndarray) -> "Moments":
         return Moments(self.count[groups], self.origin[groups], self.offset[groups], self.products[groups])
 
-    def __setitem__(self, groups: Any, other: "Moments") -> None:
+    def __setitem__(self, groups: int | slice | np.ndarray, other: "Moments") -> None:
         for name, values in vars(other).items():
             getattr(self, name)[groups] = values
 

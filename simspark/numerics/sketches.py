@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simspark.numerics.summaries import HIGHEST_REGISTER, REGISTER_BITS
+from simspark.numerics.kernels import HIGHEST_REGISTER, REGISTER_BITS
 
 _POINTS = 2048
 # Sampling at this size errs by 0.2% of the ranks, as a standard deviation; thinning adds far less.

@@ -1,10 +1,14 @@
 """`simspark outliers` and `simspark.outliers`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.outliers.options import OutlierGates, OutliersOptions
 from simspark.outliers.show import show
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -20,7 +24,7 @@ from simspark.outliers.show import show
         "Output": "top only_outliers",
     },
 )
-def outliers(df: Any, options: OutliersOptions) -> Any:
+def outliers(df: "Table", options: OutliersOptions) -> "Result":
     """Score every row by its distance from the others, and say why the odd ones are odd.
 
     Returns the `table` (the input with `distance, distance_squared, p_value, is_outlier, reasons`),

@@ -43,7 +43,7 @@ def compute(source: Table, options: OutliersOptions) -> OutliersResult:
     resolve(source, source.columns)  # every column is carried along, so none may be ambiguous
     model = None if options.model is None else _adopt(OutlierModel.load(options.model), options)
     measured = choose_columns(source, options, model)
-    history = open_history(source.spark, measured, options)
+    history = open_history(source, measured, options)
     model = model or _fitted(source, measured, options)
     scorer = Scorer(replace(measured, keys=pa.array(model.keys, pa.string())), model, history)
 
@@ -97,7 +97,7 @@ def _review(scorer: Scorer, summary: ScoreSummary, staged: Staged) -> Review:
     }
     files = {MODEL_FILE: scorer.model.to_json().encode()}
     if summary.flagged is not None:
-        files[FLAGGED_FILE] = flagged_file(summary.flagged)
+        files[FLAGGED_FILE] = flagged_file(summary.flagged, scorer.history)
     return Review(files, figures, partial(outlier_report, scorer, summary))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from simspark.numerics.joint import outer
-from simspark.numerics.summaries import times_own_matrix
 from simspark.numerics.whitening import Whitening
+from simspark.outliers.kernel import times_own_matrix
 
 _MATRIX_CELLS = 2_000_000
 

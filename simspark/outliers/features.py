@@ -7,15 +7,17 @@ import pyarrow as pa
 
 from simspark.errors import InputError
 from simspark.features.definition import Feature
-from simspark.features.encoders import Category, Encoder, Intake, Numeric, Ordinal
+from simspark.features.encoders import Category, Encoder, FitSettings, Numeric, Ordinal, Postal
 from simspark.features.encoding import Encoding
 from simspark.features.fitting import fit_encoding, gazetteers
 from simspark.features.labels import to_labels
 from simspark.names import folded
 from simspark.numerics.scales import ColumnScales, Scale
 from simspark.outliers.options import OutliersOptions
+from simspark.spark.columns import resolve
 from simspark.spark.table import Table
 
+RARE = "a rare value"
 _PARTS = {"postal": ("latitude", "longitude"), "color": ("red", "green", "blue")}
 
 
@@ -25,9 +27,25 @@ def fit_features(table: Table, numbers: list[str], options: OutliersOptions) -> 
     plain = Feature(type="numeric", scale="minmax" if options.scale == "none" else options.scale)
     every = {name: plain for name in numbers if folded(name) not in read} | options.features
     encoding = fit_encoding(
-        table, Encoding.unfitted(every), Intake(gazetteers(options)), options.seed
+        table, Encoding.unfitted(every), FitSettings(gazetteers(options)), options.seed
     ).encoding
     return encoding, ColumnScales(options.scale, parts=tuple(map(_scale, encoders(encoding))))
+
+
+def for_new_rows(table: Table, encoding: Encoding, options: OutliersOptions) -> Encoding:
+    """A model's features, which learn nothing but where this table's postal codes lie."""
+    if not any(isinstance(each, Postal) for each in encoding.encoders):
+        return encoding.reading(resolve(table, encoding.columns))
+    settings = FitSettings(gazetteers(options), min_count=np.inf, is_first=False)
+    return fit_encoding(table, encoding, settings, options.seed).encoding
+
+
+def common_labels(encoder: Encoder) -> list[str]:
+    """The texts of this feature that a report may show."""
+    encoder = encoder.without_rare_text()
+    if isinstance(encoder, Category | Ordinal):
+        return encoder.labels if isinstance(encoder, Category) else encoder.levels
+    return list(encoder.places) if isinstance(encoder, Postal) else []
 
 
 def encoders(encoding: Encoding) -> list[Encoder]:
@@ -70,9 +88,9 @@ def as_text(
 ) -> tuple[list[str], list[str]] | None:
     """Some cells and the values expected for them, if the feature is one that numbers would not explain."""
     if isinstance(encoder, Category):
-        words = [encoder.labels[round(code) - 1] if code else "a rare value" for code in expected]
+        words = [(code and encoder.labels[round(code) - 1]) or RARE for code in expected]
     elif isinstance(encoder, Ordinal):
-        words = [encoder.levels[round(place * (len(encoder.levels) - 1))] for place in expected]
+        words = [encoder.levels[round(place * (len(encoder.levels) - 1))] or RARE for place in expected]
     elif pa.types.is_temporal(cells.type):
         words = [
             str(datetime.date(1970, 1, 1) + datetime.timedelta(seconds=round(each))) for each in expected

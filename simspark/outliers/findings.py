@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from simspark.names import listed
-from simspark.numerics import cautions
 from simspark.outliers.model import OutlierModel
 from simspark.outliers.options import OutliersOptions
 from simspark.outliers.scoring import Scorer
 from simspark.outliers.summary import ScoreSummary
+from simspark.reports.notes import about_cells, about_relations
 
 _ROWS_PER_COLUMN = 5
 
@@ -44,30 +44,27 @@ def warnings(model: OutlierModel, summary: ScoreSummary, options: OutliersOption
             if model.cutoff == "chi2"
             else f"The data has changed since the model was fitted: its cutoff flags {times}."
         )
-    if broken := counts["rows_breaking_a_relation"]:
-        yield f"Rows infinitely far, as they break a relation that held in every training row: {broken:,}."
-    if model.too_small:
-        yield f"Groups too small to fit ({len(model.too_small):,}): {listed(model.too_small)}."
     if left := counts["rows_without_model"]:
-        yield f"Rows left unscored, because their {model.group} is missing or has no model: {left:,}."
+        small = f" Too small to fit: {listed(model.shown_too_small)}." if model.shown_too_small else ""
+        yield f"Rows left unscored, because their {model.group} is missing or has no model: {left:,}.{small}"
     if blank := counts["rows_without_numbers"]:
         lacking = f"their {model.target} is" if model.target else "all their numbers are"
         yield f"Rows left unscored, because {lacking} missing: {blank:,}."
-    if partial := counts["rows_with_missing_cells"]:
+    thin = (model.fit.count < _ROWS_PER_COLUMN * len(model.columns)).sum()
+    if thin and model.cutoff == "chi2" and not model.ledoit_wolf:
+        what = f"{thin:,} groups have" if model.group else "The fit has"
+        yield (
+            f"{what} under {_ROWS_PER_COLUMN} complete rows per column, so p-values are rough. "
+            "Use --ledoit-wolf, or fewer --columns."
+        )
+
+
+def notes(model: OutlierModel, summary: ScoreSummary) -> Iterator[str]:
+    """For the report alone, since none calls for action."""
+    if broken := summary.counts["rows_breaking_a_relation"]:
+        yield f"Rows infinitely far, as they break a relation that held in every training row: {broken:,}."
+    if partial := summary.counts["rows_with_missing_cells"]:
         yield f"Rows with missing cells, scored on the columns that they have: {partial:,}."
-    yield from cautions.about_cells(summary.columns)
-    if model.method != "local":
-        yield from _about_the_covariance(model, summary)
-
-
-def _about_the_covariance(model: OutlierModel, summary: ScoreSummary) -> Iterator[str]:
-    ellipsoids, columns = model.ellipsoids, len(model.columns)
-    if (thin := ellipsoids.count < _ROWS_PER_COLUMN * columns).any():
-        what = f"{thin.sum():,} groups have" if model.group else "The fit has"
-        fix = "" if model.ledoit_wolf else " Use --ledoit-wolf, or fewer --columns."
-        yield f"{what} under {_ROWS_PER_COLUMN} complete rows per column, so p-values are rough.{fix}"
-    largest = int(ellipsoids.count.argmax())
-    if ellipsoids.count[largest] > columns:
-        yield from cautions.about_relations(model.columns, ellipsoids.whitening(largest))
-    if model.scale.kind == "none" and (heavy := cautions.heavy_tailed(summary.columns)):
-        yield f"Heavy tails: {listed(heavy)}. For skewed amounts, try --scale log."
+    yield from about_cells(summary.columns)
+    if model.method != "local" and model.fit.count.max() > len(model.columns):
+        yield from about_relations(model.columns, model.ellipsoids.whitening(int(model.fit.count.argmax())))

@@ -117,19 +117,19 @@ def _robust(scan: Scan, measured: Measured, sizes: np.ndarray, options: Outliers
     first = Ellipsoids(
         np.zeros(groups, np.int64), np.zeros((groups, columns)), np.zeros((groups, columns, columns))
     )
-    reach, least, shrinkage = np.zeros(groups), np.zeros((groups, columns)), np.zeros(groups)
+    threshold, least, shrinkage = np.zeros(groups), np.zeros((groups, columns)), np.zeros(groups)
     for own, (totals, start) in passes.fit_on_samples(
         scan, measured, sizes, _sample_size(measured, sizes), seed, find_start
     ):
         first.count[own] = totals
         if start is not None:
             first.mean[own], first.covariance[own] = start.mean, start.covariance
-            reach[own], least[own], shrinkage[own] = start.reach, start.least, start.shrinkage
+            threshold[own], least[own], shrinkage[own] = start.threshold, start.least, start.shrinkage
     if first.count.max() < fewest:
         return first
 
     sides = passes.gather_moments(
-        scan, measured, groups, lambda matrix, own: first.distances(matrix, own).squared > reach[own]
+        scan, measured, groups, lambda matrix, own: first.distances(matrix, own).squared > threshold[own]
     )
     core, rest = sides[0::2], sides[1::2]
     covariance = np.empty_like(first.covariance)

@@ -1,10 +1,11 @@
-"""The nearest few of a small set of reference rows, for the local outlier method."""
+"""The loops over rows that outliers cannot hand to NumPy."""
 
 from functools import partial
 
 import numpy as np
 
 from simspark.numerics.compiling import kernel
+from simspark.numerics.kernels import splitmix
 
 _BLOCK = 128
 
@@ -89,3 +90,50 @@ def mean_distances(rows: np.ndarray, references: np.ndarray, caps: np.ndarray, k
             for place in range(itself, itself + k):
                 means[start + at] += np.sqrt(best[place, at]) / k
     return means
+
+
+@kernel
+def mix_into(hashes: np.ndarray, keys: np.ndarray) -> None:
+    """Fold one more column into each row's hash."""
+    for row in range(len(keys)):
+        hashes[row] = splitmix(hashes[row] + keys[row])
+
+
+@kernel
+def add_rows(
+    rows: np.ndarray,
+    groups: np.ndarray,
+    count: np.ndarray,
+    origin: np.ndarray,
+    offset: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """Welford's update of each row's group, about the first row that the group saw."""
+    columns = rows.shape[1]
+    step = np.empty(columns)
+    for row in range(len(rows)):
+        group = groups[row]
+        count[group] += 1
+        share = 1 / count[group]
+        for a in range(columns):
+            if count[group] == 1:
+                origin[group, a] = rows[row, a]
+            step[a] = rows[row, a] - origin[group, a] - offset[group, a]
+            offset[group, a] += step[a] * share
+        for a in range(columns):
+            line = products[group, a]
+            for b in range(columns):
+                line[b] += step[a] * step[b] * (1 - share)
+
+
+@kernel
+def times_own_matrix(rows: np.ndarray, owners: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """rows[i] @ matrices[owners[i]], without a copy of the matrix for each row."""
+    images = np.zeros((len(rows), matrices.shape[2]))
+    for row in range(len(rows)):
+        image = images[row]
+        for a in range(rows.shape[1]):
+            value, line = rows[row, a], matrices[owners[row], a]
+            for b in range(len(line)):
+                image[b] += value * line[b]
+    return images

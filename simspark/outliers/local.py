@@ -120,14 +120,16 @@ class LocalFits:
 
     @classmethod
     def opened(cls, count: np.ndarray, stored: list[Mapping[str, Any]], has_target: bool) -> "LocalFits":
-        def opened(fit: Mapping[str, Any]) -> Any:
+        def opened(fit: Mapping[str, Any]) -> LocalDistance | LocalRegression:
             arrays: Any = {name: np.array(value)[()] for name, value in fit.items() if name != "sample"}
             sample = References(**{name: np.array(value, float) for name, value in fit["sample"].items()})
             return (LocalRegression if has_target else LocalDistance)(sample, **arrays)
 
         return cls(count, [opened(fit) for fit in stored])
 
-    def _by_group(self, groups: np.ndarray) -> Iterator[tuple[LocalDistance | LocalRegression, Any]]:
+    def _by_group(
+        self, groups: np.ndarray
+    ) -> Iterator[tuple[LocalDistance | LocalRegression, slice | np.ndarray]]:
         if len(self.fits) == 1 and len(groups) and groups.min() == 0:
             yield self.fits[0], slice(None)
             return

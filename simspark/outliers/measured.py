@@ -59,7 +59,7 @@ class Measured:
         """Each row's group number, or -1."""
         if self.group is None:
             return np.zeros(table.num_rows, np.int64)
-        numbers = pc.index_in(as_keys(table, self.group), self.keys)
+        numbers = pc.index_in(as_keys(table, self.group), self.keys, skip_nulls=True)
         return numbers.fill_null(-1).to_numpy().astype(np.int64)
 
     def training(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +104,7 @@ def choose_columns(table: Table, options: OutliersOptions, model: OutlierModel |
     refuse(mistakes)
     encoding, scale = (model.features, model.scale) if model else (None, Scale())
     if encoding:
-        encoding = encoding.reading(resolve(table, encoding.columns))
+        encoding = features.for_new_rows(table, encoding, options)
     elif options.features:
         encoding, scale = features.fit_features(table, columns, options)
     if encoding:

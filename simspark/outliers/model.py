@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from scipy.special import chdtri
 
 from simspark.errors import InputError
 from simspark.features.encoding import Encoding
+from simspark.names import LEAST_ROWS_SHOWN
 from simspark.numerics.scales import Scale
-from simspark.numerics.stored import open_stored, read_side_file
 from simspark.numerics.whitening import whitening_matrix
 from simspark.outliers.distances import Distances, Ellipsoids
 from simspark.outliers.local import LocalFits
 from simspark.outliers.target import LinearRegressions
+from simspark.storage.side_files import open_stored, read_side_file
 
 MODEL_FILE = "_model/model.json"
 _FORMAT, _FORMAT_VERSION = "outlier-model", 2
@@ -55,6 +57,18 @@ class OutlierModel:
             )
         return self.fit if isinstance(self.fit, Ellipsoids) else self.fit.ellipsoids
 
+    @cached_property
+    def shown_keys(self) -> list[str | None]:
+        """The groups' names, without those that only a few rows have."""
+        return [
+            key if rows >= LEAST_ROWS_SHOWN else None
+            for key, rows in zip(self.keys, self.fit.count, strict=True)
+        ]
+
+    @property
+    def shown_too_small(self) -> dict[str, int]:
+        return {key: rows for key, rows in self.too_small.items() if rows >= LEAST_ROWS_SHOWN}
+
     def flags(self, distances: Distances, groups: np.ndarray) -> np.ndarray:
         """Which rows pass the cutoff. With cells missing, it shrinks as the chi-square quantile does."""
         quantiles = chi_square_limits(np.arange(len(self.columns) + 1), self.alpha)
@@ -70,13 +84,11 @@ class OutlierModel:
         return mean, whitening_matrix(self.ellipsoids.covariance[0], mean)
 
     def to_json(self) -> str:
-        # The oldest version that can hold this model, so that an older simspark reads what it can.
-        is_plain = isinstance(self.fit, Ellipsoids)
-        head: dict[str, Any] = {"format": _FORMAT, "format_version": 1 if is_plain else _FORMAT_VERSION}
+        head: dict[str, object] = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
         head |= {name: getattr(self, name) for name in _SETTINGS}
-        head |= {"scale": self.scale.to_json(), "too_small": self.too_small, "ranges": self.ranges}
-        if not is_plain:
-            head |= {"target": self.target, "features": self.features and self.features.to_json()}
+        head |= {"scale": self.scale.to_json(), "too_small": self.shown_too_small, "ranges": self.ranges}
+        features = self.features and self.features.without_rare_text().to_json()
+        head |= {"target": self.target, "features": features}
         # A line for each setting and each fit: readable, and never all groups as Python lists at once.
         settings = "".join(f"{json.dumps(name)}: {json.dumps(value)},\n" for name, value in head.items())
         fits = ",\n".join(json.dumps(self._fit(group)) for group in range(len(self.keys)))
@@ -113,15 +125,15 @@ class OutlierModel:
         return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
 
     @classmethod
-    def load(cls, earlier: Any) -> "OutlierModel":
+    def load(cls, earlier: object) -> "OutlierModel":
         """From a stored output of `outliers`; a model is passed through."""
         if isinstance(earlier, cls):
             return earlier
         return cls.from_json(read_side_file(earlier, MODEL_FILE, "--model", "a result's `model`"))
 
-    def _fit(self, group: int) -> dict[str, Any]:
-        head = {
-            "group": self.keys[group],
+    def _fit(self, group: int) -> dict[str, object]:
+        head: dict[str, object] = {
+            "group": self.shown_keys[group],
             "rows": int(self.fit.count[group]),
             "cutoff_squared": float(self.limits[group]),
         }

@@ -7,7 +7,7 @@ the task that owns their range of groups.
 from collections.abc import Callable, Iterator
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,17 @@ from threadpoolctl import threadpool_limits
 
 from simspark.errors import InputError
 from simspark.numerics.joint import Moments
-from simspark.numerics.summaries import add_rows
+from simspark.outliers.kernel import add_rows
 from simspark.outliers.local import LocalFits
 from simspark.outliers.measured import Measured, as_keys
 from simspark.outliers.model import Fit
 from simspark.outliers.sampling import RowSample, hash_matrix, places_in_group
 from simspark.spark.chunks import Chunk, SparkChunks
 from simspark.spark.scan import Scan, Tables
+
+Part = TypeVar("Part")
+Folded = TypeVar("Folded")
+Tail = tuple[np.ndarray, np.ndarray]  # groups, and squared distances
 
 MOST_GROUPS, MOST_LOCAL_GROUPS = 100_000, 2000
 MOST_COVARIANCE_CELLS = 25_600_000
@@ -83,8 +87,11 @@ def gather_moments(
             if (part := total[sides * own.start : sides * own.stop]).count.any():
                 yield Chunk(part, key)
 
+    def fold(_: int, parts: Iterator[Moments]) -> Moments:
+        return reduce(add, parts)
+
     total = Moments.empty(columns, sides * groups)
-    for key, part in _fold_by_key(scan, len(ranges), of_task, lambda _, parts: reduce(add, parts)):
+    for key, part in _fold_by_key(scan, len(ranges), of_task, fold):
         total[sides * ranges[key].start : sides * ranges[key].stop] = part
     return total
 
@@ -95,8 +102,8 @@ def fit_on_samples(
     sizes: np.ndarray,
     size: int,
     seed: int,
-    fit: Callable[[np.ndarray, np.ndarray], Any],
-) -> Iterator[tuple[np.ndarray, Any]]:
+    fit: Callable[[np.ndarray, np.ndarray], Folded],
+) -> Iterator[tuple[np.ndarray, Folded]]:
     """Call `fit(samples, totals)` on stacks of groups, with up to `size` complete rows of each.
 
     `sizes` bounds each group's rows. Yields the groups of each stack with its result.
@@ -126,7 +133,7 @@ def fit_on_samples(
                 totals[:] = 0
         yield from chunks(held[0], totals) if held else ()
 
-    def fold(key: int, parts: Iterator[tuple[RowSample, np.ndarray]]) -> list[tuple[np.ndarray, Any]]:
+    def fold(key: int, parts: Iterator[tuple[RowSample, np.ndarray]]) -> list[tuple[np.ndarray, Folded]]:
         sample, counted = reduce(lambda a, b: (RowSample.merged([a[0], b[0]], size), a[1] + b[1]), parts)
         totals = np.zeros(len(sizes), np.int64)
         totals[ranges[key]] = counted
@@ -162,7 +169,7 @@ def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int
     lengths = (alpha * sizes * rates * np.where(rates < 1, 1.2, 1)).astype(np.int64) + 2
     ranges = _ranges(lengths)
 
-    def farthest(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def farthest(*parts: Tail) -> Tail:
         owners, squared = map(np.concatenate, zip(*parts, strict=True))
         order = np.lexsort((-squared, owners))
         order = order[places_in_group(owners[order]) < lengths[owners[order]]]
@@ -187,7 +194,7 @@ def _quantiles(scan: Scan, measured: Measured, fit: Fit, alpha: float, seed: int
             kept = slice(*owners.searchsorted([part.start, part.stop]))
             yield Chunk(((owners[kept], squared[kept]), totals[part]), key)
 
-    def fold(key: int, parts: Iterator[Any]) -> np.ndarray:
+    def fold(key: int, parts: Iterator[tuple[Tail, np.ndarray]]) -> np.ndarray:
         (owners, squared), totals = reduce(lambda a, b: (farthest(a[0], b[0]), a[1] + b[1]), parts)
         bounds = owners.searchsorted(np.arange(ranges[key].start, ranges[key].stop + 1))
         places = np.minimum(bounds[:-1] + alpha * (totals - 1), bounds[1:] - 1)
@@ -200,8 +207,8 @@ def _fold_by_key(
     scan: Scan,
     keys: int,
     of_task: Callable[[Tables], Iterator[Chunk]],
-    fold: Callable[[int, Iterator[Any]], Any],
-) -> list[tuple[int, Any]]:
+    fold: Callable[[int, Iterator[Part]], Folded],
+) -> list[tuple[int, Folded]]:
     """Fold each key's values into one, and bring those to the driver."""
     if keys > 1:
         folded = SparkChunks.scanned(scan, of_task).by_key(

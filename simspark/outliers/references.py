@@ -16,8 +16,8 @@ def usual_range(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ordered = np.sort(sample, axis=0)
     cut = 1 + len(sample) // 100
     low, high = ordered[cut], ordered[-1 - cut]
-    reach = np.where(high > low, high - low, np.inf)
-    return np.maximum(ordered[0], low - reach), np.minimum(ordered[-1], high + reach)
+    margin = np.where(high > low, high - low, np.inf)
+    return np.maximum(ordered[0], low - margin), np.minimum(ordered[-1], high + margin)
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class References:
     def mean_distance(self, matrix: np.ndarray, k: int) -> np.ndarray:
         """To each row's nearest references."""
         means = mean_distances(self._placed(matrix), self._columns, self._caps, min(k, len(self.rows) - 1))
-        gappy = ~complete_rows(matrix)
-        if gappy.any():
-            means[gappy] = self.nearest(matrix[gappy], k)[0].mean(axis=1)
+        incomplete = ~complete_rows(matrix)
+        if incomplete.any():
+            means[incomplete] = self.nearest(matrix[incomplete], k)[0].mean(axis=1)
         return means
 
     @property

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from markupsafe import Markup
@@ -11,7 +11,7 @@ from scipy.special import chdtri
 
 from simspark.features.encoders import Category, Ordinal
 from simspark.numerics.joint import diagonal, outer
-from simspark.outliers import features
+from simspark.outliers import features, findings
 from simspark.outliers.distances import Ellipsoids
 from simspark.outliers.model import OutlierModel
 from simspark.outliers.scoring import Scorer
@@ -21,7 +21,11 @@ from simspark.reports.page import clipped, render, script
 from simspark.reports.words import reason_in_words
 from simspark.storage.outputs import Manifest
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _TOTALS_LISTED = 12
+_LABELLED = ("category", "binary", "ordinal", "postal")
 _DOTS = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0}
 
 
@@ -60,6 +64,8 @@ def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Manifest) ->
         on_axes=_on_axes(model, summary, limit) if drawable and rank > 1 else None,
         correlation=_correlation(model.ellipsoids) if has_covariance else None,
         columns=numbers,
+        notes=list(findings.notes(model, summary)),
+        keys=[key or features.RARE for key in model.shown_keys],
     )
 
 
@@ -71,7 +77,17 @@ def _listed_rows(scorer: Scorer, summary: ScoreSummary) -> Iterator[dict[str, An
         )
         seen[column.name] = min(ends, default=0), max(ends, default=0)
 
+    encoders = scorer.measured.features.encoders if scorer.measured.features else []
+    labels = {
+        each.column: set(features.common_labels(each)) for each in encoders if each.feature.type in _LABELLED
+    }
+
+    def shown(column: str, cell: object) -> object:
+        is_rare = column in labels and isinstance(cell, str) and cell.strip() not in labels[column]
+        return features.RARE if is_rare else cell
+
     def in_words(reason: dict[str, Any], is_exact: bool) -> str:
+        reason |= {key: shown(reason["column"], reason.get(key)) for key in ("value_text", "expected_text")}
         # A straight line may predict what no row has, such as a year of -100.
         if not is_exact and reason["expected"] is not None:
             reason["expected"] = float(np.clip(reason["expected"], *seen[reason["column"]]))
@@ -80,7 +96,7 @@ def _listed_rows(scorer: Scorer, summary: ScoreSummary) -> Iterator[dict[str, An
     for row in summary.listed.to_pylist() if summary.listed else ():
         yield row | {
             "reasons": [in_words(reason, np.isinf(row["squared"])) for reason in row["reasons"]],
-            "cells": [row[str(at)] for at in range(len(summary.shown))],
+            "cells": [shown(name, row[str(at)]) for at, name in enumerate(summary.shown)],
         }
 
 
@@ -93,10 +109,13 @@ def _by_reason(summary: ScoreSummary) -> list[tuple[str, int, int, None]]:
     return sorted(totals, key=lambda total: (-total[1], total[0]))
 
 
-def _by_group(model: OutlierModel, summary: ScoreSummary) -> list[tuple[str | None, int, int, int]]:
+def _by_group(model: OutlierModel, summary: ScoreSummary) -> list[tuple[str, int, int, int]]:
     scored, flagged, new = summary.by_group
     order = np.argsort(-flagged, kind="stable")[: np.count_nonzero(flagged)] if model.group else ()
-    return [(model.keys[group], flagged[group], new[group], scored[group]) for group in order]
+    return [
+        (model.shown_keys[group] or features.RARE, flagged[group], new[group], scored[group])
+        for group in order
+    ]
 
 
 def _against_chi_square(summary: ScoreSummary, rank: int, limit: float) -> Markup:
@@ -111,7 +130,7 @@ def _against_chi_square(summary: ScoreSummary, rank: int, limit: float) -> Marku
     flags = np.concatenate([far.flags, sample.flags[nearer]])
     gaussian = np.sqrt(chdtri(rank, beyond))
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         axes.plot(gaussian[~flags], found[~flags], color=BLUE, alpha=0.6, **_DOTS)
         axes.plot(gaussian[flags], found[flags], color=RED, alpha=0.7, label="flagged", **_DOTS)
         axes.plot(gaussian, gaussian, color="black", linewidth=1, label="Gaussian rows")
@@ -136,7 +155,7 @@ def _on_axes(model: OutlierModel, summary: ScoreSummary, limit: float) -> Markup
     turn = np.linspace(0, 2 * np.pi, 200)
     ellipse = limit**0.5 * spread[:, None] * np.stack([np.cos(turn), np.sin(turn)])
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         sample, far = summary.sample, summary.farthest
         flagged = np.vstack([far.places[far.flags], sample.places[sample.flags]]) * spread
         axes.plot(*(sample.places[~sample.flags] * spread).T, color=BLUE, alpha=0.4, **_DOTS)

@@ -32,11 +32,11 @@ _REWEIGHTED_BIAS = ((1.110981, 1.518289), (3.111017, 1.914011), (1.028426, 1.676
 
 @dataclass(frozen=True)
 class Start:
-    """What the pass over all rows needs, by group: rows within `reach` of the ellipsoid are the core."""
+    """What the pass over all rows needs, by group: rows within `threshold` are the core."""
 
     mean: np.ndarray
     covariance: np.ndarray
-    reach: np.ndarray  # a squared distance
+    threshold: np.ndarray  # a squared distance
     least: np.ndarray  # the smallest variance that each column may end with
     shrinkage: np.ndarray
 
@@ -60,19 +60,19 @@ def find_start(samples: np.ndarray, totals: np.ndarray, ledoit_wolf: bool, start
         covariance = shrunk(products / np.maximum(count - 1, 1)[:, None, None], shrinkage)
         free = np.maximum(Whitening.of(covariance + ridge, mean).rank - lumpy.sum(axis=1), 1)
         covariance = reopened(covariance * _correction(share, rows, free, bias), mean, overall)
-        reach = _reach(Whitening.of(covariance, mean).rank, count, shrinkage)
-        return Start(mean, covariance + ridge, reach, _LEAST_VARIANCE * lumpy * unit**2, shrinkage)
+        threshold = _threshold(Whitening.of(covariance, mean).rank, count, shrinkage)
+        return Start(mean, covariance + ridge, threshold, _LEAST_VARIANCE * lumpy * unit**2, shrinkage)
 
     core = np.zeros((groups, rows), bool)
     np.put_along_axis(core, tightest_half(standard, 1.0 * lumpy, shrinkage, starts, seed), True, axis=1)
     start = start_from(core, half(rows, columns) / rows, _RAW_BIAS)
     raw = Ellipsoids(totals, start.mean, start.covariance)
     squared = raw.distances(samples.reshape(-1, columns), np.arange(groups).repeat(rows)).squared
-    return start_from(squared.reshape(groups, rows) <= start.reach[:, None], _KEPT, _REWEIGHTED_BIAS)
+    return start_from(squared.reshape(groups, rows) <= start.threshold[:, None], _KEPT, _REWEIGHTED_BIAS)
 
 
 def finish(core: Moments, rest: Moments, least: np.ndarray, shrinkage: np.ndarray) -> np.ndarray:
-    """The covariance of each group, from the rows within its start's reach and the others."""
+    """The covariance of each group, from the rows within the threshold of its start and the others."""
     whole = core + rest
     covariance = shrunk(core.covariance, shrinkage)
     free = np.maximum(Whitening.of(covariance, core.mean).rank - (least > 0).sum(axis=1), 1)
@@ -80,7 +80,7 @@ def finish(core: Moments, rest: Moments, least: np.ndarray, shrinkage: np.ndarra
     return reopened(covariance, core.mean, whole.covariance, least)
 
 
-def _reach(rank: np.ndarray, count: np.ndarray, shrinkage: np.ndarray) -> np.ndarray:
+def _threshold(rank: np.ndarray, count: np.ndarray, shrinkage: np.ndarray) -> np.ndarray:
     """Where a row that took no part in a fit of `count` rows would lie, were it Gaussian.
 
     Its limit, the chi-square quantile, would leave out many clean rows of a small sample.

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from simspark.numerics.summaries import mix_into
+from simspark.outliers.kernel import mix_into
 
 
 def hash_matrix(matrix: np.ndarray, seed: int) -> np.ndarray:
@@ -39,7 +38,7 @@ class RowSample:
     copies: np.ndarray
     rows: np.ndarray
 
-    def __getitem__(self, kept: Any) -> "RowSample":
+    def __getitem__(self, kept: slice | np.ndarray) -> "RowSample":
         return RowSample(self.groups[kept], self.hashes[kept], self.copies[kept], self.rows[kept])
 
     @classmethod

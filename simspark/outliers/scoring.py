@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +56,7 @@ class Scorer:
             ids = as_keys(table, measured.id)
             accepted[far], earlier = (
                 self.history.accepts(ids.filter(far), values[far]),
-                self.history.places(ids),
+                self.history.places(ids, values),
             )
         return Scores(self, table, values, scaled, groups, distances, far & ~accepted, accepted, earlier)
 
@@ -141,7 +140,7 @@ def scored_table(source: Table, scorer: Scorer, only_outliers: bool, top: int | 
     schema = T.StructType([T.StructField(name, kind) for name, kind in zip(plain, types, strict=True)])
     scan, names = Scan(source, source.columns), _output_names(source.columns, scorer.added.names)
 
-    def made(then: Callable[[Batches], Batches], types: Any) -> DataFrame:
+    def made(then: Callable[[Batches], Batches], types: T.StructType | str) -> DataFrame:
         return scan.map(lambda tables: then(score(tables)), types)
 
     if top is None:
@@ -155,16 +154,13 @@ def scored_table(source: Table, scorer: Scorer, only_outliers: bool, top: int | 
 
 
 def _output_names(inputs: list[str], added: list[str]) -> list[str]:
-    """An input column named like a score becomes `input_NAME`, but a status column gives way itself."""
+    """An input column named like an added one becomes `input_NAME`."""
     taken = {name.casefold() for name in (*inputs, *added)}
 
-    def free(name: str, prefix: str) -> str:
+    def free(name: str) -> str:
         while name.casefold() in taken:
-            name = prefix + name
+            name = f"input_{name}"
         taken.add(name.casefold())
         return name
 
-    scores, status = added[: len(_SCORES) + 1], added[len(_SCORES) + 1 :]
-    kept = [free(name, "input_") if name.casefold() in scores else name for name in inputs]
-    own = {name.casefold() for name in inputs}
-    return [*kept, *scores, *(free(name, "simspark_") if name in own else name for name in status)]
+    return [*(free(name) if name.casefold() in added else name for name in inputs), *added]

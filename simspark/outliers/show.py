@@ -24,6 +24,7 @@ def show(output: "Lookup", id: str | None, most: int) -> Iterator[View]:
         raise InputError(f"{output.path} was written without --id, so no row is named {id!r}. Leave ID out.")
     else:
         title, rows = "", output.required(key, id)[:most]
+    # Earlier releases gave way to an input column of that name.
     status = own.get("simspark_outlier_status", own.get("outlier_status"))
     p_value = "p_value" if any(row["p_value"] is not None for row in rows) else None
     columns = [key or next(iter(own.values())), group, "distance", p_value, "is_outlier", status, "reasons"]

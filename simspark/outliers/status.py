@@ -4,7 +4,6 @@ import datetime
 import io
 import logging
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from simspark.outliers import features
 from simspark.outliers.measured import Measured, as_keys
 from simspark.outliers.options import OutliersOptions
 from simspark.spark.columns import resolve
-from simspark.spark.scan import Scan
+from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
 from simspark.storage.outputs import StoredOutput
 
@@ -28,23 +27,33 @@ log = logging.getLogger(__name__)
 
 FLAGGED_FILE = "_model/flagged.arrow"
 MOST_FOLLOWED = 250_000  # rows, since every task holds them
-FLAGGED = pa.schema([("id", pa.string()), ("first_flagged", pa.date32())])
+FLAGGED = pa.schema([("id", pa.string()), ("first_flagged", pa.date32()), ("row_hash", pa.uint64())])
+_VERSION = b"2"  # the first has no row_hash, and only the rows of its own night
 
 
 @dataclass(frozen=True)
 class History:
     date: datetime.date
-    earlier: pa.Table = field(default_factory=FLAGGED.empty_table)  # a row for each id flagged last time
+    earlier: pa.Table = field(default_factory=FLAGGED.empty_table)  # the rows flagged last time
+    unchanged: np.ndarray = field(default_factory=lambda: np.empty(0, bool))  # which the input still has
     since: str | None = None  # the date of that run, if there was one
     accepted: np.ndarray | None = None  # hashes of the accepted rows
     compared: list[int] = field(default_factory=list)  # the measured columns that those hashes cover
     is_written: bool = False  # whether the output has the status columns
 
-    def places(self, ids: pa.ChunkedArray) -> np.ndarray:
-        """Where each id is in `earlier`, or -1."""
-        if not self.earlier.num_rows:
-            return np.full(len(ids), -1)
-        return pc.index_in(ids, self.earlier["id"].combine_chunks()).fill_null(-1).to_numpy()
+    def places(self, ids: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
+        """Where each row is in `earlier`, or -1.
+
+        Rows may share an id. One with other values is the same row only if an earlier one is gone.
+        """
+        places = np.full(len(ids), -1)
+        if self.earlier.num_rows:
+            known = pc.is_in(ids, self.earlier["id"]).to_numpy()
+            hashes = pa.chunked_array([row_hashes(ids.filter(known), values[known])])
+            changed = pc.if_else(self.unchanged, None, self.earlier["id"])
+            same = pc.index_in(hashes, self.earlier["row_hash"])
+            places[known] = pc.coalesce(same, pc.index_in(ids.filter(known), changed), -1).to_numpy()
+        return places
 
     def first_flagged(self, places: np.ndarray) -> np.ndarray:
         return np.append(self.earlier["first_flagged"].to_numpy(), np.datetime64(self.date))[places]
@@ -52,38 +61,66 @@ class History:
     def accepts(self, ids: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
         if self.accepted is None:
             return np.zeros(len(ids), bool)
-        return np.isin(_hashes(ids, values[:, self.compared]), self.accepted)
+        return np.isin(row_hashes(ids, values[:, self.compared]), self.accepted)
 
 
-def open_history(spark: SparkSession, measured: Measured, options: OutliersOptions) -> History:
+def open_history(source: Table, measured: Measured, options: OutliersOptions) -> History:
     date = options.date or today()
-    if measured.id is None:
+    if (id_ := measured.id) is None:
         return History(date)
-    earlier, since = _earlier(spark, options.previous, measured.id)
+    earlier, since = _earlier(source.spark, options.previous, id_, date)
     accepted, compared = (
-        (None, []) if options.accepted is None else _accepted(options.accepted, measured, measured.id)
+        (None, []) if options.accepted is None else _accepted(options.accepted, measured, id_)
     )
-    # Of rows that share an id, the first to be flagged counts.
-    earlier = earlier.drop_null().group_by("id", use_threads=False).aggregate([("first_flagged", "min")])
+    earlier = (
+        earlier.drop_null()
+        .group_by(["id", "row_hash"], use_threads=False)
+        .aggregate([("first_flagged", "min")])
+    )
+    earlier = earlier.rename_columns({"first_flagged_min": "first_flagged"}).select(FLAGGED.names)
+    earlier = earlier.sort_by([(name, "ascending") for name in FLAGGED.names])
     is_written = options.previous is not None or accepted is not None
-    return History(date, earlier.rename_columns(FLAGGED.names), since, accepted, compared, is_written)
+    return History(
+        date, earlier, _unchanged(source, measured, id_, earlier), since, accepted, compared, is_written
+    )
 
 
-def flagged_file(flagged: pa.Table) -> bytes:
-    """The output's own table would not do as the next night's memory: `--top` cuts it short."""
-    feather.write_feather(flagged, stored := io.BytesIO(), compression="uncompressed")
+def flagged_file(flagged: pa.Table, history: History) -> bytes:
+    """Tonight's flagged rows, and those that they were compared with, which a rerun needs.
+
+    The output's own table would not do as the next night's memory: `--top` cuts it short.
+    """
+    both = pa.concat_tables([flagged, history.earlier])
+    both = both.append_column("is_earlier", pa.array(np.arange(len(both)) >= len(flagged)))
+    both = both.replace_schema_metadata({"format_version": _VERSION, "since": history.since or ""})
+    feather.write_feather(both, stored := io.BytesIO(), compression="uncompressed")
     return stored.getvalue()
 
 
-def _earlier(spark: SparkSession, previous: Any, id_: str) -> tuple[pa.Table, str | None]:
+def _unchanged(source: Table, measured: Measured, id_: str, earlier: pa.Table) -> np.ndarray:
+    def of_task(tables: Tables) -> np.ndarray:
+        found = np.zeros(len(earlier), bool)
+        for table in tables:
+            table = table.filter(pc.is_in(as_keys(table, id_), earlier["id"]))
+            hashes = row_hashes(as_keys(table, id_), measured.values(table)) if len(table) else []
+            found |= np.isin(earlier["row_hash"].to_numpy(), hashes)
+        return found
+
+    parts = Scan(source, [id_, *measured.sources]).summarize(of_task) if len(earlier) else []
+    return np.any([np.zeros(len(earlier), bool), *parts], axis=0)
+
+
+def _earlier(
+    spark: SparkSession, previous: object, id_: str, date: datetime.date
+) -> tuple[pa.Table, str | None]:
     if not previous:
         return FLAGGED.empty_table(), None
     if isinstance(previous, StoredOutput) and previous.manifest["kind"] == "outliers":
         try:
-            since, flagged = previous.manifest["date"], _stored_flags(spark, previous, id_)
+            flagged, since = _stored_flags(spark, previous, id_, date)
         except (pa.ArrowException, OSError) as error:
             raise DamagedError(f"The flagged rows of {previous.path} cannot be read: {error}") from None
-    elif hasattr(previous, "_flagged"):
+    elif hasattr(previous, "_flagged") and hasattr(previous, "_date"):
         since, flagged = str(previous._date), previous._flagged
     else:
         raise InputError("--previous is not the output or the result of an outliers job. Name one that is.")
@@ -97,18 +134,27 @@ def _earlier(spark: SparkSession, previous: Any, id_: str) -> tuple[pa.Table, st
     return flagged, since
 
 
-def _stored_flags(spark: SparkSession, previous: StoredOutput, id_: str) -> pa.Table | None:
+def _stored_flags(
+    spark: SparkSession, previous: StoredOutput, id_: str, date: datetime.date
+) -> tuple[pa.Table | None, str | None]:
+    """The rows to compare with, and their date."""
     manifest = previous.manifest
     if manifest["counts"]["outliers"] > MOST_FOLLOWED:
-        return None
+        return None, None
     if folded(manifest["options"].get("id", "")) == folded(id_) and previous.has(FLAGGED_FILE):
-        return pa.ipc.open_file(previous.read_bytes(FLAGGED_FILE)).read_all()
-    # An output of the first release, or one made with another id, has only its table and its date.
-    table = previous.tables(spark)[""]
-    if (name := {folded(each): each for each in table.columns}.get(folded(id_))) is None:
-        return None
-    ids = as_keys(Scan(table.where("is_outlier"), [name]).collect(), name)
-    return pa.table([ids, np.full(len(ids), np.datetime64(manifest["date"], "D"))], schema=FLAGGED)
+        stored = pa.ipc.open_file(previous.read_bytes(FLAGGED_FILE)).read_all()
+        if "row_hash" in stored.column_names:
+            is_rerun = previous.is_replaced and manifest["date"] == str(date)
+            since = stored.schema.metadata[b"since"].decode() or None if is_rerun else manifest["date"]
+            return stored.filter(pc.equal(stored["is_earlier"], is_rerun)).select(FLAGGED.names), since
+        ids, dates = stored["id"], stored["first_flagged"]
+    else:  # an output of the first release, or one made with another id, has only its table and its date
+        table = previous.tables(spark)[""]
+        if (name := {folded(each): each for each in table.columns}.get(folded(id_))) is None:
+            return None, None
+        ids = as_keys(Scan(table.where("is_outlier"), [name]).collect(), name)
+        dates = np.full(len(ids), np.datetime64(manifest["date"], "D"))
+    return pa.table([ids, dates, np.zeros(len(ids), np.uint64)], schema=FLAGGED), manifest["date"]
 
 
 def _accepted(accepted: Table, measured: Measured, id_: str) -> tuple[np.ndarray, list[int]]:
@@ -116,7 +162,7 @@ def _accepted(accepted: Table, measured: Measured, id_: str) -> tuple[np.ndarray
     own = resolve(accepted, [id_, *(name for name in measured.sources if folded(name) in has)], "--accepted")
     table = Scan(accepted, list(own.values())).collect().rename_columns(list(own))
     if absent := [name for name in measured.sources if name not in own]:
-        log.warning("--accepted lacks %s, so its rows stay quiet whatever they hold there.", listed(absent))
+        log.info("--accepted lacks %s, so its rows stay quiet whatever they hold there.", listed(absent))
     for name in absent:
         table = table.append_column(name, pa.nulls(table.num_rows, pa.string()))
     reads = (
@@ -125,10 +171,10 @@ def _accepted(accepted: Table, measured: Measured, id_: str) -> tuple[np.ndarray
         else [[name] for name in measured.columns]
     )
     compared = [at for at, names in enumerate(reads) if set(names) <= own.keys()]
-    return _hashes(as_keys(table, id_), measured.values(table)[:, compared]), compared
+    return row_hashes(as_keys(table, id_), measured.values(table)[:, compared]), compared
 
 
-def _hashes(ids: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
+def row_hashes(ids: pa.ChunkedArray, values: np.ndarray) -> np.ndarray:
     # Seven digits, so that a row is still the same after a trip through CSV or a spreadsheet.
     cells = [ids, *values.astype(np.float32).T]
     return hash_rows(pa.table(cells, names=list(map(str, range(len(cells))))))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import types as T
 
 from simspark.numerics.columns import ColumnSummary
 from simspark.numerics.joint import complete_rows
@@ -17,7 +16,7 @@ from simspark.options.base import named
 from simspark.outliers.distances import Ellipsoids
 from simspark.outliers.measured import Measured, as_keys
 from simspark.outliers.scoring import Scorer, Scores
-from simspark.outliers.status import FLAGGED, MOST_FOLLOWED
+from simspark.outliers.status import FLAGGED, MOST_FOLLOWED, row_hashes
 from simspark.spark.cluster import task_random
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
@@ -57,7 +56,7 @@ class ScoreSummary:
     columns: list[ColumnSummary]
     shown: list[str]  # the input's columns that the report lists with each row
     by_group: np.ndarray  # (3, groups): the scored, flagged and new rows
-    earlier: np.ndarray  # what became of each id that was flagged last time, from GONE to STILL_FLAGGED
+    earlier: np.ndarray  # what became of each row that was flagged last time, from GONE to STILL_FLAGGED
     counts: Counter[str] = field(default_factory=Counter)
     by_reason: Counter[tuple[str, bool]] = field(default_factory=Counter)  # by first reason, and if new
     listed: pa.Table | None = None  # flagged rows: the new ones first, then the farthest
@@ -111,10 +110,12 @@ class ScoreSummary:
     def _add_flagged(self, scores: Scores, new: np.ndarray) -> None:
         flags, id_ = scores.flags, scores.scorer.measured.id
         table, reasons = scores.table.filter(flags), scores.reasons(flags).filter(flags)
+        ids = as_keys(table, id_) if id_ else pa.chunked_array([pa.nulls(len(table), pa.string())])
         rows = pa.table(
             {
-                "id": as_keys(table, id_) if id_ else pa.nulls(len(table), pa.string()),
+                "id": ids,
                 "first_flagged": scores.scorer.history.first_flagged(scores.earlier[flags]),
+                "row_hash": row_hashes(ids, scores.values[flags]),
                 "is_new": new[flags],
                 "squared": scores.distances.squared[flags],
                 "group": scores.groups[flags],
@@ -149,7 +150,7 @@ class ScoreSummary:
 
 
 def summarize_scores(source: Table, scorer: Scorer, seed: int) -> ScoreSummary:
-    measured, shown = scorer.measured, _shown(source, scorer.measured)
+    measured, shown = scorer.measured, _shown(scorer.measured)
 
     def empty() -> ScoreSummary:
         columns = [ColumnSummary(name, "number") for name in measured.columns]
@@ -163,17 +164,14 @@ def summarize_scores(source: Table, scorer: Scorer, seed: int) -> ScoreSummary:
         return summary
 
     total = empty()
-    for summary in Scan(source, [*measured.needed, *named(measured.id), *shown]).summarize(of_task):
+    for summary in Scan(source, [*measured.needed, *named(measured.id)]).summarize(of_task):
         total.merge(summary)
     return total
 
 
-def _shown(table: Table, measured: Measured) -> list[str]:
-    """The target, the measured columns, and the input's first plain ones."""
-    plain = [
-        each.name
-        for each in table.schema
-        if isinstance(each.dataType, T.AtomicType) and not isinstance(each.dataType, T.BinaryType)
-    ]
-    names = dict.fromkeys([*named(measured.target), *filter(plain.__contains__, measured.sources), *plain])
-    return [name for name in names if name not in (measured.id, measured.group)][:_COLUMNS_LISTED]
+def _shown(measured: Measured) -> list[str]:
+    """The target and the measured columns. Nothing tells which colours are rare, so they are left out."""
+    encoders = measured.features.encoders if measured.features else []
+    colors = {each.column for each in encoders if each.feature.type == "color"}
+    names = dict.fromkeys([*named(measured.target), *measured.sources])
+    return [name for name in names if name not in (measured.id, measured.group, *colors)][:_COLUMNS_LISTED]

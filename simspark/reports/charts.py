@@ -2,9 +2,13 @@
 
 import io
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 BLUE, RED, GREY = "#2f6690", "#c8372d", "#6b7480"
 
@@ -20,7 +24,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def chart(draw: Callable[[Any], object], x_label: str, y_label: str, height: float = 3.7) -> Markup:
+def chart(draw: Callable[["Axes"], object], x_label: str, y_label: str, height: float = 3.7) -> Markup:
     """Call `draw` with Matplotlib axes, and return the picture."""
     # Imported here because it takes half a second, and not every report has a chart.
     import matplotlib.style
@@ -36,7 +40,7 @@ def chart(draw: Callable[[Any], object], x_label: str, y_label: str, height: flo
     return Markup(svg[svg.index("<svg") :])
 
 
-def plain_ticks(*axes: Any) -> None:
+def plain_ticks(*axes: "Axis") -> None:
     """Label logarithmic axes 1, 10, 100, with no unlabelled ticks between."""
     from matplotlib.ticker import NullLocator
 

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Mapping
-from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -15,7 +14,7 @@ def result_html(
     headline: str,
     tables: Mapping[str, DataFrame],
     counts: Mapping[str, int],
-    plan: Mapping[str, Any] | None,
+    plan: Mapping[str, object] | None,
     warnings: list[str],
 ) -> str:
     heads = {name: (table.columns, table.head(_ROWS)) for name, table in tables.items()}

@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,6 +14,9 @@ from markupsafe import Markup
 from simspark.options.describing import as_flags
 from simspark.reports.columns import histograms, median, most_correlated
 from simspark.reports.words import in_words
+
+if TYPE_CHECKING:
+    from simspark.numerics.columns import ColumnSummary
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -25,7 +28,7 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0:,.{digits}g}"
 
 
-def in_units(value: float | None, column: Any) -> str:
+def in_units(value: float | None, column: "ColumnSummary") -> str:
     """To three digits of its column's spread. Years, codes and ids go without thousands separators."""
     spread = column.shape.std
     if value is None or not spread or not 1e-6 < spread < 1e15:
@@ -83,10 +86,10 @@ _TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
 _TEMPLATES.globals.update(most_correlated=most_correlated)
 
 
-def fill(template: str, **values: Any) -> str:
+def fill(template: str, **values: object) -> str:
     return _TEMPLATES.get_template(template).render(**values)
 
 
-def render(template: str, manifest: Mapping[str, Any], **values: Any) -> bytes:
+def render(template: str, manifest: Mapping[str, Any], **values: object) -> bytes:
     """A template that extends `page.html`, whose verdicts, warnings and footer come from the manifest."""
     return fill(template, manifest=manifest, **values).encode()

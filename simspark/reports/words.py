@@ -7,7 +7,7 @@ from typing import Any
 _REASONS_LISTED, _NUMBERS_LISTED = 3, 8
 
 
-def in_words(cell: Any) -> str:
+def in_words(cell: object) -> str:
     """Any cell of an output, with its numbers rounded and its lists cut short."""
     if hasattr(cell, "asDict"):  # a Spark Row
         cell = cell.asDict()

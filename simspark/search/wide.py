@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 
 from simspark.errors import InputError
-from simspark.features.encoders import Intake
+from simspark.features.encoders import FitSettings
 from simspark.features.encoding import Encoding
 from simspark.features.fitting import fit_encoding, gazetteers, infer_features, vectors_as_arrays
 from simspark.features.sentence_pass import with_sentence_vectors
@@ -67,7 +67,9 @@ def read_wide(source: Table, options: SearchOptions, cluster: Cluster) -> tuple[
         features = options.features or infer_features(
             source, options, [*keyed.keys.names.values(), *names.values()]
         )
-        fitted = fit_encoding(source, Encoding.unfitted(features), Intake(gazetteers(options)), options.seed)
+        fitted = fit_encoding(
+            source, Encoding.unfitted(features), FitSettings(gazetteers(options)), options.seed
+        )
         keyed, measure = with_roles(keyed, options, both), options.chosen
         encoded, encoding = with_sentence_vectors(keyed.table, fitted.encoding, cluster.slots)
         scorer = (

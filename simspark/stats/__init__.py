@@ -1,10 +1,14 @@
 """`simspark stats` and `simspark.stats`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.stats.options import StatsGates, StatsOptions
 from simspark.stats.show import show
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -18,7 +22,7 @@ from simspark.stats.show import show
         "From night to night": "previous merge",
     },
 )
-def stats(df: Any, options: StatsOptions) -> Any:
+def stats(df: "Table", options: StatsOptions) -> "Result":
     """Summarise every column, with covariance and correlation for all pairs.
 
     Returns the tables `columns`, `covariance` and `axes`, and the `moments` behind them. `merge`

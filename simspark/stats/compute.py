@@ -66,6 +66,7 @@ def compute(source: Table, options: StatsOptions) -> StatsResult:
         summary.merge(today)
         counts["total_rows"] = summary.rows
         log.info("Merged %s into the earlier %s.", counted(today.rows, "row"), counted(earlier.rows, "row"))
+    summary = summary.without_rare_text()
 
     found = {"columns": tables.columns_table(source, summary)}
     if summary.pairs is not None:
@@ -76,8 +77,6 @@ def compute(source: Table, options: StatsOptions) -> StatsResult:
     if drifts is not None:
         found["drift"] = drift.drift_table(drifts)
         counts["drifted_columns"] = sum(each.drifted for each in drifts)
-    for warning in report.warnings(summary):
-        log.warning("%s", warning)
 
     def review(staged: Staged) -> Review:
         figures = {"drift": drifts[0].drift} if drifts else {}
@@ -106,7 +105,10 @@ def _kinds(table: Table, options: StatsOptions, earlier: TableSummary | None) ->
     if earlier is not None and options.columns is None:
         own = resolve(table, [column.name for column in earlier.columns])
         if added := [name for name in without_saved_index(table.columns) if name not in own.values()]:
-            log.warning("Left out, because the output of --merge does not have them: %s.", ", ".join(added))
+            log.warning(
+                "Left out, as the output of --merge lacks them: %s. Start a new history to add them.",
+                ", ".join(added),
+            )
     else:
         own = resolve(table, options.columns or without_saved_index(table.columns))
     if earlier is None:

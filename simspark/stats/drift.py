@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypedDict
 
 import pyarrow as pa
 
@@ -31,6 +31,12 @@ _SCHEMA = pa.schema(
 _TIMES = ("date", "timestamp")
 
 
+class MovedCorrelation(TypedDict):
+    column: str
+    previous: float
+    now: float
+
+
 @dataclass
 class ColumnDrift:
     column: str
@@ -41,7 +47,7 @@ class ColumnDrift:
     measure: str | None = None
     shift: float | None = None
     drift: float = 0.0  # the largest of the changes that chance does not explain
-    correlations: list[dict[str, Any]] = field(default_factory=list)
+    correlations: list[MovedCorrelation] = field(default_factory=list)
 
     @property
     def drifted(self) -> bool:
@@ -77,11 +83,11 @@ class ColumnDrift:
         self.drift = max(change.drift for change in changes)
 
 
-def compare(source: Table, today: TableSummary, previous: Any) -> list[ColumnDrift]:
+def compare(source: Table, today: TableSummary, previous: object) -> list[ColumnDrift]:
     """`previous` is a stored output or a result of `stats`. The column that drifted most comes first."""
     if isinstance(previous, StoredOutput) and previous.manifest["kind"] == "stats":
         earlier, table = TableSummary.load(previous), previous.tables(source.spark)["columns"]
-    elif hasattr(previous, "moments"):
+    elif hasattr(previous, "moments") and hasattr(previous, "columns"):
         earlier, table = previous.moments, previous.columns
     else:
         raise InputError("--previous is not the output or the result of a stats job. Name one that is.")
@@ -94,7 +100,7 @@ def compare(source: Table, today: TableSummary, previous: Any) -> list[ColumnDri
         log.warning("Columns that drifted since the previous output: %s.", listed(drifted))
     moved = sorted((each for each in found if each.correlations), key=lambda each: -len(each.correlations))
     if moved:
-        log.warning("Columns whose correlations moved: %s.", listed(each.column for each in moved))
+        log.info("Columns whose correlations moved: %s.", listed(each.column for each in moved))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.special import chdtri, rel_entr
@@ -15,6 +16,7 @@ _FALSE_ALARMS = 5e-4
 # The quantile sketch is as precise as a sample of somewhat more rows than this.
 _SKETCHED_ROWS = 20_000
 _INDEPENDENT_QUANTILES = 100
+_UNDERCOUNTS_IN_LARGE, _LARGE_BEYOND_CHANCE = 5, 30
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,23 @@ def number_shift(before: ColumnSummary, now: ColumnSummary, columns: int) -> Cha
 
 
 def category_shares(before: ColumnSummary, now: ColumnSummary) -> tuple[list[str], np.ndarray] | None:
-    """The categories of either day, and their (2, categories) shares. None where a day had too many."""
+    """The categories of either day, and their (2, categories) shares. None where a day had too many.
+
+    If the earlier day's rare texts were dropped, the small categories are one, whose share comes last.
+    """
     if before.categories is None or now.categories is None:
         return None
     names = sorted(before.categories.keys() | now.categories.keys())
-    rows = np.array([[day[name] for name in names] for day in (before.categories, now.categories)])
+    rows = np.array([[day[name] for name in names] for day in (before.categories, now.categories)], float)
+    if before.undercount:
+        totals = np.array([before.count, now.count])
+        least = _UNDERCOUNTS_IN_LARGE * before.undercount / before.count
+        # By both days' rows together: categories that are large by chance would seem to have moved.
+        large = rows.sum(axis=0) >= least * totals.sum()
+        large |= rows[1] >= max(least * now.count, _LARGE_BEYOND_CHANCE)
+        names, rows = list(compress(names, large)), rows[:, large]
+        rows[0] = np.clip(rows[1] * before.count / now.count, rows[0], rows[0] + before.undercount)
+        rows = np.c_[rows, np.maximum(totals - rows.sum(axis=1), 0)]
     return names, rows / rows.sum(axis=1, keepdims=True)
 
 

@@ -4,20 +4,20 @@ import base64
 import json
 import zlib
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from simspark.numerics.cells import to_numbers
-from simspark.numerics.columns import ColumnSummary, Kind, Shape
+from simspark.numerics.columns import CentralMoments, ColumnSummary, Kind
 from simspark.numerics.sketches import Quantiles
-from simspark.numerics.stored import open_stored, read_side_file
 from simspark.stats.pairs import PairMoments
+from simspark.storage.side_files import open_stored, read_side_file
 
 MOMENTS_FILE = "_model/moments.json"
-_FORMAT, _FORMAT_VERSION = "moments", 1
+_FORMAT, _FORMAT_VERSION = "moments", 2
 
 
 @dataclass
@@ -63,16 +63,15 @@ class TableSummary:
             self.pairs += other.pairs
         self.inputs += other.inputs
 
+    def without_rare_text(self) -> "TableSummary":
+        return replace(self, columns=[column.without_rare_text() for column in self.columns])
+
     def to_json(self) -> str:
         stored = {
             "format": _FORMAT,
             "format_version": _FORMAT_VERSION,
             "inputs": self.inputs,
-            "columns": [_store_column(column) for column in self.columns],
-            # Beside the columns and not in them, where the first release would stumble over the key.
-            "categories": {
-                column.name: column.categories for column in self.columns if column.kind == "text"
-            },
+            "columns": [_store_column(column) for column in self.without_rare_text().columns],
             "pairs": None if self.pairs is None else _store_arrays(self.pairs),
         }
         return json.dumps(stored, indent=1)
@@ -87,7 +86,7 @@ class TableSummary:
         return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
 
     @classmethod
-    def load(cls, earlier: Any) -> "TableSummary":
+    def load(cls, earlier: object) -> "TableSummary":
         """From a stored output of `stats`; a summary is passed through."""
         if isinstance(earlier, cls):
             return earlier
@@ -95,8 +94,8 @@ class TableSummary:
 
 
 def _store_column(column: ColumnSummary) -> dict[str, Any]:
-    return {name: value for name, value in vars(column).items() if name != "categories"} | {
-        "checksum": f"{column.checksum:016x}",
+    # The checksum serves only tonight's fingerprint, and would give away the hash of a lone rare text.
+    return {name: value for name, value in vars(column).items() if name != "checksum"} | {
         "shape": asdict(column.shape),
         "quantiles": _store_arrays(column.quantiles),
         "registers": base64.b64encode(zlib.compress(column.registers.tobytes(), 1)).decode(),
@@ -104,18 +103,18 @@ def _store_column(column: ColumnSummary) -> dict[str, Any]:
 
 
 def _open_column(stored: dict[str, Any], categories: dict[str, Any]) -> ColumnSummary:
-    counted = categories.get(stored["name"])
+    counted = stored.get("categories", categories.get(stored["name"]))  # version 1 has them apart
     opened: dict[str, Any] = {
         "categories": None if counted is None else Counter(counted),
-        "checksum": int(stored["checksum"], 16),
-        "shape": Shape(**stored["shape"]),
+        "checksum": 0,
+        "shape": CentralMoments(**stored["shape"]),
         "quantiles": Quantiles(**_open_arrays(stored["quantiles"])),
         "registers": np.frombuffer(zlib.decompress(base64.b64decode(stored["registers"])), np.uint8).copy(),
     }
     return ColumnSummary(**stored | opened)
 
 
-def _store_arrays(holder: Any) -> dict[str, Any]:
+def _store_arrays(holder: Quantiles | PairMoments) -> dict[str, Any]:
     return {
         name: {"shape": array.shape, "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
         for name, array in vars(holder).items()

@@ -1,16 +1,15 @@
 """The report of `stats`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from simspark.names import counted, listed
-from simspark.numerics import cautions
+from simspark.names import LEAST_ROWS_SHOWN, counted, listed
 from simspark.numerics.columns import ColumnSummary
 from simspark.numerics.whitening import Whitening
+from simspark.reports import notes
 from simspark.reports.page import render
-from simspark.stats.drift import ColumnDrift
+from simspark.stats.drift import ColumnDrift, MovedCorrelation
 from simspark.stats.drift_measures import category_shares
 from simspark.stats.moments import TableSummary
 from simspark.stats.pairs import principal_axes
@@ -32,7 +31,7 @@ def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
 
 def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Manifest) -> bytes:
     names = [column.name for column in summary.numeric]
-    of_pairs: dict[str, Any] = {}
+    of_pairs: dict[str, object] = {}
     if summary.pairs is not None and len(names) > 1:
         correlation = summary.pairs.correlation
         measures = [at for at, column in enumerate(summary.numeric) if not column.is_id] or range(len(names))
@@ -53,31 +52,32 @@ def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manife
         moved_categories=_moved_categories,
         moved=_moved(drifts or []),
         columns=summary.columns,
+        notes=list(_notes(summary)),
         **of_pairs,
     )
 
 
-def warnings(summary: TableSummary) -> Iterator[str]:
-    yield from cautions.about_cells(summary.columns)
+def _notes(summary: TableSummary) -> Iterator[str]:
+    yield from notes.about_cells(summary.columns)
     # Only among columns without gaps are all covariances over the same rows.
     whole = [at for at, column in enumerate(summary.numeric) if not column.missing]
     if summary.pairs is not None and 1 < len(whole) < summary.rows:
         columns = [summary.numeric[at] for at in whole]
         mean = np.array([column.shape.mean for column in columns])
         whitening = Whitening.of(summary.pairs.covariance[np.ix_(whole, whole)], mean)
-        yield from cautions.about_relations([column.name for column in columns], whitening)
-    if heavy := cautions.heavy_tailed(summary.numeric):
-        yield f"Heavy tails, where a few rows decide the variance: {listed(heavy)}."
+        yield from notes.about_relations([column.name for column in columns], whitening)
 
 
 def _moved_categories(before: ColumnSummary, now: ColumnSummary) -> list[tuple[str, float, float]]:
     """Those whose share moved most, with both shares."""
     names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
-    most_moved = np.argsort(-np.abs(shares[1] - shares[0]), kind="stable")[:3]
+    days = [day.categories or {} for day in (before, now)]
+    shown = [at for at, name in enumerate(names) if max(day.get(name, 0) for day in days) >= LEAST_ROWS_SHOWN]
+    most_moved = sorted(shown, key=lambda at: -np.ptp(shares[:, at]))[:3]
     return [(names[at], *shares[:, at]) for at in most_moved if shares[:, at].max() >= 0.01]
 
 
-def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, dict[str, Any]]]:
+def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, MovedCorrelation]]:
     pairs = [
         (each.column, other)
         for each in drifts
@@ -95,7 +95,7 @@ def _strongest(names: list[str], correlation: np.ndarray) -> Iterator[tuple[str,
             yield names[a], names[b], correlation[a, b]
 
 
-def _first_axes(names: list[str], correlation: np.ndarray) -> Iterator[dict[str, Any]]:
+def _first_axes(names: list[str], correlation: np.ndarray) -> Iterator[dict[str, object]]:
     """Of the correlations, since in the columns' own units the widest one would be the first."""
     variances, axes = principal_axes(correlation)
     for variance, axis in zip(variances[variances > 0][:_LISTED], axes.T, strict=False):

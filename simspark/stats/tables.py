@@ -71,7 +71,7 @@ def _describe(column: ColumnSummary) -> dict[str, object]:
     row: dict[str, object] = {"column": column.name, "count": column.count, "missing": column.missing}
     row["distinct"] = column.distinct
     if column.kind != "number":
-        return row | {"min_text": column.low, "max_text": column.high}
+        return row | dict(zip(("min_text", "max_text"), column.text_range, strict=True))
     if column.count:
         row |= zip(_QUANTILES, column.quantiles.at(np.array(list(_QUANTILES.values()))), strict=True)
     shape = {

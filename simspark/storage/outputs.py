@@ -33,6 +33,7 @@ class StoredOutput:
 
     location: Location
     is_checked: bool = False  # this run has looked for `damage`, so `tables` need not list the files again
+    is_replaced: bool = False  # this run's output will take its place
 
     @property
     def path(self) -> str:

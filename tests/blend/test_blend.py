@@ -123,19 +123,24 @@ def test_lists_follow_the_sources_and_every_rule(spark, monkeypatch):
 )
 def test_offers_are_settled_in_their_order_however_they_arrive(drawn, k, cap, random):
     rows = [
-        {"item": item, "neighbor": key, "value": key % 3, "place": place, "fate": fate}
-        for place, (item, key, fate) in enumerate(drawn)
+        {"item": item, "neighbor": key, "value": key % 3, "place": place, "outcome": outcome}
+        for place, (item, key, outcome) in enumerate(drawn)
     ]
     expected = {item: [] for item in range(3)}
     for row in rows:
         taken = expected[row["item"]]
         is_capped = row["value"] and sum(key % 3 == row["value"] for key in taken) == cap
-        if row["fate"] == picking.OPEN and row["neighbor"] not in taken and len(taken) < k and not is_capped:
+        if (
+            row["outcome"] == picking.OPEN
+            and row["neighbor"] not in taken
+            and len(taken) < k
+            and not is_capped
+        ):
             taken.append(row["neighbor"])
     random.shuffle(rows)
     offered = pa.array(rows)
-    order, fates = settle(offered.field("item").to_numpy(), offered, k, cap)
-    taken = [(rows[at]["item"], rows[at]["neighbor"]) for at in order[fates == picking.TAKEN]]
+    order, outcomes = settle(offered.field("item").to_numpy(), offered, k, cap)
+    taken = [(rows[at]["item"], rows[at]["neighbor"]) for at in order[outcomes == picking.TAKEN]]
     assert taken == [(item, key) for item, keys in expected.items() for key in keys]
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from simspark.embed import spool
+from simspark.embed.layout import Layout
 from simspark.embed.model import EmbeddingModel
-from simspark.features.layout import Layout
 from tests.features.tables import fitted, towns
 
 

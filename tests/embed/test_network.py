@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 
 from simspark.embed import spool
 from simspark.errors import InputError
-from simspark.features.encoders import Intake
+from simspark.features.encoders import FitSettings
 from tests.embed.models import trained, untrained
 from tests.features.tables import MIXED, mixed_table
 
@@ -79,7 +79,7 @@ def test_growing_changes_no_embedding_and_no_known_probability():
     )
     encoding = model.encoding.reading({name: name for name in table.column_names})
     for encoder in encoding.encoders:
-        encoder.learn(encoder.survey(table), Intake(None))
+        encoder.learn(encoder.survey(table), FitSettings(None))
     grown = model.grown(encoding)
     assert grown.layout.width > model.layout.width + 2
     np.testing.assert_allclose(grown.embed(table), model.embed(table), atol=1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from simspark.features.definition import Feature
-from simspark.features.encoders import Intake
+from simspark.features.encoders import FitSettings
 from simspark.features.encoding import Encoding
 from simspark.features.places import Gazetteer, us_zip_codes
 
@@ -31,10 +31,13 @@ MIXED = {
 }
 
 
-def fitted(table, specs, gazetteer=None, **intake):
+def fitted(table, specs, gazetteer=None, **settings):
+    settings.setdefault("least_stored", 1)
     encoding = Encoding.unfitted({name: Feature.model_validate(spec) for name, spec in specs.items()})
     for encoder in encoding.encoders:
-        encoder.learn(encoder.survey(table), Intake(lambda feature: gazetteer or us_zip_codes(), **intake))
+        encoder.learn(
+            encoder.survey(table), FitSettings(lambda feature: gazetteer or us_zip_codes(), **settings)
+        )
     return encoding
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from simspark.errors import InputError
 from simspark.features.colors import to_rgb
-from simspark.features.encoders import Intake
+from simspark.features.encoders import FitSettings
 from simspark.features.encoding import Encoding
 from simspark.features.places import Gazetteer, read_geonames, us_zip_codes
 from simspark.features.survey import Survey
@@ -155,7 +155,7 @@ def test_new_codes_of_another_country_are_not_taken_for_zip_codes():
         pa.table({"x": ["10115"]}), {"x": "postal"}, Gazetteer({"10115": (52.5, 13.4)})
     ).encoders
     survey = encoder.survey(pa.table({"x": ["10115", "10117"]}))
-    encoder.learn(survey, Intake(lambda feature: us_zip_codes()))
+    encoder.learn(survey, FitSettings(lambda feature: us_zip_codes()))
     assert us_zip_codes().find("10117")
     assert encoder.unknown(survey) == {"10117": 1}
 
@@ -169,7 +169,7 @@ def test_the_fit_is_the_same_for_any_order_and_split(order, split):
         survey = Survey()
         for piece in (shuffled[:split], shuffled[split:]):
             survey.add(encoder.survey(piece), encoder.name)
-        encoder.learn(survey, Intake(lambda feature: towns()))
+        encoder.learn(survey, FitSettings(lambda feature: towns()))
     assert json.dumps(pieced.to_json()) == json.dumps(whole.to_json())
 
 

@@ -10,7 +10,7 @@ from simspark.errors import InputError
 from simspark.numerics.cells import to_matrix
 from simspark.numerics.scales import Scale
 from simspark.spark.scales import fit_scale, fixed_order_moments
-from tests.local_scan import Parts
+from tests.in_memory import scan_of
 
 
 def numbers(table):
@@ -28,8 +28,8 @@ def awkward(rows, seed=0):
 @given(st.integers(0, 1000), st.integers(2, 9))
 def test_moments_have_the_same_bits_in_any_order(seed, tasks):
     matrix = awkward(9000, seed)
-    whole = fixed_order_moments(Parts(matrix), numbers)
-    cut = fixed_order_moments(Parts(np.random.default_rng(seed).permutation(matrix), tasks), numbers)
+    whole = fixed_order_moments(scan_of(matrix), numbers)
+    cut = fixed_order_moments(scan_of(np.random.default_rng(seed).permutation(matrix), tasks), numbers)
     assert whole.covariance.tobytes() == cut.covariance.tobytes()
     assert whole.mean.tobytes() == cut.mean.tobytes()
     complete = matrix[~np.isnan(matrix[:, 0])]
@@ -48,8 +48,8 @@ def test_scales_match_their_definitions_and_survive_json(kind):
         "log": np.sign(matrix) * np.log(1 + np.abs(matrix)),
         "quantile": (rankdata(matrix, axis=0, nan_policy="omit") - 1) / ((~np.isnan(matrix)).sum(0) - 1),
     }[kind]
-    scale = fit_scale(Parts(matrix, 3), numbers, kind)
-    assert scale.to_json() == fit_scale(Parts(matrix[::-1], 7), numbers, kind).to_json()
+    scale = fit_scale(scan_of(matrix, 3), numbers, kind)
+    assert scale.to_json() == fit_scale(scan_of(matrix[::-1], 7), numbers, kind).to_json()
     scale = Scale.from_json(json.loads(json.dumps(scale.to_json())))
     np.testing.assert_allclose(scale.apply(matrix), expected, atol=1e-7)
     np.testing.assert_allclose(scale.undo(scale.apply(matrix)), matrix, rtol=1e-9, atol=1e-12)
@@ -57,12 +57,12 @@ def test_scales_match_their_definitions_and_survive_json(kind):
 
 def test_a_large_quantile_grid_is_close_even_beside_a_much_repeated_value():
     matrix = awkward(120_000)[:, [0, 3, 4]]
-    scale = fit_scale(Parts(matrix, 2), numbers, "quantile")
-    assert scale.to_json() == fit_scale(Parts(matrix[::-1], 5), numbers, "quantile").to_json()
+    scale = fit_scale(scan_of(matrix, 2), numbers, "quantile")
+    assert scale.to_json() == fit_scale(scan_of(matrix[::-1], 5), numbers, "quantile").to_json()
     exact = (rankdata(matrix, axis=0, nan_policy="omit") - 1) / ((~np.isnan(matrix)).sum(0) - 1)
     np.testing.assert_allclose(scale.apply(matrix), exact, atol=0.002)
 
 
 def test_no_rows_is_an_error():
     with pytest.raises(InputError, match="no usable rows"):
-        fit_scale(Parts(np.empty((0, 2))), numbers, "minmax")
+        fit_scale(scan_of(np.empty((0, 2))), numbers, "minmax")

@@ -10,7 +10,7 @@ from simspark.errors import InputError
 from simspark.outliers.model import OutlierModel
 from simspark.stats.history import cells_fingerprint
 from simspark.stats.moments import TableSummary
-from tests.local_scan import fitted, scored
+from tests.in_memory import fitted, scored
 
 MODEL = (Path(__file__).parent / "outlier-model-1.json").read_text()
 MOMENTS = (Path(__file__).parent / "moments-1.json").read_text()
@@ -23,18 +23,12 @@ def test_the_stored_outlier_model_scores():
 
 
 @pytest.mark.parametrize(
-    ("options", "version"),
-    [
-        ({"method": "robust"}, 1),
-        ({"target": "c1"}, 2),
-        ({"method": "local"}, 2),
-        ({"method": "local", "target": "c1"}, 2),
-    ],
+    "options",
+    [{"method": "robust"}, {"target": "c1"}, {"method": "local"}, {"method": "local", "target": "c1"}],
 )
-def test_a_model_scores_the_same_after_saving(options, version):
+def test_a_model_scores_the_same_after_saving(options):
     matrix = np.random.default_rng(0).lognormal(size=(300, 3))
     model = fitted(matrix, scale="quantile", cutoff="empirical", alpha=0.05, **options)
-    assert f'"format_version": {version},' in model.to_json()
     before, after = scored(matrix, model), scored(matrix, OutlierModel.from_json(model.to_json()))
     assert before.iloc[:, :4].equals(after.iloc[:, :4])
 

@@ -89,8 +89,8 @@ def test_a_job_logs_inferred_features_to_paste_and_reports_unknown_values(spark,
     job = {"kind": "neighbors", "input": str(tmp_path / "cars.csv"), "id": "car"}
     with caplog.at_level(logging.INFO, "simspark"):
         report = run_job(spark, parse_job(job | {"output": str(tmp_path / "a")})).manifest["features"]
-    assert report["Zip Code"] == {"type": "postal", "missing": 1, "unknown": 1, "unknown_examples": ["09000"]}
-    assert report["colour"]["unknown_examples"] == ["Champagne"] and "such as 'Champagne'" in caplog.text
+    assert report["Zip Code"] == {"type": "postal", "missing": 1, "unknown": 1, "unknown_examples": []}
+    assert report["colour"]["unknown"] == 1 and "Champagne" not in caplog.text
 
     logged = next(message for message in caplog.messages if "[job.features]" in message)
     run_job(

@@ -12,7 +12,7 @@ from simspark.errors import InputError
 from simspark.numerics.whitening import whitening_matrix
 from simspark.outliers import passes
 from simspark.outliers.distances import Ellipsoids
-from tests.local_scan import fitted, outliers_of, scored
+from tests.in_memory import fitted, outliers_of, scored
 
 P = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (0, 0)], float)
 NAN = np.nan

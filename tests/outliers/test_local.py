@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from simspark.outliers.local import LocalDistance
 from simspark.outliers.references import References
-from tests.local_scan import fitted, outliers_of, scored
+from tests.in_memory import fitted, outliers_of, scored
 
 
 def ring(rng):

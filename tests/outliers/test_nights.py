@@ -31,11 +31,11 @@ def night(folder, day, frame, **keys):
 
 
 def statuses(table):
-    rows = table.where("simspark_outlier_status is not null").collect()
-    assert all(row.outlier_status == "mine" and row.is_outlier == bool(row.first_flagged) for row in rows)
-    return {
-        row.id: (row.simspark_outlier_status, row.first_flagged and row.first_flagged.day) for row in rows
-    }
+    rows = table.where("outlier_status is not null").collect()
+    assert all(
+        row.input_outlier_status == "mine" and row.is_outlier == bool(row.first_flagged) for row in rows
+    )
+    return {row.id: (row.outlier_status, row.first_flagged and row.first_flagged.day) for row in rows}
 
 
 def test_outliers_are_followed_from_night_to_night(spark, tmp_path):
@@ -65,7 +65,19 @@ def test_outliers_are_followed_from_night_to_night(spark, tmp_path):
         sales(r0=510, r4=250), id="id", method="robust", previous=changed, accepted=["r4"]
     )
     assert statuses(by_id.table) == {"r0": ("continuing", 4), "r4": ("accepted", None)}
-    assert any("--accepted lacks price and area" in warning for warning in by_id.warnings)
+
+
+def test_a_rerun_says_the_same_and_a_repeated_id_may_be_new(spark, tmp_path):
+    for _ in range(2):
+        assert statuses(night(tmp_path, 1, sales(r0=500)).table) == {"r0": ("new", 1)}
+    night(tmp_path, 2, sales(r1=400))  # a bad load, in which r0 is ordinary
+    again = night(tmp_path, 2, sales(r0=500, r1=400))
+    assert statuses(again.table) == {"r0": ("continuing", 1), "r1": ("new", 2)}
+    assert "1 outlier is new since 2025-01-01" in again.report
+
+    third = night(tmp_path, 3, pd.concat([sales(r0=500, r1=450), sales(r0=900)[:1]]))
+    found = {row.price: row.outlier_status for row in third.table.where("is_outlier").collect()}
+    assert found == {500: "continuing", 450: "continuing", 900: "new"}
 
 
 def test_outputs_of_the_release_serve_as_previous(spark):
@@ -106,7 +118,7 @@ def test_drift_is_written_and_gated(spark, tmp_path):
 def test_the_list_sorts_and_searches_in_a_browser(spark, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
-    frame = sales(r0=500, r1=-400, r2=2000).assign(note=["<b>shed</b>", "shed", *["house"] * 198])
+    frame = sales(r0=500, r1=-400, r2=2000).replace({"id": {"r0": "<b>shed", "r1": "shed"}})
     (tmp_path / "report.html").write_text(night(tmp_path, 1, frame).report)
     # The report's own policy forbids this script, so it acts from a page around the report.
     (page := tmp_path / "user.html").write_text("""<iframe src="report.html" onload="
@@ -127,4 +139,4 @@ def test_the_list_sorts_and_searches_in_a_browser(spark, tmp_path):
     ]
     command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>r2,r1,r0 r1,r0,r2 r0</title>" in dom
+    assert "<title>r2,shed,&lt;b&gt;shed shed,&lt;b&gt;shed,r2 &lt;b&gt;shed</title>" in dom

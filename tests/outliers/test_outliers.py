@@ -8,7 +8,7 @@ import pytest
 from simspark import InputError, outliers, publish
 from simspark.outliers import passes
 from simspark.reports.words import in_words
-from tests.local_scan import outliers_of
+from tests.in_memory import outliers_of
 
 P = [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0), (0.0, 0.0)]
 ADDED = ["distance", "distance_squared", "p_value", "is_outlier", "reasons"]
@@ -70,7 +70,7 @@ def test_each_group_is_fitted_as_if_alone(spark, shops, options, monkeypatch):
     assert found[ADDED[:4]].tail(4).isna().all().all()
     assert result.model.too_small == {"tiny": 2}
     assert (result.counts["rows_without_model"], result.counts["outliers"]) == (4, found.is_outlier.sum())
-    assert any("too small to fit (1): tiny" in warning for warning in result.warnings)
+    assert any("has no model: 4." in warning for warning in result.warnings)
 
 
 @pytest.mark.parametrize("method", ["classical", "local"])

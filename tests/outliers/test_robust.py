@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from simspark.errors import InputError
-from tests.local_scan import fitted, outliers_of, scored
+from tests.in_memory import fitted, outliers_of, scored
 
 GRID = [(x, y) for x in range(-2, 3) for y in range(-2, 3)]
 

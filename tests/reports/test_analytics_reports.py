@@ -125,7 +125,7 @@ def test_stats_merge_into_their_own_output_from_the_first_night(spark, tmp_path)
         (source := tmp_path / f"{night}.csv").write_text("x,t\n" + cells)
         publish(spark, "stats", source, output, merge=str(output))
     found = pd.read_parquet(output / "columns").set_index("column")
-    assert (found["mean"]["x"], found["missing"]["x"], found["distinct"]["t"]) == (3, 1, 4)
+    assert (found["mean"]["x"], found["missing"]["x"], found["count"]["t"]) == (3, 1, 4)
     with pytest.raises(InputError, match="not a simspark output"):
         publish(spark, "stats", source, output, merge=str(tmp_path / "typo"))
 

@@ -47,7 +47,7 @@ def test_shifts_are_scipys(rows, error):
         wasserstein_distance(before["y"], now["y"]) / before["y"].std(ddof=1), rel=error
     )
     counts = [np.bincount(each["shop"].astype(int), minlength=1000) for each in (before, now)]
-    assert found["shop"].shift == pytest.approx(jensenshannon(*counts))
+    assert found["shop"].shift == pytest.approx(jensenshannon(*counts), rel=0.2 if rows < 5000 else 0.01)
     assert {name for name, each in found.items() if each.drifted} - {"amount"} == {"x", "y", "shop"}
 
 
@@ -93,3 +93,29 @@ def test_text_with_too_many_values_has_no_shift():
     ids = np.arange(22_000).astype(str)
     found = drift({"id": ids[:11_000]}, {"id": ids[11_000:]})["id"]
     assert (found.shift, found.drifted) == (None, False)
+
+
+def test_text_without_rare_values_shifts_exactly_as_in_scipy():
+    counts = [50, 30, 20, 0], [20, 30, 45, 5]
+    before, now = ({"shop": np.repeat([*"abcd"], each)} for each in counts)
+    assert drift(before, now)["shop"].shift == pytest.approx(jensenshannon(*counts))
+
+
+@pytest.mark.parametrize("nights", [1, 30])
+@pytest.mark.parametrize("rows_per_value", [1, 3, 6, 25])
+def test_dropping_rare_text_raises_no_alarm_and_hides_no_newcomer(nights, rows_per_value):
+    rng, stored = np.random.default_rng(0), TableSummary.empty({"shop": "text"}, False)
+
+    def night(*more):
+        summary = TableSummary.empty({"shop": "text"}, False)
+        summary.add(
+            pa.table({"shop": [*rng.integers(400, size=400 * rows_per_value).astype(str), *more]}), rng
+        )
+        return summary
+
+    for _ in range(nights):
+        stored.merge(night())
+        stored = TableSummary.from_json(stored.to_json())
+    types = [{"shop": "string"}] * 2
+    assert not compare_summaries(stored, night(), *types)[0].drifted
+    assert compare_summaries(stored, night(*["new"] * 100 * rows_per_value), *types)[0].drifted

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from simspark.stats.moments import TableSummary
-from tests.local_scan import as_table
+from tests.in_memory import as_table
 
 
 def summary_of(matrix, parts=1):

@@ -52,8 +52,8 @@ def test_each_type_gets_what_applies(spark):
     assert found["n"][:9] == ("n", "int", 2, 1, 2.5, 4.5**0.5, 4.5, 1, 4)
     assert (found["t"].distinct, found["t"].min_text, found["t"].max_text, found["t"].mean) == (
         2,
-        "a",
-        "b",
+        None,
+        None,
         None,
     )
     assert (found["d"].missing, found["d"].max_text) == (1, "2024-01-31")

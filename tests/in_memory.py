@@ -10,17 +10,13 @@ from simspark.outliers.measured import Measured
 from simspark.outliers.options import OutliersOptions
 from simspark.outliers.scoring import Scorer
 from simspark.outliers.status import History
+from simspark.spark.scan import Scan
+from simspark.spark.table import Table
 
 
-class Parts:
-    """A Scan over a matrix that is cut into tasks of two tables each."""
-
-    def __init__(self, matrix, tasks=1):
-        self.columns = as_table(matrix[:0]).column_names
-        self.tasks = [np.array_split(part, 2) for part in np.array_split(matrix, tasks)]
-
-    def summarize(self, function):
-        return [function(as_table(part) for part in task if len(part)) for task in self.tasks]
+def scan_of(matrix, tasks=1):
+    table = as_table(matrix)
+    return Scan(Table.in_memory(table, tasks), table.column_names)
 
 
 def as_table(matrix):
@@ -30,7 +26,7 @@ def as_table(matrix):
 def fitted(matrix, tasks=1, **options):
     matrix = np.asarray(matrix, float)
     measured = Measured(as_table(matrix[:0]).column_names, None, None, options.get("target"))
-    return fit(Parts(matrix, tasks), measured, OutliersOptions.parse(options))
+    return fit(scan_of(matrix, tasks), measured, OutliersOptions.parse(options))
 
 
 def scored(matrix, model):

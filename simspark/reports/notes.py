@@ -9,7 +9,6 @@ from simspark.numerics.columns import ColumnSummary
 from simspark.numerics.whitening import Whitening
 
 _RELATIONS_LISTED = 8
-_HEAVY_KURTOSIS = 10
 
 
 def about_cells(columns: Sequence[ColumnSummary]) -> Iterator[str]:
@@ -17,14 +16,8 @@ def about_cells(columns: Sequence[ColumnSummary]) -> Iterator[str]:
         yield f"Empty in every row: {listed(empty)}."
     if gappy := [column.name for column in columns if 0 < column.count < column.missing]:
         yield f"Missing in most rows: {listed(gappy)}."
-    if constant := [column.name for column in columns if column.count and column.low == column.high]:
+    if constant := [column.name for column in columns if column.count > 1 and column.low == column.high]:
         yield f"Constant: {listed(constant)}."
-
-
-def heavy_tailed(columns: Sequence[ColumnSummary]) -> list[str]:
-    """The heaviest first. A rare 0/1 flag has a high kurtosis too, but no tail."""
-    heavy = [c for c in columns if (c.shape.kurtosis or 0) > _HEAVY_KURTOSIS and (c.distinct or 0) > 10]
-    return [column.name for column in sorted(heavy, key=lambda column: -(column.shape.kurtosis or 0))]
 
 
 def about_relations(names: Sequence[str], whitening: Whitening) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from simspark.errors import DamagedError, InputError
+from simspark.storage.outputs import StoredOutput
 
 Opened = TypeVar("Opened")
 
@@ -28,8 +29,8 @@ def open_stored(text: bytes | str, kind: str, newest: int, build: Callable[[Any]
         raise DamagedError(f"The stored {kind} file is damaged ({error!r}). Run its job again.") from None
 
 
-def read_side_file(output: Any, name: str, option: str, own: str) -> bytes:
+def read_side_file(output: object, name: str, option: str, own: str) -> bytes:
     """A side file of the earlier output that an option names."""
-    if not hasattr(output, "read_bytes"):
+    if not isinstance(output, StoredOutput):
         raise InputError(f"{option} is a {type(output).__name__}. Give an output's path, or {own}.")
     return output.read_bytes(name)
