@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _TOTALS_LISTED = 12
 _LABELLED = ("category", "binary", "ordinal", "postal")
-_DOTS = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0}
+_DOTS: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 3, "markeredgewidth": 0}
 
 
 def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Manifest) -> bytes:

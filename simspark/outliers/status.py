@@ -101,9 +101,9 @@ def _unchanged(source: Table, measured: Measured, id_: str, earlier: pa.Table) -
     def of_task(tables: Tables) -> np.ndarray:
         found = np.zeros(len(earlier), bool)
         for table in tables:
-            table = table.filter(pc.is_in(as_keys(table, id_), earlier["id"]))
-            hashes = row_hashes(as_keys(table, id_), measured.values(table)) if len(table) else []
-            found |= np.isin(earlier["row_hash"].to_numpy(), hashes)
+            if len(known := table.filter(pc.is_in(as_keys(table, id_), earlier["id"]))):
+                hashes = row_hashes(as_keys(known, id_), measured.values(known))
+                found |= np.isin(earlier["row_hash"].to_numpy(), hashes)
         return found
 
     parts = Scan(source, [id_, *measured.sources]).summarize(of_task) if len(earlier) else []

@@ -1,5 +1,6 @@
 """The report of `stats`."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -71,10 +72,10 @@ def _notes(summary: TableSummary) -> Iterator[str]:
 def _moved_categories(before: ColumnSummary, now: ColumnSummary) -> list[tuple[str, float, float]]:
     """Those whose share moved most, with both shares."""
     names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
-    days = [day.categories or {} for day in (before, now)]
-    shown = [at for at, name in enumerate(names) if max(day.get(name, 0) for day in days) >= LEAST_ROWS_SHOWN]
+    days = [day.categories or Counter() for day in (before, now)]
+    shown = [at for at, name in enumerate(names) if max(day[name] for day in days) >= LEAST_ROWS_SHOWN]
     most_moved = sorted(shown, key=lambda at: -np.ptp(shares[:, at]))[:3]
-    return [(names[at], *shares[:, at]) for at in most_moved if shares[:, at].max() >= 0.01]
+    return [(names[at], shares[0, at], shares[1, at]) for at in most_moved if shares[:, at].max() >= 0.01]
 
 
 def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, MovedCorrelation]]:
