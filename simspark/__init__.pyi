@@ -506,7 +506,7 @@ def publish(
         artifacts: With a table:NAME output: the folder for the manifest, model and report.
         output_format: The format of the rows in OUTPUT. A Delta table gets one commit for each run.
         previous: The output that tonight's is compared with. Default: the one being replaced.
-        max_input_drop: The largest share of input rows that may be lost since the previous output.
+        max_input_drop: The largest share of usable rows that may be lost since the previous output.
         max_age: How old the newest event in time may be when date begins: 2d, 12h, 1w.
         time: The column with each row's date or time, for max_age.
         keep: With {date} in the output: after publishing, remove all but the newest N.

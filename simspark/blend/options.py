@@ -96,7 +96,7 @@ class BlendOptions(CommonOptions):
 
     def wanted(self, table: str = "input") -> Wanted:
         if table != "input":
-            return Wanted(text=ROW_COLUMNS[:2])
+            return Wanted(text=ROW_COLUMNS[:2], ids=ROW_COLUMNS[:2])
         text = named(self.id, self.title)
         others = named(self.category, self.capped[0], *self.columns or ())
         return Wanted(text, named(self.popularity), inferred=others, infer_others=True, ids=text[:1])

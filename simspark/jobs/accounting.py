@@ -4,9 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from simspark.command.result import Result
 
-_LEFT_OUT = ("rows_without_", "rows_outside_", "repeats_merged", "ratings_sampled_out")
+_UNUSABLE = ("rows_without_", "rows_outside_")
+_LEFT_OUT = (*_UNUSABLE, "repeats_merged", "ratings_sampled_out")
 # The first of these that a result has counts the rows that went into it.
 _USED = ("ratings", "scored_rows", "items")
+
+
+def usable_rows(counts: Mapping[str, int]) -> int:
+    """Those read, less those that lack a needed cell or lie outside --window. Every manifest has these."""
+    return counts["input_rows"] - sum(count for name, count in counts.items() if name.startswith(_UNUSABLE))
 
 
 def check_rows(result: Result, written: Mapping[str, int]) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from simspark.errors import InputError
+from simspark.jobs.accounting import usable_rows
 from simspark.options.base import Gate, Options, flag, marked
+from simspark.storage.outputs import Manifest
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,14 @@ class Verdict:
     finding: str  # all of the above in one sentence
 
 
-def input_figures(counts: Mapping[str, int], previous: Mapping[str, Any] | None) -> dict[str, float]:
+def input_figures(counts: Mapping[str, int], previous: Manifest | None) -> dict[str, float]:
     """The figures that every kind of job has, given the manifest of a previous output."""
-    if previous and (before := previous["counts"]["input_rows"]):
-        return {"input_drop": max(0, before - counts["input_rows"]) / before}
+    if previous and (before := usable_rows(previous["counts"])):
+        return {"input_drop": max(0, before - usable_rows(counts)) / before}
     return {}
 
 
-def judge(options: Options, figures: Mapping[str, Any]) -> list[Verdict]:
+def judge(options: Options, figures: Mapping[str, float | None]) -> list[Verdict]:
     verdicts = []
     for name, gate in marked(type(options), Gate).items():
         if (limit := getattr(options, name)) is not None:

@@ -10,7 +10,7 @@ from simspark.options.units import Days
 from simspark.storage.read.options import ReadOptions
 from simspark.storage.write.options import WriteOptions
 
-_INPUT_DROP = Gate("input_drop", "{:.2%} of the previous input's rows are lost", compares=True)
+_INPUT_DROP = Gate("input_drop", "{:.2%} of the previous input's usable rows are lost", compares=True)
 _AGE = Gate("age_days", "the newest event is {:.1f} days old", unit="d")
 
 
@@ -23,7 +23,7 @@ class PublishOptions(WriteOptions):
         None, description="The output that tonight's is compared with. Default: the one being replaced."
     )
     max_input_drop: Annotated[Share | None, _INPUT_DROP] = Field(
-        None, description="The largest share of input rows that may be lost since the previous output."
+        None, description="The largest share of usable rows that may be lost since the previous output."
     )
     max_age: Annotated[Days | None, _AGE] = Field(
         None, description="How old the newest event in --time may be when --date begins: 2d, 12h, 1w."

@@ -1,7 +1,6 @@
 """From a job's paths to its command's arguments: the input, second tables and earlier outputs."""
 
 import logging
-import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,13 +23,12 @@ from simspark.spark.table import Table
 from simspark.storage.fs.locations import Location, locate
 from simspark.storage.outputs import CATALOG_PREFIX, StoredOutput, open_output
 from simspark.storage.read.inputs import read_input
-from simspark.storage.read.options import ReadOptions
+from simspark.storage.read.options import SideTableOptions
 from simspark.storage.write.ownership import held_copy
 
 log = logging.getLogger(__name__)
 
 _SHARED_WITH_SIDE_TABLES = ("encoding", "decimal", "date_order")
-_ADVICE_FOR_THE_INPUT_ONLY = r"(, or give|,|\. Give) --(separator|skip-rows).*"
 
 
 def table_paths(context: JobContext, job: Job) -> dict[str, Any]:
@@ -111,10 +109,6 @@ def _earlier(context: JobContext, job: Job, option: str) -> StoredOutput | None:
 
 def _side_table(context: JobContext, job: Job, option: str, path: str) -> Table:
     shared = job.model_dump(include={*_SHARED_WITH_SIDE_TABLES, "reader"})
-    reading = ReadOptions.model_construct(set(), names=getattr(job, f"{option}_names"), **shared)
-    try:
-        return read_input(context.spark, path, reading, job.wanted(option))
-    except InputError as error:
-        advice = f". {flag(option)} is surest as comma-separated text under one header line."
-        message = re.sub(_ADVICE_FOR_THE_INPUT_ONLY, advice, str(error))
-        raise InputError(message.replace("--names", f"{flag(option)}-names")) from None
+    names = getattr(job, f"{option}_names")
+    reading = SideTableOptions.model_construct(set(), option=option, names=names, **shared)
+    return read_input(context.spark, path, reading, job.wanted(option))

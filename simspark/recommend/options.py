@@ -38,5 +38,6 @@ class RecommendOptions(DryRunOptions, LongOptions):
 
     def wanted(self, table: str = "input") -> Wanted:
         if table in ("queries", "candidates", "items"):
-            return Wanted(text=named(self.title) if table == "items" else ())
-        return super().wanted() if table == "input" else Wanted(text=("id", "neighbor"), numbers=("score",))
+            return Wanted(text=named(self.title) if table == "items" else (), ids=(self.id, self.over, "id"))
+        pair = ("id", "neighbor")
+        return super().wanted() if table == "input" else Wanted(text=pair, numbers=("score",), ids=pair)

@@ -9,25 +9,31 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from simspark.errors import InputError
+from simspark.spark.private import causes
 
-_IN_TRACEBACK = re.compile(
+# A failure in a Python task reaches the driver only as the text of its traceback.
+_INPUT_ERROR = re.compile(
     r"^\s*simspark\.errors\.(?:Input|TooLarge)Error: (.*?)(?:\n\s*\n|\n\s+at |\Z)", re.M | re.S
 )
 _MISSING_MODULE = re.compile(r"^\s*ModuleNotFoundError: No module named '([\w.]+)'", re.M)
-# What Spark says when the fault is the input's, and the fix.
+
+# The error conditions and Java exceptions that are the input's fault, and the fix.
+_REWRITE, _ONE_TYPE = "Remove or rewrite that file.", "Give a column one type in all files."
 _BAD_INPUT = {
-    r"[^\n]*is not a Parquet file[^\n]*": "Remove or rewrite that file.",
-    r"\[CANNOT_READ_FILE_FOOTER\][^\n]*": "Remove or rewrite that file.",
-    r"Malformed records are detected[^\n]*": "Each line of a JSON Lines file is one whole object.",
-    r"(\[PARQUET_TYPE_ILLEGAL\] )?Illegal Parquet type[^\n]*": "Give the path to a job, which reads it.",
-    r"\[FAILED_READ_FILE.PARQUET_COLUMN_DATA_TYPE_MISMATCH\][^\n]*": "Give a column one type in all files.",
-    r"Parquet column cannot be converted[^\n]*": "Give a column one type in all files.",
-    r"\[CAST_INVALID_INPUT\][^\n]*?malformed\.": "In --where, ids and text take quotes: id = '7'.",
-    r"ParquetMetadataConverter.getLogicalTypeAnnotation": (
-        "failed. Spark 3.5's own reader cannot open a file with a float16 column: save it as float32."
-    ),
-    r"Encountered error while reading file [^\n]*(?=(?s:.*)(end of input stream|not decompress|not read class"
-    r"|not read page|header check|ZstdIO|Truncated))": "It is damaged: remove or rewrite it.",
+    "CANNOT_READ_FILE_FOOTER": _REWRITE,
+    "MALFORMED_RECORD_IN_PARSING": "Each line of a JSON Lines file is one whole object.",
+    "PARQUET_TYPE_ILLEGAL": "Give the path to a job, which reads it.",
+    "PARQUET_COLUMN_DATA_TYPE_MISMATCH": _ONE_TYPE,
+    "SchemaColumnConvertNotSupportedException": _ONE_TYPE,
+    "CAST_INVALID_INPUT": "In --where, ids and text take quotes: id = '7'.",
+}
+_READING_A_FILE = {"FAILED_READ_FILE", "_LEGACY_ERROR_TEMP_2063", "_LEGACY_ERROR_TEMP_2064"}  # Spark 4, 3.5
+_DAMAGED = {
+    "EOFException",
+    "ZipException",
+    "ZstdIOException",
+    "ParquetDecodingException",
+    "TProtocolException",
 }
 
 
@@ -43,17 +49,23 @@ def failures_explained() -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        # Spark hands over a task's failure only as the text of its traceback.
-        if found := _IN_TRACEBACK.search(str(error)):
+        if found := _INPUT_ERROR.search(str(error)):
             raise InputError(found[1].strip()) from None
         if found := _MISSING_MODULE.search(str(error)):
             raise InputError(
                 f"Spark's workers run a Python without {found[1]}. Before Spark starts, set PYSPARK_PYTHON "
                 "to one that has simspark, or activate its environment."
             ) from None
+        # Java has no exception of its own for a full disk.
         if "No space left on device" in str(error) and not isinstance(error, OSError):
             raise OSError(errno.ENOSPC, "A disk is full: the output's, or that of spark.local.dir") from None
-        for pattern, fix in _BAD_INPUT.items():
-            if found := re.search(pattern, str(error)):
-                raise InputError(f"Bad input: {found[0].rpartition('Exception: ')[2][:400]} {fix}") from None
+        if "ParquetMetadataConverter.getLogicalTypeAnnotation" in str(error):  # a bare NullPointerException
+            raise InputError(
+                "Spark 3.5's own reader cannot open a file with a float16 column. Save it as float32."
+            ) from None
+        said = causes(error)
+        of_file = next((said[name] for name in said if name in _READING_A_FILE), None)
+        fixes = _BAD_INPUT | (dict.fromkeys(_DAMAGED, f"It is damaged. {_REWRITE}") if of_file else {})
+        for name in filter(said.__contains__, fixes):
+            raise InputError(f"Bad input: {(of_file or said[name])[:400]} {fixes[name]}") from None
         raise

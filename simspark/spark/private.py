@@ -1,15 +1,11 @@
 """Every name of PySpark's that is not public. A new Spark version can break this file, and no other."""
 
-import json
-import tempfile
-from collections.abc import Iterable
+import re
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from pyspark import SparkContext
-from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
 
 from simspark.spark.cluster import is_classic
@@ -125,21 +121,23 @@ def _subclass(frame_class: type, mixin: type) -> type:
     return type(frame_class.__name__, (mixin, frame_class), own)
 
 
-def load_listed(reader: DataFrameReader, files: Iterable[tuple[str, int, int]]) -> DataFrame:
-    """Read these files, each an address with its bytes and nanoseconds, and list nothing.
-
-    Given paths, Spark asks the store about each and starts a task for each. But it takes a finished list
-    from the log that a streaming query leaves, and reads that at once, on the driver.
-    """
-    plain = {"isDir": False, "blockReplication": 1, "blockSize": 1 << 27, "action": "add"}
-    entries = (
-        json.dumps({"path": quote(address, ":/@"), "size": size, "modificationTime": time // 10**6, **plain})
-        for address, size, time in files
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        (log := Path(folder, "_spark_metadata")).mkdir()
-        (log / "0").write_text("\n".join(["v1", *entries]))
-        return reader.load(f"file://{folder}")
+def causes(error: Exception) -> dict[str, str]:
+    """The error conditions and Java exceptions behind a failure, each with the first line of its message."""
+    cause = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
+    if cause is None:  # Spark Connect sends the causes only as a stack trace
+        named = re.finditer(r"(?=\[([A-Z_.]+)\].*|\b(\w+Exception)\b)", str(error))
+        return {
+            name: str(error)[each.start() :].partition("\n")[0]
+            for each in named
+            for name in (each[1] or each[2]).split(".")
+        }
+    found = {}
+    while cause is not None:
+        has_condition = "getErrorClass" in dir(cause)
+        names = [_class(cause), *((has_condition and cause.getErrorClass()) or "").split(".")]
+        found |= dict.fromkeys(filter(None, names), (cause.getMessage() or "").partition("\n")[0])
+        cause = cause.getCause()
+    return found
 
 
 def over_shuffle_files(shuffled: DataFrame, partition: int) -> tuple[DataFrame, list[list[Any]]]:

@@ -28,3 +28,8 @@ def test_each_gate_at_its_edge(options, tonight, previous, passed):
     figures = tonight["figures"] | input_figures(tonight["counts"], previous)
     (verdict,) = judge(parse_job({"input": "in", "output": "out", **options}), figures)
     assert verdict.passed is passed
+
+
+def test_the_input_drop_counts_the_rows_that_could_be_used():
+    previous = {"counts": {"input_rows": 110, "rows_without_id": 10, "repeats_merged": 30}}
+    assert input_figures({"input_rows": 110, "rows_without_value": 60}, previous) == {"input_drop": 0.5}

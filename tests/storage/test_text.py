@@ -72,6 +72,7 @@ def one_column(cells, role, **options):
         "Ratings;;\n;;\nuser;movie;rating\n1;007;4,5\n1;7;3\n2;007;1\n",
         "sep=;\nuser;movie;rating\n1;007;4,5\n1;7;3\n2;007;1\n",
         " USER , Movie,rating \n1, 007, 4.5\n1, 7, 3\n2, 007, 1\n",
+        "user,movie,rating\n1,007,4.5,\n1,7,3,\n2,007,1,\n",
         "user,movie,rating,\n1,007,4.5,\n1,7,3,\n2,007,1,\n",
         "user,movie,rating\n1,007,4.5\nuser,movie,rating\n1,7,3\n2,007,1\n",
     ],
@@ -169,9 +170,31 @@ def test_inference_keeps_codes_as_text():
     assert one_column(["TRUE", "false", ""], "inferred") == [True, False, None]
 
 
-def test_a_column_of_numbers_with_one_odd_cell_is_reported(caplog):
-    assert one_column(["1", "2", "3", "#DIV/0!"], "inferred")[0] == "1"
-    assert "'x' is mostly numbers, but is read as text: it holds '#DIV/0!'" in caplog.text
+@pytest.mark.parametrize("odd", ["12kg", "#DIV/0!"])
+def test_a_stray_cell_does_not_turn_numbers_into_text(odd):
+    content = "key,x\n" + "".join(f"k,{cell}\n" for cell in [*range(52), odd])
+    with pytest.raises(InputError, match=f"'x' is numbers but for 1 cell, such as '{odd}'.*--columns"):
+        read(content, EVERYTHING)
+    assert read(content, Wanted(inferred=("key",)))["x"][-1].as_py() == odd
+
+
+def test_codes_of_one_length_may_have_a_letter():
+    content = "code\n" + "".join(f"{cell}\n" for cell in [*range(85100, 85152), "85123A"])
+    assert read(content, EVERYTHING)["code"].type == pa.string()
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [
+        (["10", "10.0", "A7"], ["10", "10", "A7"]),
+        (["Tin spoon", "Tin\xa0spoon"], ["Tin spoon"] * 2),
+        (["1.0", "1.5"], ["1.0", "1.5"]),
+        (["85123A", "85123a"], ["85123A", "85123a"]),
+    ],
+)
+def test_one_id_has_one_spelling(cells, ids):
+    files = {f"{at}.csv": f"id,x\n{cell},1\n" for at, cell in enumerate(cells)}
+    assert read_files(files, Wanted(text=("id",), ids=("id",)))["id"].to_pylist() == ids
 
 
 def test_missing_text():
@@ -205,6 +228,12 @@ def test_dates(cells, options):
     assert (times[0], times[-1], times.count(None)) == (first, None, 1)
 
 
+@pytest.mark.parametrize("odd", ["0", "99991231", "20250231"])
+def test_one_odd_cell_leaves_the_other_dates_alone(odd):
+    times = one_column([*["20250131"] * 100, odd], "times")
+    assert times == [*[datetime.datetime(2025, 1, 31, tzinfo=datetime.UTC)] * 100, None]
+
+
 def test_epoch_times_are_seconds():
     cells = pa.array(one_column(["1706745600", "1706745600000"], "times"))
     assert to_seconds(cells, TimeColumn("x", "epoch")).tolist() == [1706745600] * 2
@@ -231,8 +260,9 @@ def test_files_are_matched_by_name_not_position(caplog):
     }
     assert tuples(read_files(files)) == [("1", "007", 4.5, None, "1"), ("1", "7", 3, "ok", "2")]
     assert not caplog.records
-    assert read_files(files | {"c.csv": "user,rating\n1,3\n"})["movie"].to_pylist() == [None, "007", "7"]
-    assert "no column 'movie' in" in caplog.text and "c.csv" in caplog.text
+    assert read_files({"c.csv": "user,rating\n1,3\n"} | files)["movie"].to_pylist() == [None, "007", "7"]
+    with pytest.raises(InputError, match=r"e\.csv has no column 'movie'"):
+        read_files(files | {"e.csv": "user,rating\n1,3\n"})
     with pytest.raises(InputError, match="no column in common"):
         read_files(files | {"c.csv": "city,x\na,3\n"})
 
@@ -265,7 +295,7 @@ def test_sparks_reader_gives_the_bytes_back():
 
 def test_a_cut_off_file_is_named():
     packed = pa.compress("".join(f"{n},{n},3\n" for n in range(10**5)).encode(), "zstd", True)
-    with pytest.raises(InputError, match=r"in\.zst.*rewrite it"), failures_explained():
+    with pytest.raises(InputError, match=r"in\.zst.*rewrite"), failures_explained():
         read(packed[:-12], name="in.zst", names="user,movie,rating", reader="spark")
     with pytest.raises(InputError, match=r"in\.csv\.gz is not a whole gzip file"):
         read(gzip.compress(b"user,movie,rating\n" + b"1,2,3\n" * 99)[:-12], name="in.csv.gz")
@@ -289,15 +319,24 @@ def test_a_carried_word_for_missing_stays_a_word(measures_others, counts):
     ("last", "is_total"),
     [("Total;21;10,5", True), ("g;21;10,5", True), (";21;", True), ("Total;20;11", False)],
 )
-def test_a_row_of_totals_is_named(caplog, last, is_total):
+def test_a_row_of_totals_is_refused_unless_left_out(last, is_total):
     rows = "".join(f"r{n};{n};{n / 2}\n" for n in range(1, 7)).replace(".", ",")
-    assert read(f"row;x;y\n{rows}{last}\n", EVERYTHING).num_rows == 7
-    assert ("in.csv is the sum of the others (x is 21" in caplog.text) == is_total
+    content = f"row;x;y\n{rows}{last}\n"
+    assert read(content, EVERYTHING, where="row like 'r%'").num_rows == 7
+    for where in (None, "x > 0") if is_total else ():
+        with pytest.raises(InputError, match=r"in\.csv is the sum of the others: its x is 21"):
+            read(content, EVERYTHING, where)
+    assert is_total or read(content, EVERYTHING).num_rows == 7
 
 
 def test_stray_and_escaped_quotes():
-    assert read('user,movie,rating\n"C:\\",a,1\n"a \\"b\\"",c,1\n')["user"].to_pylist() == ["C:\\", 'a "b"']
-    assert read('user\tmovie\trating\n"Weird Al" Y\ta\t1\n')["user"].to_pylist() == ['"Weird Al" Y']
+    def users(lines, separator=","):
+        return read(f"user,movie,rating\n{lines}\n".replace(",", separator))["user"].to_pylist()
+
+    assert users('"C:\\",a,1\n5" nail,a,1') == ["C:\\", '5" nail']
+    assert users('"C:\\\\",a,1\n"a \\"b\\"",c,1') == ["C:\\", 'a "b"']
+    assert users('"Weird Al" Y,a,1\n"a ""b""",a,1\n"c,a,1', "\t") == ['"Weird Al" Y', 'a "b"', '"c']
+    assert users('"a,b",c,1', "::") == ["a::b"]
 
 
 def test_only_a_backslash_before_a_quote_escapes():
@@ -362,9 +401,9 @@ def test_plain_public_files_load_without_flags(real_data, folder):
         assert (table.column_names, table.num_rows) == (header, len(body))
 
 
-def test_date_order_makes_dates_of_a_column_that_only_where_names(caplog):
+def test_dates_that_where_names_are_never_compared_as_text():
     content = "user,movie,rating,sold\n1,7,3,12/1/2010\n"
-    assert read(content, where="sold > '2011'")["sold"].to_pylist() == ["12/1/2010"]
-    assert "give --date-order" in caplog.text
+    with pytest.raises(InputError, match="--date-order"):
+        read(content, where="sold > '2011'")
     [sold] = read(content, where="sold > '2011'", date_order="mdy")["sold"].to_pylist()
     assert sold.date() == datetime.date(2010, 12, 1)

@@ -1,6 +1,10 @@
 """Files that differ in their types, and what lies among them."""
 
+import logging
+import os
+import re
 import uuid
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -35,11 +39,15 @@ def test_both_readers_widen_and_decode_alike(spark, tmp_path):
         "hash": ([-1], pa.array([2**63 + 5], pa.uint64())),
         "count": (pa.array([-1], pa.int32()), pa.array([3 * 10**9], pa.uint32())),
         "half": (np.float16([-6e-8]), np.float16([65504])),
+        "halves": tuple(pa.array([np.float16(each)], pa.list_(pa.float16())) for each in ([0, 1], [-2])),
         "key": (pa.nulls(1), pa.array([key.bytes], pa.uuid())),
     }
     files = {f"{at}.parquet": {name: pair[at] for name, pair in columns.items()} for at in (0, 1)}
     table = opened(spark, tmp_path, files, Wanted(infer_others=True))
-    expected = [(1, -1, -1, -(2.0**-24), None), (Decimal("2.5"), 2**63 + 5, 3 * 10**9, 65504, str(key))]
+    expected = [
+        (1, -1, -1, -(2.0**-24), [0, 1], None),
+        (Decimal("2.5"), 2**63 + 5, 3 * 10**9, 65504, [-2], str(key)),
+    ]
     assert sorted(map(tuple, table.df.collect())) == expected
     assert [
         tuple(row.values()) for row in next(Scan(table, table.columns).on_driver()).to_pylist()
@@ -101,18 +109,67 @@ def test_a_callers_own_read_has_the_rows_that_spark_gives_it(spark, tmp_path):
     assert Scan(table, ["x"]).collect()["x"].to_pylist() == [row.x for row in table.collect()]
 
 
+IDS = Wanted(text=("id",), ids=("id",))
+
+
 @pytest.mark.parametrize(
     ("ids", "named"),
     [
-        (["10", "10.0"], "'10.0'"),
+        (["10", "10.0", "10.5"], "'10' and '10.0'"),
         (["4.00638E+12", "5"], "'4.00638E+12'"),
-        (["caf\xe9", "Cafe\u0301"], r"'Cafe\u0301' and 'caf\xe9'"),
+        (["caf\xe9", "cafe\u0301"], r"'caf\xe9' and 'cafe\u0301'"),
         (["['a', 'b']", "['c']"], "several"),
-        (["1.0", "1.5", "2E5", "a"], None),
     ],
 )
 @pytest.mark.parametrize("format", ["parquet", "csv"])
-def test_damaged_ids_are_named(spark, tmp_path, caplog, format, ids, named):
+def test_damaged_ids_are_refused(spark, tmp_path, format, ids, named):
     content = {"id": ids} if format == "parquet" else "id;x\n" + "".join(f"{each};1\n" for each in ids)
-    opened(spark, tmp_path, {f"a.{format}": content}, Wanted(text=("id",), ids=("id",)))
-    assert named in " ".join(caplog.messages) if named else not caplog.records
+    with pytest.raises(InputError, match=re.escape(named)):
+        opened(spark, tmp_path, {f"a.{format}": content}, IDS)
+
+
+def test_a_damaged_id_is_found_anywhere_and_can_be_left_out(spark, tmp_path):
+    ids = [*["a", "A", "1.0", "2E5", "[REC], [REC]"] * 30_000, "4.00638E+12", "b"]
+    with pytest.raises(InputError, match="--where"):
+        opened(spark, tmp_path, {"a.parquet": {"id": ids}}, IDS)
+    table = opened(spark, tmp_path, {}, IDS, where="id <> '4.00638E+12'")
+    assert Scan(table, ["id"]).collect().num_rows == len(ids) - 1
+
+
+@pytest.mark.parametrize(
+    ("days", "is_refused"),
+    [
+        (["k", "kx", "kx"], False),
+        (["kz", "kxy"], False),
+        (["kx", "k"], True),
+        (["kx", "k", "kx"], True),
+        (["kx", "ky"], True),
+        (["ky", "kx"], True),
+    ],
+)
+def test_a_column_may_be_added_but_not_dropped_or_renamed(spark, tmp_path, days, is_refused):
+    for day, names in enumerate(days, 9):
+        (path := tmp_path / f"day={day}" / "a.parquet").parent.mkdir()
+        pq.write_table(pa.table({name: [1] for name in names}), path)
+        os.utime(path, (day, day))
+    if is_refused:
+        with pytest.raises(InputError, match="has no column 'x'"):
+            opened(spark, tmp_path, {})
+    whole = ", ".join(str(day) for day, names in enumerate(days, 9) if "x" in names)
+    table = opened(spark, tmp_path, {}, where=f"day in ({whole})" if is_refused else None)
+    expected = [1 if "x" in names else None for names in days if "x" in names or not is_refused]
+    assert Counter(Scan(table, ["x"]).collect()["x"].to_pylist()) == Counter(expected)
+
+
+def test_json_with_a_renamed_field_or_a_stray_cell_is_refused(spark, tmp_path):
+    with pytest.raises(InputError, match=r"b\.json has no column 'x'.*but has 'y'"):
+        opened(spark, tmp_path / "renamed", {"a.json": '{"k": 1, "x": 1}', "b.json": '{"k": 1, "y": 1}'})
+    lines = "".join(f'{{"x": {cell}}}\n' for cell in [*range(9), '"12kg"'])
+    with pytest.raises(InputError, match="such as '12kg'"):
+        opened(spark, tmp_path / "stray", {"a.json": lines}, Wanted(infer_others=True))
+
+
+def test_an_empty_part_is_read_and_named(spark, tmp_path, caplog):
+    caplog.set_level(logging.INFO, "simspark")
+    assert opened(spark, tmp_path, {"a.csv": "x\n1\n", "b.csv": ""}).listed_rows == 1
+    assert "b.csv, of zero bytes" in caplog.text

@@ -1,54 +1,72 @@
-"""What pandas and spreadsheets do to ids."""
+"""Ids that a spreadsheet has cut short, lists taken for ids, and one id in two spellings."""
 
-import logging
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from simspark.names import counted
+from simspark.errors import InputError
 from simspark.numerics.cells import Cells
+from simspark.spark.scan import Scan, Tables
+from simspark.spark.table import Table
 
-log = logging.getLogger(__name__)
+WHOLE_AS_FLOAT = r"^(-?\d+)[.,]00?$"
 
-_MOST_IDS = 200_000
+_ELEMENT = r"""\s*(-?\d+|'[^']*'|"[^"]*")\s*"""
+_DAMAGE = {
+    r"^\d([.,]\d+E\+?|E\+|[.,]\d+e\+)\d\d$": (
+        "which has lost its last digits, as a spreadsheet shortens long numbers, so different ids have "
+        "become one. Export the column again as text"
+    ),
+    rf"^\[{_ELEMENT}(,{_ELEMENT})+\]$": (
+        "which is a list of several ids. Save the table as Parquet or JSON, which have arrays"
+    ),
+}
+_MAYBE_RESPELLED = rf"[^ -~]|^ | $|{WHOLE_AS_FLOAT}"
+_MOST_IDS = 200_000  # of the doubtful ones, that a task remembers
 
 
-def doubtful_ids(*parts: Cells) -> pa.Array:
-    """The distinct ids that are more than digits, up to a limit, and one of those that are not."""
-    distinct = pc.unique(pa.chunked_array(parts)).drop_null()
-    is_whole = pc.ascii_is_decimal(distinct)
-    return pa.concat_arrays([distinct.filter(is_whole)[:1], distinct.filter(pc.invert(is_whole))[:_MOST_IDS]])
+def doubtful_ids(cells: Cells) -> list[str]:
+    """The distinct ids that are damaged, or that may be another's spelling."""
+    distinct = pc.unique(cells)
+    unusual = distinct.filter(pc.match_substring_regex(distinct, _MAYBE_RESPELLED)).to_pylist()
+    damaged = distinct.filter(pc.match_substring_regex(distinct, "|".join(_DAMAGE))).to_pylist()
+    return damaged + [each for each in unusual if _usual_spelling(each) != each]
 
 
-def warn_of_damaged_ids(column: str, ids: pa.Array) -> None:
-    def like(pattern: str) -> list[str]:
-        return ids.filter(pc.match_substring_regex(ids, pattern))[:1].to_pylist()
+def refuse_damaged_ids(table: Table, name: str, where: str | None) -> None:
+    """Of all the rows that pass `where`. Ids that differ in case are different ids."""
+    table = table.where(where)
+    doubtful = _found(table, name, doubtful_ids)
+    for pattern, damage in _DAMAGE.items():
+        for cell in filter(re.compile(pattern).match, doubtful):
+            raise InputError(
+                f"Column {name!r} holds {cell[:80]!r}, {damage}, or leave such rows out with --where."
+            )
+    if not doubtful:
+        return
+    usual = pa.array(set(map(_usual_spelling, doubtful)), pa.string())
+    present = _found(table, name, lambda cells: pc.unique(cells.filter(pc.is_in(cells, usual))).to_pylist())
+    spellings: dict[str, str] = {}
+    for cell in (*present, *doubtful):
+        if (other := spellings.setdefault(_usual_spelling(cell), cell)) != cell:
+            raise InputError(
+                f"Column {name!r} holds {other[:80]!a} and {cell[:80]!a}, which look like one id in two "
+                "spellings. Spell it one way or, if they are two ids, tell them apart by more than that."
+            )
 
-    for cell in like(r"^\d([.,]\d+E\+?|E\+)\d\d$") + like(r"^\d[.,]\d+e\+\d\d$"):
-        log.warning(
-            "Column %r holds %r: that id has lost its last digits, as a spreadsheet shortens long numbers, "
-            "and different ids have become one. Export the column as text.",
-            *(column, cell),
-        )
-    # Sizes such as 1.0 and 1.5 are meant.
-    for cell in like(r"^-?\d+[.,]0+$") if like(r"^\d+$") or not like(r"^-?\d+[.,]\d*[1-9]") else ():
-        log.warning(
-            "Column %r holds %r, which is another id than %r. pandas writes whole numbers so once a cell "
-            "is empty: save the column as text or Int64.",
-            *(column, cell, cell.rstrip("0")[:-1]),
-        )
-    for cell in like(r"^\[.*,.*\]$"):
-        log.warning(
-            "Column %r holds %r, which counts as one id. If it lists several, save the table as Parquet or "
-            "JSON, which have arrays.",
-            *(column, cell[:80]),
-        )
-    alike = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(ids, "NFKC")))
-    counts = pc.value_counts(alike)
-    if len(twins := counts.field(0).filter(pc.greater(counts.field(1), 1))):
-        one, other, *_ = sorted(ids.filter(pc.equal(alike, pc.min(twins))).to_pylist())
-        log.warning(
-            "Column %r holds %a and %a, which differ only in case, spaces or Unicode form, and count as two "
-            "ids. It has %s like this. If they are one, spell it one way.",
-            *(column, one, other, counted(len(twins), "case")),
-        )
+
+def _usual_spelling(cell: str) -> str:
+    return re.sub(WHOLE_AS_FLOAT, r"\1", unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip())
+
+
+def _found(table: Table, name: str, find: Callable[[Cells], Iterable[str]]) -> Collection[str]:
+    def of_task(tables: Tables) -> set[str]:
+        found: set[str] = set()
+        for rows in tables:
+            found.update(find(rows[name]) if len(found) < _MOST_IDS else ())
+        return found
+
+    return sorted(set().union(*Scan(table, [name]).summarize(of_task)))

@@ -1,6 +1,6 @@
 """INPUT to a Table: a file, folder or glob in any format, or `table:NAME`."""
 
-import re
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, partial
@@ -15,16 +15,17 @@ from simspark.names import folded
 from simspark.options.base import Wanted, flag
 from simspark.spark.cluster import is_classic
 from simspark.spark.parquet import Footer
-from simspark.spark.private import from_arrow_schema
-from simspark.spark.scan import Scan
+from simspark.spark.private import causes, from_arrow_schema
+from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table, direct_columns
 from simspark.storage import delta
 from simspark.storage.fs.locations import LocalLocation, Location
 from simspark.storage.outputs import CATALOG_PREFIX
 from simspark.storage.read import partitions
+from simspark.storage.read.absent_columns import check_columns
 from simspark.storage.read.columnar import open_orc, open_parquet
-from simspark.storage.read.doubtful_ids import doubtful_ids, warn_of_damaged_ids
-from simspark.storage.read.json_files import compare_json_files, open_json
+from simspark.storage.read.doubtful_ids import doubtful_ids, refuse_damaged_ids
+from simspark.storage.read.json_files import check_json_files, open_json
 from simspark.storage.read.listing import (
     DataFile,
     input_locations,
@@ -39,7 +40,7 @@ from simspark.storage.read.roles import Roles
 from simspark.storage.read.text.reader import read_text
 from simspark.storage.read.unifying import spark_table, unified
 
-_ROWS_CHECKED_FOR_DAMAGE = 100_000
+_ROWS_CHECKED_WHOLE, _ROWS_SAMPLED = 2_000_000, 100_000
 
 
 def read_input(
@@ -101,7 +102,7 @@ def _through_connector(spark: SparkSession, root: Location, format: str) -> Data
         df.schema  # noqa: B018  (Connect analyses lazily)
         return df
     except Exception as error:
-        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
+        if "DATA_SOURCE_NOT_FOUND" not in causes(error):
             raise
     if format == "delta":
         return None
@@ -141,10 +142,11 @@ def _read_typed(
     schema = declared or unified(groups, of_folders, roles)
     if not schema:
         raise no_rows(files[0])
-    if format != "json":
-        roles.check_columns(_columns_of_files(groups))
-    elif len(files) > 1:
-        rows = compare_json_files(spark, groups, roles)
+    if format == "json":
+        rows = check_json_files(spark, groups, roles)
+    elif not declared:
+        stored = ((file, [own.name for own in group.fields]) for group in groups for file in group.files)
+        check_columns(stored, roles)
     table = Table(
         spark, schema, cache(partial(spark_table, spark, format, groups, schema)), files, rows, decided
     )
@@ -165,20 +167,23 @@ def _read_typed(
     return table
 
 
-def _columns_of_files(groups: list) -> list[tuple[Collection[str], list[str]]]:
-    paths: dict[tuple[str, ...], list[str]] = {}
-    for group in groups:
-        names = [own.name for own in group.fields]
-        for file in group.files:
-            paths.setdefault((*names, *file.partition), []).append(file.path)
-    return list(paths.items())
-
-
 def _check_ids(table: Table, wanted: Wanted, where: str | None) -> None:
+    """A pass over a large table's ids costs as much as the job, so there a sample must show cause."""
     ids = Roles.among(table.columns, wanted, where).ids
-    if texts := [
-        own.name for own in table.schema if folded(own.name) in ids and own.dataType == T.StringType()
-    ]:
-        sample = Scan(table, texts).sample(_ROWS_CHECKED_FOR_DAMAGE)
-        for name in texts:
-            warn_of_damaged_ids(name, doubtful_ids(sample[name].combine_chunks()))
+    texts = [own.name for own in table.schema if folded(own.name) in ids and own.dataType == T.StringType()]
+    if texts and (table.listed_rows or math.inf) > _ROWS_CHECKED_WHOLE:
+        sample = Scan(table, texts).sample(_ROWS_SAMPLED)
+        texts = [name for name in texts if doubtful_ids(sample[name])]
+    elif texts:
+        found = Scan(table, texts).summarize(partial(_with_doubtful_ids, texts))
+        texts = [name for name in texts if any(name in names for names in found)]
+    # With baskets as arrays, --where is meant for their items.
+    has_baskets = any(
+        folded(own.name) in ids and isinstance(own.dataType, T.ArrayType) for own in table.schema
+    )
+    for name in texts:
+        refuse_damaged_ids(table, name, None if has_baskets else where)
+
+
+def _with_doubtful_ids(names: list[str], tables: Tables) -> set[str]:
+    return {name for rows in tables for name in names if doubtful_ids(rows[name])}

@@ -1,24 +1,23 @@
 """JSON Lines and JSON arrays. Spark infers one schema from all of their records."""
 
-import logging
 import re
 from collections import deque
 from collections.abc import Sequence
+from itertools import compress
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.spark.columns import column, quoted
 from simspark.storage.fs.locations import in_parallel
+from simspark.storage.read.absent_columns import check_columns
 from simspark.storage.read.listing import DataFile, load, plain_path
-from simspark.storage.read.roles import Roles
+from simspark.storage.read.roles import Roles, refuse_stray_text
 from simspark.storage.read.text.blocks import decompressed
 from simspark.storage.read.unifying import Alike
-
-log = logging.getLogger(__name__)
 
 _MALFORMED = "__simspark_malformed"
 _KEY = re.compile(rb'"([^"]+)"\s*:')
@@ -71,33 +70,41 @@ def _refuse_malformed(spark: SparkSession, files: list[DataFile], is_array: bool
     )
 
 
-def compare_json_files(spark: SparkSession, groups: Sequence[Alike], roles: Roles) -> int:
-    """Name the files that lack a needed column or differ in its type, and count the rows."""
-    rows, columns = 0, dict[tuple[str, ...], list[str]]()
-    numbers: dict[str, dict[bool, str]] = {}
+def check_json_files(spark: SparkSession, groups: Sequence[Alike], roles: Roles) -> int | None:
+    """Refuse a renamed field, or numbers that a few cells have made text. Counts the rows it reads."""
+    rows, columns = 0, list[tuple[DataFile, list[str]]]()
     for group in groups:
-        df: DataFrame = load(spark, group.files, T.StructType(group.fields), format="json", **group.options)
-        needed = [own.name for own in group.fields if roles.needs(own.name)]
+        names = [own.name for own in group.fields]
         texts = [
-            name for name in needed if df.schema[name].dataType == T.StringType() and roles.of(name) != "text"
+            own.name for own in group.fields if own.dataType == T.StringType() and roles.infers(own.name)
         ]
-        counts = [F.count(column(name)) for name in needed]
-        counts += [F.count(F.expr(f"try_cast({quoted(name)} as double)")) for name in texts]
+        if len(groups) == len(group.files) == 1 and not texts:
+            return None
+        df = load(spark, group.files, T.StructType(group.fields), format="json", **group.options)
+        present = F.array(*(F.count(column(name)) for name in names))
+        found = df.groupBy("_metadata.file_path").agg(F.count("*"), present, *map(_strays, texts)).collect()
         by_path = {plain_path(file.path): file for file in group.files}
-        for address, count, *found in sorted(
-            df.groupBy("_metadata.file_path").agg(F.count("*"), *counts).collect()
-        ):
-            file, present = by_path[plain_path(unquote(address))], dict(zip(needed, found, strict=False))
+        for address, count, cells, *_ in sorted(found):
             rows += count
-            columns.setdefault(("", *filter(present.get, needed), *file.partition), []).append(file.path)
-            for name, numeric in zip(texts, found[len(needed) :], strict=True):
-                if present[name]:
-                    numbers.setdefault(name, {}).setdefault(numeric == present[name], file.path)
-    roles.check_columns(list(columns.items()))
-    for name, paths in numbers.items():
-        if len(paths) > 1:
-            log.warning(
-                "Column %r is read as text: it has numbers in %s but text in %s.",
-                *(name, paths[True], paths[False]),
-            )
+            columns.append((by_path[plain_path(unquote(address))], list(compress(names, cells))))
+        for at, name in enumerate(texts, 3):
+            cells, strays, examples, widths, padded = zip(*(row[at] for row in found), strict=True)
+            if any(examples) and not any(padded):
+                example = min(filter(None, examples))[:80]
+                refuse_stray_text(name, sum(cells), sum(strays), example, set().union(*widths))
+    check_columns(filter(lambda each: each[1], columns), roles, omits_nulls=True)
     return rows
+
+
+def _strays(name: str) -> Column:
+    """A column's cells; those that are no numbers, and one of them; the numbers' digits; any leading zero."""
+    cells = column(name)
+    is_number = F.expr(f"try_cast({quoted(name)} as double)").isNotNull()
+    stray, digits = F.when(~is_number, cells), F.when(cells.rlike(r"^\d+$"), F.length(cells)).otherwise(0)
+    return F.struct(
+        F.count(cells),
+        F.count(stray),
+        F.min(stray),
+        F.collect_set(F.when(is_number, digits)),
+        F.bool_or(cells.rlike(r"^0\d+$")),
+    )

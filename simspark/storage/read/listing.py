@@ -3,16 +3,18 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from simspark.errors import InputError, did_you_mean
 from simspark.names import listed
-from simspark.spark.cluster import is_classic
-from simspark.spark.private import load_listed
+from simspark.spark.cluster import task_slots
 from simspark.storage.fs.locations import Listed, Location, in_parallel, is_side_file, locate
+from simspark.storage.fs.stores import AccessError, refusals_explained
 from simspark.storage.outputs import current_files
 
 log = logging.getLogger(__name__)
@@ -20,12 +22,12 @@ log = logging.getLogger(__name__)
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _SUFFIX = re.compile(r"(\.[a-z_][a-z_0-9]*)??(\.gz|\.bz2|\.zst)?$")
 _JSON = (".json", ".jsonl", ".ndjson")
-_ALWAYS_DATA = (".parquet", ".orc", ".csv", ".tsv", ".jsonl", ".ndjson", ".avro", ".xlsx")
 _KNOWN_SIDE_FILE = re.compile(
     r"(readme|notes|license|manifest|metadata|schema|success|thumbs|desktop)(\.(?!csv|tsv|parquet|orc|jsonl)\w+)?"
     r"|.*\.(md|crc|md5|sha1|sha256|avsc|yml|yaml|toml|sql|py|ipynb|html|pdf|png|jpg|done|success|manifest)|~\$.*"
 )
 _LEFTOVER = re.compile(r".*(\.(tmp|temp|bak|log|part|partial|inprogress|crdownload|_copying_)|~)")
+_LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
 _TABLE_MARKS = {"delta": "/_delta_log/", "hudi": r"/\.hoodie/", "iceberg": r"/metadata/[^/]*\.metadata\.json"}
 
 
@@ -62,17 +64,14 @@ def table_format(locations: list[Location], asked: str | None) -> str | None:
 
 
 def _format_of_root(folder: Location) -> str | None:
-    try:
+    # Credentials often reach a table but not the folders above it.
+    with suppress(PermissionError, AccessError), refusals_explained():
         if (folder / "_delta_log").exists():
             return "delta"
         if (folder / ".hoodie").exists():
             return "hudi"
         if any(".metadata.json" in file.name for file in (folder / "metadata").children()):
             return "iceberg"
-    except Exception as error:
-        # Credentials often reach a table but not the folders above it.
-        if not re.search("Permission|Access|Forbidden", f"{type(error).__name__} {error}"):
-            raise
     return None
 
 
@@ -101,10 +100,12 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     if f"{base}/_spark_metadata/" in below:  # a streaming query, whose log says which files it finished
         finished = {plain_path(unquote(at)) for at in spark.read.text(base.pattern).inputFiles()}
         shown = [file for file in shown if plain_path(file.location.path) in finished]
-    if cut := [
-        file.location for file in shown if not file.size and file.location.name.endswith((".parquet", ".orc"))
-    ]:
+    # Hive and Spark write an empty part so. An empty Parquet or ORC file by that name would have a footer.
+    empty = [file.location for file in shown if not (file.size or file.location.name.endswith("$folder$"))]
+    if cut := [file for file in empty if file.name.endswith((".parquet", ".orc"))]:
         log.warning("Skipped %s, of zero bytes. If a writer died there, its rows are missing.", listed(cut))
+    if parts := [file for file in empty if not file.name.endswith((".parquet", ".orc"))]:
+        log.info("Read as empty: %s, of zero bytes.", listed(parts))
     if files := with_partitions((file for file in shown if file.size), base):
         return files
     raise InputError(f"The input {path} is empty. The earlier output, if any, is unchanged.")
@@ -131,9 +132,9 @@ def with_partitions(files: Iterable[Listed], base: Location) -> list[DataFile]:
 
 def of_one_format(files: list[DataFile], asked: str | None) -> tuple[str, list[DataFile]]:
     """The table's format and its files, without the side files that lie among them."""
-    for pattern, level in ((_KNOWN_SIDE_FILE, logging.INFO), (_LEFTOVER, logging.WARNING)):
+    for pattern in (_KNOWN_SIDE_FILE, _LEFTOVER):
         if others := [file for file in files if not pattern.fullmatch(file.location.name.lower())]:
-            files = _skipping(files, others, level)
+            files = _skipping(files, others)
     # One file of each family speaks for it.
     firsts = {_family(file): file for file in reversed(files)}
     formats = {family: _format_of_file(file) for family, file in firsts.items()}
@@ -146,17 +147,17 @@ def of_one_format(files: list[DataFile], asked: str | None) -> tuple[str, list[D
         )
     own = [file for file in files if formats[_family(file)] == format] or files
     for family, file in firsts.items():
-        if not asked and formats[family] != format and (family in _ALWAYS_DATA or family == "numbered"):
+        if not asked and formats[family] != format:
             raise InputError(
                 f"{file.path} is not a whole {format} file, as {own[0].path} is. Remove or rewrite it, "
-                "or give --format to read the files of one format alone."
+                f"or read the {format} files alone with a glob or --format {format}."
             )
-    return format, _skipping(files, own, logging.WARNING)
+    return format, _skipping(files, own)
 
 
-def _skipping(files: list[DataFile], kept: list[DataFile], level: int) -> list[DataFile]:
+def _skipping(files: list[DataFile], kept: list[DataFile]) -> list[DataFile]:
     if skipped := sorted({file.path for file in files} - {file.path for file in kept}):
-        log.log(level, "Skipped as no part of the table: %s.", listed(skipped))
+        log.info("Skipped as no part of the table: %s.", listed(skipped))
     return kept
 
 
@@ -185,15 +186,24 @@ def plain_path(path: str) -> str:
     return path.removeprefix("file:").lstrip("/")
 
 
-def load(spark: SparkSession, files: Sequence[DataFile], schema: Any = None, **options: Any) -> DataFrame:
+def load(
+    spark: SparkSession,
+    files: Sequence[DataFile],
+    schema: T.StructType | str | None = None,
+    *,
+    format: str,
+    **options: str | bool | None,
+) -> DataFrame:
     """Spark's reader over just these files. Only with a `basePath` does it make columns of their folders."""
-    format, base = options.pop("format"), options.pop("basePath", None)
     # A cluster's own settings may tell Spark to pass over damaged files.
-    options |= {"recursiveFileLookup": base is None, "ignoreCorruptFiles": False, "ignoreMissingFiles": False}
-    reader = spark.read.format(format).options(**options)
+    strict = {"ignoreCorruptFiles": False, "ignoreMissingFiles": False}
+    given = {name: value for name, value in options.items() if value is not None}
+    reader = spark.read.format(format).options(**given, **strict, recursiveFileLookup="basePath" not in given)
     reader = reader if schema is None else reader.schema(schema)
-    if is_classic(spark) and spark.conf.get("spark.sql.streaming.fileStreamSink.ignoreMetadata") == "false":
-        return load_listed(reader, ((file.location.address, file.size, file.modified) for file in files))
-    return (reader.option("basePath", base) if base else reader).load(
-        [file.location.pattern for file in files]
-    )
+    # Spark looks each file up again, and by default starts a task for every one.
+    tasks = str(spark.conf.get(_LISTING_TASKS))
+    spark.conf.set(_LISTING_TASKS, min(int(tasks), 2 * task_slots(spark)))
+    try:
+        return reader.load([file.location.pattern for file in files])
+    finally:
+        spark.conf.set(_LISTING_TASKS, tasks)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from simspark.names import folded
-from simspark.options.base import Names, Options
+from simspark.options.base import Names, Options, flag
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -45,6 +45,14 @@ class TextOptions(Options):
         None, description="Text: day or month first, for dates such as 01/02/2024 that read both ways."
     )
 
+    @property
+    def names_flag(self) -> str:
+        return "--names"
+
+    def advice(self, for_input: str) -> str:
+        """A sentence that recommends --separator or --skip-rows, which only INPUT has."""
+        return for_input
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.names and len({folded(name) for name in self.names}) < len(self.names):
@@ -60,3 +68,16 @@ class ReadOptions(TextOptions):
     reader: Literal["auto", "spark"] = Field(
         "auto", description="Who opens the files: the Python tasks where they can, or always Spark."
     )
+
+
+class SideTableOptions(ReadOptions):
+    """Of a second table, such as --items."""
+
+    option: str
+
+    @property
+    def names_flag(self) -> str:
+        return f"{flag(self.option)}-names"
+
+    def advice(self, for_input: str) -> str:
+        return f"{flag(self.option)} is surest as comma-separated text under one header line."

@@ -1,15 +1,12 @@
 """What a job wants of each column of its input."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simspark.errors import InputError
-from simspark.names import columns_behind, folded, listed
+from simspark.names import columns_behind, counted, folded
 from simspark.options.base import Wanted
-
-log = logging.getLogger(__name__)
 
 _NAMED_ROLES = ("inferred", "numbers", "times", "text")  # the later wins
 
@@ -31,12 +28,25 @@ class Roles:
         named = {column: role for role in _NAMED_ROLES for column in columns(getattr(wanted, role))}
         others = "inferred" if wanted.infer_others else "carried" if wanted.carry_others else "unused"
         as_given = [folded(part) for name in wanted.names for part in (name, *name.split(","))]
-        return cls(
-            named, columns(wanted.ids), (where or "").casefold(), others, as_given, wanted.carry_others
-        )
+        # A list of ids may call its only column anything.
+        ids = columns(list(present) if wanted.ids and len(present) == 1 else wanted.ids)
+        return cls(named, ids, (where or "").casefold(), others, as_given, wanted.carry_others)
 
     def of(self, column: str) -> str:
         return self._asked(column) or self.others
+
+    def of_folders(self, keys: Collection[str]) -> "Roles":
+        """A folder's value becomes a number only if that keeps its spelling."""
+        named = {folded(key): self.of(key).replace("inferred", "carried") for key in keys}
+        return replace(self, named=named, carries_others=False)
+
+    def asks(self, column: str) -> bool:
+        """Whether an option or --where names the column."""
+        return self._asked(column) is not None
+
+    def infers(self, column: str) -> bool:
+        """Whether the column's type alone decides what the job does with it."""
+        return self.others == "inferred" and folded(column) not in self.named
 
     def keeps_text(self, column: str) -> bool:
         """Whether the job only copies the column if it is text, so that even `N/A` stays as it is."""
@@ -57,22 +67,15 @@ class Roles:
             return [[]]
         return [each[len(name) + 1 :].split(".") for each in self.as_given if each.startswith(f"{name}.")]
 
-    def check_columns(self, files: Sequence[tuple[Collection[str], Sequence[str]]]) -> None:
-        """Given each set of columns with the files that have just those, name the files that lack one."""
-        own = [(set(map(folded, columns)), paths) for columns, paths in files]
-        for columns, paths in own:
-            others = [each for each in own if each[1] is not paths]
-            if others and not any(columns & other for other, _ in others):
-                raise InputError(
-                    f"{paths[0]} and {others[0][1][0]} have no column in common. "
-                    "Name only the files of one table, with a glob."
-                )
-        absent_from: dict[str, list[str]] = {}
-        for name in {folded(name): name for columns, _ in files[::-1] for name in columns}.values():
-            lacking = sorted(path for columns, paths in own if folded(name) not in columns for path in paths)
-            if lacking and self.needs(name):
-                absent_from.setdefault(listed(lacking), []).append(repr(name))
-        for named_files, names in absent_from.items():
-            log.warning(
-                "There is no column %s in %s, so it is missing in those rows.", listed(names), named_files
-            )
+
+def refuse_stray_text(name: str, cells: int, strays: int, example: str, widths: Collection[int]) -> None:
+    """A few cells such as `12kg` must not turn a column of numbers into text, which no job measures.
+
+    `widths` are the digits of its numbers, 0 for a fraction. Five or more in every one make them codes.
+    """
+    are_codes = len(widths) == 1 and min(widths) >= 5
+    if 0 < strays <= max(cells // 10, cells >= 4) and not are_codes:
+        raise InputError(
+            f"Column {name!r} is numbers but for {counted(strays, 'cell')}, such as {example!r}. Mend or "
+            "empty those. If it is meant as text, choose the columns with --columns or --features."
+        )

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
@@ -29,7 +29,7 @@ class Encoded(T.DataType):
     meant: T.DataType
     decode: Callable[[Column], Column]
 
-    def jsonValue(self) -> Any:
+    def jsonValue(self) -> str | dict[str, object]:
         return self.asked.jsonValue()
 
     def simpleString(self) -> str:
@@ -44,21 +44,22 @@ def _from_uuid(cells: Column) -> Column:
     return F.regexp_replace(F.lower(F.hex(cells)), "^(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
 
 
-def _from_half(cells: Column) -> Column:
-    swapped = F.conv(F.hex(cells), 16, 10).cast("int")
-    high, low = swapped % 256, F.shiftright(swapped, 8)
-    exponent, fraction = F.shiftright(high, 2) % 32, high % 4 * 256 + low
-    size = (
-        F.when(exponent == 0, fraction * 2.0**-24)
-        .when(exponent < 31, (fraction + 1024) * F.pow(F.lit(2.0), exponent - 25))
-        .otherwise(F.when(fraction == 0, float("inf")).when(fraction > 0, float("nan")))
-    )
-    return F.when(high < 128, size).otherwise(-size).cast("float")
+def _from_halves(cells: bytes | list[bytes | None] | None) -> float | list[float] | None:
+    if cells is None or isinstance(cells, bytes | bytearray):
+        return cells and float(np.frombuffer(cells, "<f2")[0])  # type: ignore[return-value]
+    nan = np.array(np.nan, "<f2").tobytes()
+    return np.frombuffer(b"".join(cell or nan for cell in cells), "<f2").tolist()
 
+
+def _halves(asked: T.DataType, meant: T.DataType) -> Encoded:
+    return Encoded(asked, meant, lambda cells: F.udf(_from_halves, meant)(cells))
+
+
+_HALF = _halves(T.BinaryType(), T.FloatType())
+_HALVES = _halves(T.ArrayType(T.BinaryType()), T.ArrayType(T.FloatType()))
 
 _STORED: dict[pa.DataType, T.DataType] = {
     pa.null(): Encoded(T.IntegerType(), _NULL, lambda cells: F.lit(None)),
-    pa.float16(): Encoded(T.BinaryType(), T.FloatType(), _from_half),
     pa.uint8(): T.ShortType(),
     pa.uint16(): T.IntegerType(),
     pa.uint32(): T.LongType(),
@@ -85,17 +86,21 @@ def parquet_fields(schema: pa.Schema) -> list[T.StructField]:
     ]
 
 
-def _stored(kind: pa.DataType) -> T.DataType:
+def _stored(kind: pa.DataType, is_element: bool = False) -> T.DataType:
+    """Spark calls no Python on the elements of an array or a map, so float16 nested in one stays bytes."""
+    if kind == pa.float16():
+        return T.BinaryType() if is_element else _HALF
     if isinstance(kind, pa.BaseExtensionType):
-        return _stored(kind.storage_type)
+        return _stored(kind.storage_type, is_element)
     if pa.types.is_dictionary(kind):
-        return _stored(kind.value_type)
+        return _stored(kind.value_type, is_element)
     if pa.types.is_map(kind):
-        return T.MapType(_stored(kind.key_type), _stored(kind.item_type))
+        return T.MapType(_stored(kind.key_type, True), _stored(kind.item_type, True))
     if pa.types.is_struct(kind):
-        return T.StructType([T.StructField(field.name, _stored(field.type)) for field in kind])
+        return T.StructType([T.StructField(field.name, _stored(field.type, is_element)) for field in kind])
     if pa.types.is_nested(kind):
-        return T.ArrayType(_stored(kind.value_type))
+        is_vector = kind.value_type == pa.float16() and not is_element
+        return _HALVES if is_vector else T.ArrayType(_stored(kind.value_type, True))
     if pa.types.is_timestamp(kind):
         if kind.unit == "ns":
             return Encoded(T.LongType(), T.TimestampType(), _from_nanoseconds)
@@ -132,13 +137,16 @@ def widened(one: T.DataType, other: T.DataType = _NULL) -> T.DataType:
     return one
 
 
-def _wider_number(one: Any, other: Any) -> T.DataType:
+def _wider_number(one: T.DataType, other: T.DataType) -> T.DataType:
     if {one, other} & {T.FloatType(), T.DoubleType()}:
         return one if one == other else T.DoubleType()
     if one in _DIGITS and other in _DIGITS:
         return max(one, other, key=_DIGITS.__getitem__)
-    scale = max(getattr(each, "scale", 0) for each in (one, other))
-    digits = max(_DIGITS.get(each) or each.precision - each.scale for each in (one, other))
+    decimals = [
+        each if isinstance(each, T.DecimalType) else T.DecimalType(_DIGITS[each]) for each in (one, other)
+    ]
+    scale = max(each.scale for each in decimals)
+    digits = max(each.precision - each.scale for each in decimals)
     if digits + scale > 38:
         raise TypeError
     return T.DecimalType(digits + scale, scale)
@@ -167,18 +175,18 @@ def writable(kind: T.DataType) -> T.DataType:
     return T.StringType() if kind == _NULL else kind
 
 
-def converted(cells: Column, own: Any, to: Any, place: str) -> Column:
+def converted(cells: Column, own: T.DataType, to: T.DataType, place: str) -> Column:
     """From a file's type to the table's. `place` names the column and the file, for a refusal."""
     if isinstance(own, Encoded):
         cells, own = own.decode(cells), own.meant
     if own == to:
         return cells
-    if isinstance(own, T.ArrayType):
+    if isinstance(own, T.ArrayType) and isinstance(to, T.ArrayType):
         return F.transform(cells, lambda each: converted(each, own.elementType, to.elementType, place))
-    if isinstance(own, T.MapType):
+    if isinstance(own, T.MapType) and isinstance(to, T.MapType):
         cells = F.transform_keys(cells, lambda key, _: converted(key, own.keyType, to.keyType, place))
         return F.transform_values(cells, lambda _, each: converted(each, own.valueType, to.valueType, place))
-    if isinstance(own, T.StructType):
+    if isinstance(own, T.StructType) and isinstance(to, T.StructType):
         return F.when(cells.isNotNull(), F.struct(*matched(cells.getField, own, to, place)))
     if isinstance(own, T.DateType | T.TimestampNTZType) and to == T.TimestampType():
         # In UTC, as times to the nanosecond are read, and not in the session's zone.

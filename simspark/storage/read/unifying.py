@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
@@ -28,7 +27,7 @@ class Alike:
 
     fields: list[T.StructField]
     files: list[DataFile]
-    options: Mapping[str, Any] = field(default_factory=dict)  # of Spark's reader
+    options: Mapping[str, str | bool] = field(default_factory=dict)  # of Spark's reader
 
 
 def without_null_columns(
@@ -77,7 +76,8 @@ def unified(groups: list[Alike], of_folders: T.StructType, roles: Roles) -> T.St
             raise InputError(
                 f"{sentence}. Give it one name and one type in all files, or name other columns."
             )
-        log.warning("%s, so it is left out.", sentence)
+        if roles.of(name) == "carried":
+            log.warning("%s, so it is not copied to the output.", sentence)
         del fields[name]
     for own in of_folders:
         if fields.setdefault(folded(own.name), own).dataType == T.NullType():
@@ -98,7 +98,7 @@ def spark_table(spark: SparkSession, format: str, groups: list[Alike], schema: T
     """Files of one schema, in folders of one pattern, are one plain read of Spark's."""
     wanted, parts = {folded(name) for name in schema.names}, []
     for group in groups:
-        by_folders: dict[Any, list[DataFile]] = {}
+        by_folders: dict[tuple[tuple[str, int], ...], list[DataFile]] = {}
         for file in group.files:
             by_folders.setdefault(tuple(key_heights(file).items()), []).append(file)
         for files in by_folders.values():

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from simspark.spark.cluster import task_slots
 from simspark.spark.scan import DRIVER_BYTES, Summary, map_shares, summaries
@@ -34,7 +34,9 @@ class Fetcher:
             return [function(from_disk(self._parts()))]
         return summaries(self.map, function)
 
-    def map(self, function: Callable[[Opened], Any], schema: Any) -> DataFrame:
+    def map(
+        self, function: Callable[[Opened], Iterable[pa.RecordBatch]], schema: T.StructType | str
+    ) -> DataFrame:
         if self.is_direct:
             tasks = task_slots(self.spark) * min(8, 1 + self._bytes // _TASK_BYTES)
             return map_shares(self.spark, self._parts(), tasks, lambda own: function(from_disk(own)), schema)

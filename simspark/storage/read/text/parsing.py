@@ -1,9 +1,7 @@
 """Part of a text file as tables of text cells, by Arrow's reader."""
 
-import csv
-import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain, pairwise
@@ -14,15 +12,11 @@ import pyarrow.csv
 
 from simspark.errors import InputError
 from simspark.numerics.cells import Cells
-from simspark.storage.read.text.blocks import (
-    BLOCK_BYTES,
-    UnpairedQuote,
-    delimiter,
-    not_text,
-    standard,
-    whole_lines,
-)
+from simspark.storage.read.options import TextOptions
+from simspark.storage.read.text.blocks import BLOCK_BYTES, delimited, delimiter, not_text, whole_lines
 from simspark.storage.read.text.layout import LONGEST_CELL, Layout
+
+_QUOTED = '"(?:[^"]|"")*'
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ class Part:
 
     path: str
     layout: Layout
-    encoding: str
+    options: TextOptions
     partition: Mapping[str, str | None]
     start: int = 0
     stop: int | None = None  # None for the whole file
@@ -48,60 +42,97 @@ def trimmed(cells: Cells) -> Cells:
 
 def tables_of(part: Part, chunks: Iterable[bytes]) -> Iterator[pa.Table]:
     """Every row that is not blank or a header, with its cells untrimmed."""
-    layout, held, above = part.layout, b"", 0
+    layout, encoding, held, above = part.layout, part.options.encoding, b"", 0
     skipped = 0 if part.start else layout.lines_above_rows
     try:
-        for block, following in pairwise(chain(whole_lines(chunks, part.encoding, BLOCK_BYTES), [None])):
+        for block, following in pairwise(chain(whole_lines(chunks, encoding, BLOCK_BYTES), [None])):
             assert block is not None
             if above < skipped:
                 *titles, block = block.split(b"\n", skipped - above)
                 above += len(titles)
-            held += block.removeprefix(b"\xef\xbb\xbf")
-            try:
-                text = standard(held, layout.separator, following is None and part.stop is None)
-            except UnpairedQuote as error:
-                if error.may_close_later and following and len(held) - error.position < LONGEST_CELL:
-                    continue
-                lines = held.replace(layout.separator.encode(), delimiter(layout.separator).encode())
-                number = lines.count(b"\n", 0, error.position)
-                line = held.split(b"\n", number + 1)[number].decode(errors="replace")
+            held += delimited(block.removeprefix(b"\xef\xbb\xbf"), layout.separator)
+            text, unpaired = _with_standard_quotes(held, delimiter(layout.separator))
+            runs_on = unpaired and _matches(unpaired, _QUOTED)
+            if runs_on and following and len(unpaired) < LONGEST_CELL:
+                continue
+            # Files with tabs or `::` seldom quote: there, `"Weird Al" Yankovic` is a cell as it stands.
+            if unpaired and (layout.separator in (",", ";", " ") or (runs_on and part.stop is not None)):
+                number, cells = text.count(b"\n") - unpaired.count(b"\n") + 1, unpaired.partition(b"\n")[0]
                 raise InputError(
-                    f"Line {above + number + 1} of {part.path} has unpaired quotes: {line.strip()[:80]!r}. "
+                    f"Line {above + number} of {part.path} has unpaired quotes: {cells.decode()[:80]!r}. "
                     "Inside a quoted cell, a quote is written twice."
-                ) from None
-            if (table := _without_blanks_and_headers(_parsed(text, part, above), layout)).num_rows:
-                yield table
+                )
+            if text.strip():
+                table = _parsed(held if unpaired else text, part, above, has_quoting=not unpaired)
+                yield from filter(len, [_without_blanks_and_headers(table, layout)])
             above, held = above + held.count(b"\n"), b""
     except UnicodeError as error:
-        raise not_text(part.path, part.encoding, error) from None
+        raise not_text(part.path, encoding, error) from None
     if above < skipped and part.stop is not None:
         raise InputError(f"The header of {part.path} lies beyond its first part.")
 
 
-def _parsed(text: bytes, part: Part, above: int) -> pa.Table:
+def _with_standard_quotes(text: bytes, mark: str) -> tuple[bytes, bytes]:
+    """The text quoted as Arrow expects, and its rest from the first quote that has no pair.
+
+    Arrow would take such a quote for the start of one long cell, and lose the rows that follow.
+    """
+    ends = rf"\x{ord(mark):02x}\n"
+    whole_cells = rf'(?:(?:{_QUOTED}"| *(?:[^" {ends}][^{ends}]*)?)[{ends}])*'
+    if b'"' not in text or _matches(text, whole_cells):
+        return text, b""
+    rest = _rest(text, whole_cells)
+    # Spark and MySQL write a quote as \", and people put spaces around a quoted cell.
+    mended = re.sub(rb'\\(\\(?=\\*"))|\\(")', rb"\1\2\2", text)
+    mended = re.sub(rf'(?<![^{ends}]) +(?="(?!"[^{ends}]))|(?<=") +(?=[{ends}])'.encode(), b"", mended)
+    mended_rest = _rest(mended, whole_cells)
+    return (text, rest) if mended_rest and _matches(rest, _QUOTED) else (mended, mended_rest)
+
+
+def _matches(text: bytes, pattern: str) -> bool:
+    return pc.match_substring_regex(pa.scalar(text), rf"\A{pattern}\z").as_py()
+
+
+def _rest(text: bytes, pattern: str) -> bytes:
+    return pc.replace_substring_regex(pa.array([text]), rf"\A{pattern}", "")[0].as_py()
+
+
+def _parsed(text: bytes, part: Part, above: int, has_quoting: bool) -> pa.Table:
     layout, mark = part.layout, delimiter(part.layout.separator)
-    with suppress(pa.ArrowInvalid):
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(text),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=layout.columns),
-            pyarrow.csv.ParseOptions(delimiter=mark),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.columns, pa.string())),
+    misfits: list[pyarrow.csv.InvalidRow] = []
+
+    def skip(row: pyarrow.csv.InvalidRow) -> str:
+        misfits.extend([row] if row.text.strip(f"{mark} \t") else [])
+        return "skip"
+
+    if not text.isascii():
+        text.decode()  # Arrow's own error does not say that the encoding is at fault
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(text),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=layout.columns),
+        pyarrow.csv.ParseOptions(
+            delimiter=mark, quote_char=has_quoting and '"', newlines_in_values=True, invalid_row_handler=skip
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.columns, pa.string()), check_utf8=False),
+    )
+    for row in misfits:
+        number = above + (b"\n" + text).partition(f"\n{row.text}\n".encode())[0].count(b"\n") + 1
+        source = "the header has" if layout.header else f"{part.options.names_flag} gives"
+        raise InputError(
+            f"Line {number} of {part.path} has {row.actual_columns} cells where {source} "
+            f"{row.expected_columns}: {row.text.replace(mark, layout.separator)[:80]!r}. Mend it. "
+            + part.options.advice(f"If {layout.separator!r} does not separate the cells, give --separator.")
         )
-    # Arrow takes no row with spare empty cells, and does not know a fault's line.
-    reader, rows, width = csv.reader(io.StringIO(text.decode()), delimiter=mark), [], len(layout.columns)
-    for cells in reader:
-        if len(cells) >= width and not "".join(cells[width:]).strip():
-            rows.append(cells[:width])
-        elif "".join(cells).strip():
-            line = layout.separator.join(cells)
-            source = "the header has" if layout.header else "--names gives"
-            number = above + reader.line_num - line.count("\n")
-            raise InputError(
-                f"Line {number} of {part.path} has {len(cells)} cells where {source} {width}: "
-                f"{line.strip()[:80]!r}. Mend it, or give --separator if that is not {layout.separator!r}."
-            )
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    return pa.table([pa.array(cells, pa.string()) for cells in columns], layout.columns)
+    columns = table.columns if has_quoting else list(map(_unquoted, table.columns))
+    if mark != layout.separator and b'"' in text:
+        columns = [pc.replace_substring(cells, mark, layout.separator) for cells in columns]
+    return pa.table(columns, layout.columns)
+
+
+def _unquoted(cells: Cells) -> Cells:
+    """So that a quoted cell reads the same whether or not a stray quote is near it."""
+    inside = pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+    return pc.if_else(pc.match_substring_regex(cells, f'^{_QUOTED}"$'), inside, cells)
 
 
 def _without_blanks_and_headers(table: pa.Table, layout: Layout) -> pa.Table:

@@ -4,22 +4,25 @@ Spark's own CSV reader replaces undecodable bytes, matches columns by position a
 So Arrow's parses, and Spark at most fetches the lines.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
 from simspark.errors import InputError
 from simspark.names import columns_behind, folded, spellings
 from simspark.options.base import Wanted
+from simspark.spark.in_memory import to_spark
 from simspark.spark.private import from_arrow_schema
 from simspark.spark.scan import gathered
 from simspark.spark.table import Table
 from simspark.storage.fs.locations import in_parallel
-from simspark.storage.read.doubtful_ids import warn_of_damaged_ids
+from simspark.storage.read.absent_columns import check_columns
+from simspark.storage.read.doubtful_ids import refuse_damaged_ids
 from simspark.storage.read.listing import DataFile, no_rows
 from simspark.storage.read.options import TextOptions
 from simspark.storage.read.partitions import folder_values, pruned
@@ -28,8 +31,9 @@ from simspark.storage.read.text.blocks import decompressed, not_text, whole_line
 from simspark.storage.read.text.fetching import Fetcher, from_disk
 from simspark.storage.read.text.layout import Layout, find_layout
 from simspark.storage.read.text.parsing import Opened, Part, tables_of, trimmed
-from simspark.storage.read.text.profile import Profile, Reading, Traits, settle
-from simspark.storage.read.text.readings import as_spelled
+from simspark.storage.read.text.profile import Profile, Traits
+from simspark.storage.read.text.settling import Reading, settle
+from simspark.storage.read.text.totals import rows_of_totals
 
 _HEAD_LINES = 100
 _TABLE_ROWS = 100_000
@@ -66,20 +70,26 @@ def read_text(
     if not (parts := [part for part, _ in profile.parts]):
         raise no_rows(files[0])
     for key in values.keys() - of_folders.keys():
-        profile.columns[folded(key)].note(values[key].unique(), roles.of(key))
+        profile.columns[folded(key)].add(_folder_traits(values[key], roles.of(key)))
     traits = {name: profile.columns[key] for key, name in headings.items() if key in profile.columns}
-    readings = settle(traits, options, roles.of) | of_folders
-    for name in filter(roles.keeps_text, readings):
-        if readings[name].type == pa.string():
-            readings[name] = Reading(pa.string(), as_spelled)
-    _warn(profile, readings, roles, options)
-
+    listed = {file.path: file for file in files}
+    columns = {part.path: part.layout.columns for part in parts}
+    check_columns(((listed[path], names) for path, names in columns.items()), roles)
+    readings = settle(traits, options, roles) | of_folders
     types = pa.schema([(name, reading.type) for name, reading in readings.items()])
+    for part, last, name in rows_of_totals(profile, options.decimal):
+        row = _converted(readings, _with_folders(pa.Table.from_pylist([last]), part, types), types)
+        if where is None or Table.through_spark(to_spark(spark, row)).where(where).df.count():
+            raise InputError(
+                f"The last row of {part.path} is the sum of the others: its {name} is {last[name].strip()}. "
+                "Remove it, or leave it out with --where."
+            )
+
     df = fetcher.map(
         lambda opened: chain.from_iterable(each.to_batches() for each in _typed(readings, opened, types)),
         from_arrow_schema(types),
     )
-    return replace(
+    table = replace(
         Table.through_spark(df),
         files=files,
         listed_rows=sum(part.rows for part in parts),
@@ -88,6 +98,10 @@ def read_text(
         pieces=parts,
         read=lambda own, types, *_: _typed(readings, from_disk(own), types),
     )
+    for name, own in traits.items():
+        if "doubtful id" in own or ("whole as float" in own and "fraction" in own):
+            refuse_damaged_ids(table, name, where)
+    return table
 
 
 def _profiled(fetcher: Fetcher, roles: Roles, decimal: str | None) -> tuple[Fetcher, Profile]:
@@ -104,11 +118,16 @@ def _profiled(fetcher: Fetcher, roles: Roles, decimal: str | None) -> tuple[Fetc
 def _folder_readings(
     values: Mapping[str, pa.Array], options: TextOptions, roles: Roles
 ) -> dict[str, Reading]:
-    role = {key: roles.of(key).replace("inferred", "carried") for key in values}
-    traits = {key: Traits() for key in values}
-    for key, texts in values.items():
-        traits[key].note(texts.unique(), role[key])
-    return settle(traits, options, role.__getitem__)
+    roles = roles.of_folders(values)
+    return settle(
+        {key: _folder_traits(texts, roles.of(key)) for key, texts in values.items()}, options, roles
+    )
+
+
+def _folder_traits(texts: pa.Array, role: str) -> Traits:
+    distinct, files = pc.value_counts(texts.drop_null()).flatten()
+    (traits := Traits()).note(distinct, files.to_numpy(), role)
+    return traits
 
 
 def _with_layouts(files: list[DataFile], options: TextOptions, wanted: Wanted) -> list[tuple[DataFile, Part]]:
@@ -129,42 +148,40 @@ def _with_layouts(files: list[DataFile], options: TextOptions, wanted: Wanted) -
         layout = head and (by_header.get(head[0]) or find_layout(head[:enough], file.path, options, named))
         if not layout:
             if any(map(str.strip, head[enough:])):
-                raise InputError(f"{file.path} begins with over {_HEAD_LINES} blank lines. Give --skip-rows.")
+                advice = options.advice("Give --skip-rows.")
+                raise InputError(f"{file.path} begins with over {_HEAD_LINES} blank lines. {advice}")
             return None
         if layout.header and layout.lines_above_rows == 1:
             by_header[head[0]] = layout
-        return file, Part(file.path, layout, options.encoding, file.partition)
+        return file, Part(file.path, layout, options, file.partition)
 
     return list(filter(None, in_parallel(whole, files, files[0].location)))
 
 
-def _warn(profile: Profile, readings: Collection[str], roles: Roles, options: TextOptions) -> None:
-    paths: dict[tuple[str, ...], list[str]] = {}
-    kept = set(map(folded, readings))
-    for part in {part.path: part for part, _ in profile.parts}.values():
-        own = tuple(name for name in (*part.layout.columns, *part.partition) if folded(name) in kept)
-        paths.setdefault(own, []).append(part.path)
-    roles.check_columns(list(paths.items()))
-    for name in readings:
-        if folded(name) in profile.columns and folded(name) in roles.ids:
-            warn_of_damaged_ids(name, profile.columns[folded(name)].ids)
-    profile.warn_of_totals(options.decimal)
-
-
 def _typed(readings: Mapping[str, Reading], opened: Opened, types: pa.Schema) -> Iterator[pa.Table]:
     def texts(part: Part, chunks: Iterable[bytes]) -> Iterator[pa.Table]:
-        of_folders, rows = {folded(key): text for key, text in part.partition.items()}, 0
+        rows = 0
         for table in tables_of(part, chunks):
-            inside = dict(zip(map(folded, table.column_names), table.columns, strict=True))
-            columns = [
-                inside[name] if name in inside else pa.repeat(of_folders.get(name) or "", table.num_rows)
-                for name in map(folded, types.names)
-            ]
             rows += table.num_rows
-            yield pa.table(columns, types.names)
+            yield _with_folders(table, part, types)
         if part.rows and rows != part.rows:
             raise RuntimeError(f"{part.path} changed during the job.")
 
     for table in gathered(chain.from_iterable(texts(*each) for each in opened), _TABLE_ROWS):
-        columns = [readings[name].convert(trimmed(table[name]).combine_chunks()) for name in types.names]
-        yield pa.table(columns, types.names).cast(types)
+        yield _converted(readings, table, types)
+
+
+def _with_folders(table: pa.Table, part: Part, types: pa.Schema) -> pa.Table:
+    """The wanted columns as text: the file's own, else its folder's, else empty."""
+    of_folders = {folded(key): text for key, text in part.partition.items()}
+    inside = dict(zip(map(folded, table.column_names), table.columns, strict=True))
+    columns = [
+        inside[name] if name in inside else pa.repeat(of_folders.get(name) or "", table.num_rows)
+        for name in map(folded, types.names)
+    ]
+    return pa.table(columns, types.names)
+
+
+def _converted(readings: Mapping[str, Reading], texts: pa.Table, types: pa.Schema) -> pa.Table:
+    columns = [readings[name].convert(trimmed(texts[name]).combine_chunks()) for name in types.names]
+    return pa.table(columns, types.names).cast(types)
