@@ -131,7 +131,7 @@ def causes(error: Exception) -> dict[str, str]:
             for each in named
             for name in (each[1] or each[2]).split(".")
         }
-    found = {}
+    found: dict[str, str] = {}
     while cause is not None:
         has_condition = "getErrorClass" in dir(cause)
         names = [_class(cause), *((has_condition and cause.getErrorClass()) or "").split(".")]
