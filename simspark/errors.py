@@ -4,11 +4,16 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+from simspark.logs import redacted
+
 NO_ROWS = "The input has no rows. Check its path and --where."
 
 
 class InputError(ValueError):
     """Bad options or bad input. The message names the value, what was expected and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
 
 
 class TooLargeError(InputError):

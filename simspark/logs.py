@@ -7,6 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# In a URL: a user with a password, a token in the place of a user, and a secret parameter.
+# `abfss://container@account` and `hdfs://host:8020/a@b` hold none.
+_URL = re.compile(r'\b\w+://[^\s"]+')
+_CREDENTIALS = re.compile(
+    r"(?<=://)[^/:@\[]*:(?!\d+/|/).*?(?=@[^@/]*(/|$))|(?:(?<=https://)|(?<=http://))[^/@]+(?=@)"
+)
+_SECRET_PARAMETER = re.compile(
+    r"([?&;][\w.-]*(?:sig|signature|token|password|pwd|secret|key|credential)=)[^&;'\\]+", re.I
+)
+
+
+def redacted(text: str) -> str:
+    """With `***` for the passwords and tokens in its URLs."""
+    if "://" not in text:
+        return text
+    return _URL.sub(lambda url: _SECRET_PARAMETER.sub(r"\1***", _CREDENTIALS.sub("***", url[0])), text)
 
 
 def printable(text: str) -> str:
@@ -21,7 +37,7 @@ class _Recorder(logging.Handler):
         self.warnings: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self.thread and (text := record.getMessage()) not in self.warnings:
+        if record.thread == self.thread and (text := redacted(record.getMessage())) not in self.warnings:
             self.warnings.append(text)
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     BlendOptions,
     gates=NeighborGates,
     show=show,
+    key="id",
     example="lake/products lake/lists --id sku --neighbors lake/together --neighbors lake/alike "
     "--popularity sold --rule neighbor.in_stock",
     topics={

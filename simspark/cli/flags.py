@@ -49,9 +49,9 @@ def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.O
     }
 
 
-def values_of(given: Mapping[str, Any], model: type[Job]) -> dict[str, Any]:
+def values_of(given: Mapping[str, object], model: type[Job]) -> dict[str, object]:
     """What the user typed, as a job file would have it."""
-    values = {}
+    values: dict[str, object] = {}
     for name, value in given.items():
         if isinstance(value, tuple):
             value = (

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from simspark.logs import printable
+from simspark.logs import printable, redacted
 from simspark.spark.cluster import is_classic
 
 
@@ -20,7 +20,7 @@ class _ToStandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        print(prefix + printable(self.format(record)), file=sys.stderr, flush=True)
+        print(prefix + printable(redacted(self.format(record))), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`simspark show`: part of any output on the terminal."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +12,9 @@ from simspark.logs import printable
 from simspark.storage.fs.stores import ARROW_SCHEMES
 from simspark.storage.lookup import Lookup
 from simspark.storage.outputs import MANIFEST, open_output
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
 def show_output(path: str, id: str | None, most: int) -> None:
@@ -32,7 +35,7 @@ def show_output(path: str, id: str | None, most: int) -> None:
         print_table(list(rows[0]) if rows else [], [list(row.values()) for row in rows], title)
 
 
-def _spark_for(path: str) -> Any:
+def _spark_for(path: str) -> "SparkSession | None":
     """Only HDFS and the stores that Arrow lacks take Spark, and the seconds that it needs to start."""
     if "://" not in path or path.partition("://")[0] in ("file", *ARROW_SCHEMES):
         return None

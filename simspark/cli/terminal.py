@@ -1,7 +1,6 @@
 """Tables on standard output."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -15,7 +14,7 @@ _UNWRAPPED = 10_000
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "", stderr: bool = False
+    header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "", stderr: bool = False
 ) -> None:
     """Cells are shown as text, never read as markup or terminal codes."""
     listed = list(rows)

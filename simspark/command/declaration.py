@@ -23,6 +23,7 @@ class Command:
     topics: Mapping[str, str] = field(default_factory=dict)  # headings of --help, each with its options
     gates: type[Options] = Options  # the options that only judge the output, and so belong to publishing
     main_table: str = ""  # its subfolder, where the output has several tables
+    key: str = ""  # the column that says whose list a row belongs to
     show: Show = plain  # what `simspark show` prints
 
     @property

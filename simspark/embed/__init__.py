@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 @command(
     EmbedOptions,
+    key="id",
     example="lake/houses lake/house_vectors --id house --label Sale_Price",
     topics={
         "For a first run": "id label dimensions",

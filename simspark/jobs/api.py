@@ -24,7 +24,7 @@ Path = str | os.PathLike[str]
 Date = str | datetime.date | None
 
 
-def run(job: Path | Mapping[str, Any], *, date: Date = None, only: str | None = None) -> Any:
+def run(job: Path | Mapping[str, object], *, date: Date = None, only: str | None = None) -> Any:
     """Run a job file, or one job given as a dict with the same keys.
 
     Returns the `Output` of a dict's job, and a list of them for a file or a range of dates. The first job
@@ -49,7 +49,7 @@ def run(job: Path | Mapping[str, Any], *, date: Date = None, only: str | None = 
     return outputs[0] if isinstance(job, Mapping) and ".." not in str(date) else outputs
 
 
-def publish(result: "Result", output: Path, *, date: Date = None, **options: Any) -> Output:
+def publish(result: "Result", output: Path, *, date: Date = None, **options: object) -> Output:
     """Store a result as a job would: with its manifest, report and model, and only if the gates pass.
 
     A gate that fails raises GateError, and the earlier output stands. `date` is what `{date}` stands for::
@@ -103,7 +103,7 @@ def load(output: Path) -> Output:
     return Output(stored.manifest, stored)
 
 
-def _recorded(options: Options) -> dict[str, Any]:
+def _recorded(options: Options) -> dict[str, object]:
     """The options as a manifest keeps them: of a table or a model, only the path."""
     objects = {*marked(type(options), SideTable), *marked(type(options), EarlierOutput)}
     plain = options.model_dump(mode="json", exclude=objects, exclude_unset=True)

@@ -10,10 +10,11 @@ from simspark.command.result import Result
 from simspark.errors import DamagedError
 from simspark.jobs.dates import JobContext
 from simspark.jobs.options import Job
-from simspark.jobs.previous import do_without
+from simspark.jobs.previous import damage_behind, do_without
 from simspark.jobs.publication import Published, publication
 from simspark.jobs.registry import COMMANDS
 from simspark.jobs.sources import load, table_paths
+from simspark.logs import redacted
 from simspark.options.base import CommonOptions, all_tables
 from simspark.options.describing import as_flags
 from simspark.options.units import today
@@ -38,9 +39,8 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
         with staging.timed("open"):
             table, given = load(context, job, paths, staging.previous.output)
         options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
-        log.info(
-            "Running %s on %s, with %s", job.kind, paths["input"], as_flags(options) or "default options"
-        )
+        flags = redacted(as_flags(options)) or "default options"
+        log.info("Running %s on %s, with %s", job.kind, paths["input"], flags)
         with staging.timed("compute"):
             result = _computed(job, table, given)
         origin = {"input": paths["input"], "input_as_given": job.input, "options": options}
@@ -57,5 +57,5 @@ def _computed(job: Job, table: Table, options: CommonOptions) -> Result:
             raise
         # This raises again if --merge is what is damaged.
         result = call(command, table, options.model_copy(update={"previous": False}))
-        do_without(f"In {previous.path}: {error}", job, has_manifest=True)
+        do_without(damage_behind(error, previous), job, has_manifest=True)
         return result

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from simspark.errors import InputError, did_you_mean, refuse
 from simspark.jobs.options import Job
@@ -70,7 +69,7 @@ def read_job_file(path: str | PathLike[str]) -> JobFile:
     return JobFile(jobs, dict(_flattened(settings)))
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flattened(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
     """TOML reads an unquoted `spark.executor.memory` as nested tables."""
     for key, value in settings.items():
         if isinstance(value, dict):

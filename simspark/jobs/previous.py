@@ -3,11 +3,14 @@
 import logging
 from dataclasses import dataclass
 
-from simspark.errors import InputError
+from pyspark.errors import AnalysisException
+
+from simspark.errors import DamagedError, InputError
 from simspark.jobs.dates import JobContext
 from simspark.jobs.options import PublishOptions
 from simspark.names import listed
 from simspark.options.base import flag
+from simspark.storage.fs.stores import AccessError
 from simspark.storage.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, Manifest, StoredOutput, open_output
 
 log = logging.getLogger(__name__)
@@ -29,7 +32,7 @@ def find_previous(context: JobContext, kind: str, options: PublishOptions) -> Pr
     try:
         stored = open_output(context.spark, path)
     except InputError as error:
-        if options.previous:
+        if options.previous or isinstance(error, AccessError):
             raise
         do_without(str(error), options, has_manifest=False)
         return Previous()
@@ -55,6 +58,19 @@ def _is_comparable(manifest: Manifest | None) -> bool:
         case {"date": str(), "options": dict(), "counts": {"input_rows": int()}}:
             return True
     return False
+
+
+def damage_behind(error: Exception, previous: StoredOutput) -> str:
+    """What in the previous output made reading it fail. If nothing did, an OSError, which is retried."""
+    if damage := previous.damage(apart_from=(REPORT_FILE, TITLES_FILE)) or previous.damage_inside():
+        return damage
+    reason = str(error).strip().partition("\n")[0][:300]
+    cause = error.__context__ if isinstance(error, DamagedError) else error
+    # A side file that does not parse, or a catalog table that is gone or has other columns.
+    is_in_content = isinstance(error, DamagedError) and not isinstance(cause, ConnectionError)
+    if is_in_content or isinstance(cause, AnalysisException):
+        return f"In {previous.path}: {reason}"
+    raise OSError(f"The previous output {previous.path} is whole, but reading it failed: {reason}") from None
 
 
 def do_without(damage: str, options: PublishOptions, has_manifest: bool) -> None:

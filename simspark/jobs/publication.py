@@ -1,6 +1,7 @@
 """From a result to a published output: write it aside, review it, judge the gates, and commit."""
 
 import datetime
+import json
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,9 +19,9 @@ from simspark.jobs.freshness import age_in_days, warn_if_unchanged
 from simspark.jobs.gates import input_figures, judge
 from simspark.jobs.interrupts import stop_if_interrupted
 from simspark.jobs.options import PublishOptions
-from simspark.jobs.previous import Previous, do_without, find_previous
+from simspark.jobs.previous import Previous, damage_behind, do_without, find_previous
 from simspark.jobs.registry import COMMANDS
-from simspark.logs import recorded_warnings
+from simspark.logs import recorded_warnings, redacted
 from simspark.spark.failures import failures_explained
 from simspark.storage.outputs import REPORT_FILE, Manifest, StoredOutput
 from simspark.storage.read.fingerprints import content_fingerprint
@@ -67,11 +68,14 @@ class Publication:
         yield
         self.timings[step] = round(time.perf_counter() - started, 3)
 
-    def publish(self, result: Result, origin: Mapping[str, Any]) -> Published:
+    def publish(self, result: Result, origin: Manifest) -> Published:
         """`origin` is the manifest's account of the input and the options."""
         computed, figures = result._computed, self._input_figures(result)
         with self.timed("write"):
-            written = {name: self.sink.write(name, df) for name, df in sorted(computed.tables.items())}
+            written = {
+                name: self.sink.write(name, table, computed.rows.get(name, 0), COMMANDS[self.kind].key)
+                for name, table in sorted(computed.tables.items())
+            }
         rows = {name: each.rows for name, each in written.items()}
         check_rows(result, rows)
         manifest = self._manifest(
@@ -123,17 +127,16 @@ class Publication:
             # Damage inside a file shows only when it is read. A fault of tonight's own is raised again here.
             stop_if_interrupted()
             review = computed.review(Staged(tables, manifest, None))
-            reason = str(error).strip().partition("\n")[0][:300]
-            do_without(f"{earlier.path} cannot be read: {reason}", self.options, has_manifest=True)
+            do_without(damage_behind(error, earlier), self.options, has_manifest=True)
             return review
 
-    def _manifest(self, computed: Computed, origin: Mapping[str, Any]) -> dict[str, Any]:
+    def _manifest(self, computed: Computed, origin: Manifest) -> dict[str, Any]:
         return {
             "versions": {"simspark": __version__, "spark": self.context.spark.version},
             "kind": self.kind,
             "date": self.context.date.isoformat(),
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            **origin,
+            **json.loads(redacted(json.dumps(origin))),
             "output": self.output,
             "headline": computed.headline,
             "counts": dict(computed.counts),

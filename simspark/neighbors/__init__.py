@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     NeighborsOptions,
     gates=NeighborGates,
     show=show,
+    key="id",
     example="lake/ratings lake/similar --id movie --over user --measure auto",
     topics={
         "For a first run": "id over value columns vector measure k shrinkage",

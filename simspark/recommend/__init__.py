@@ -10,6 +10,7 @@ from simspark.recommend.show import show
 @command(
     RecommendOptions,
     show=show,
+    key="over",
     example="lake/ratings lake/for_you --id movie --over user --neighbors lake/similar_movies",
     topics={
         "For a first run": "id over neighbors k",

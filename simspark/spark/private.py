@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pyspark import SparkContext
+from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
 
@@ -20,6 +21,10 @@ def has_context() -> bool:
 def attach_to_jvm() -> None:
     """Without this, a SparkConf does not see what spark-submit was given."""
     SparkContext._ensure_initialized()
+
+
+def spark_home() -> str:
+    return _find_spark_home()
 
 
 def analyzed_plan(df: DataFrame) -> Any:

@@ -1,12 +1,14 @@
 """Starting Spark: sized to this machine for a local run, as the cluster has it under spark-submit."""
 
+import json
 import logging
 import os
+import shlex
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from pyspark import SparkConf
@@ -15,9 +17,10 @@ from pyspark.sql import SparkSession
 
 from simspark.errors import InputError
 from simspark.spark.cluster import machine_memory
-from simspark.spark.private import attach_to_jvm, has_context
+from simspark.spark.private import attach_to_jvm, has_context, spark_home
 
 _INSTALL_JAVA = "apt install openjdk-17-jre-headless, brew install openjdk@17 or conda install openjdk=17"
+_SUBMIT_ARGUMENTS, _JAVA_OPTIONS = "PYSPARK_SUBMIT_ARGS", "spark.driver.extraJavaOptions"
 _MIB = 2**20
 
 
@@ -44,10 +47,31 @@ def start_session(
         os.environ["PYSPARK_PYTHON"] = sys.executable
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         chosen = {**local_settings(), **(local_defaults or {}), **chosen}
-    if "spark.log.level" in settings:
+    is_quiet = "spark.log.level" not in settings
+    chosen.setdefault("spark.log.level", "OFF")
+    with _jvm_silenced() if is_quiet else nullcontext():
+        _launch_jvm(chosen)
         return builder.config(map=dict(chosen)).getOrCreate()
-    with _jvm_silenced():
-        return builder.config(map={**chosen, "spark.log.level": "OFF"}).getOrCreate()
+
+
+def _launch_jvm(settings: Mapping[str, str]) -> None:
+    """PySpark would put the settings on the command line, which every user of the machine can read."""
+    defaults = Path(os.environ.get("SPARK_CONF_DIR") or Path(spark_home(), "conf"), "spark-defaults.conf")
+    given = os.environ.get(_SUBMIT_ARGUMENTS, "pyspark-shell")
+    with tempfile.TemporaryDirectory() as private:
+        if options := settings.get(_JAVA_OPTIONS):
+            words = (json.dumps(word, ensure_ascii=False) for word in shlex.split(options))
+            (argument_file := Path(private, "java")).write_text("\n".join(words), "utf-8")
+            settings = {**settings, _JAVA_OPTIONS: shlex.quote(f"@{argument_file}")}
+        # This file takes the place of the site's own, and its later lines win. Java escapes as JSON does.
+        lines = [f"{key}={json.dumps(value)[1:-1]}".encode() for key, value in settings.items()]
+        site = defaults.read_bytes() if defaults.exists() else b""
+        (properties := Path(private, "properties")).write_bytes(b"\n".join([site, b"", *lines]))
+        os.environ[_SUBMIT_ARGUMENTS] = f"--properties-file {shlex.quote(str(properties))} {given}"
+        try:
+            attach_to_jvm()
+        finally:
+            os.environ[_SUBMIT_ARGUMENTS] = given
 
 
 def current_session(

@@ -1,34 +1,41 @@
-"""Rows out of Python: to Spark as a DataFrame, or on one machine straight into Parquet files.
+"""Rows that Python tasks hold as Arrow batches, written to Parquet by those tasks.
 
 Spark's writer takes Arrow's columns apart into rows and puts them together again, at several times the cost.
 """
 
-import re
-import uuid
+import secrets
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from pathlib import Path
-from typing import Any
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame
+from pyarrow.fs import FileSystem, LocalFileSystem
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.spark.cluster import is_classic, task_number
+from simspark.spark.columns import column, types_within
 from simspark.spark.parquet import SPARK_SCHEMA
 from simspark.spark.private import to_arrow_schema
 from simspark.spark.scan import gathered
+from simspark.spark.table import TIMES
 
 Batches = Iterable[pa.RecordBatch]
 # Runs a table's tasks with one more step at their end, whose rows have the given Spark schema.
-Maker = Callable[[Callable[[Batches], Batches], Any], DataFrame]
+Maker = Callable[[Callable[[Batches], Batches], T.StructType | str], DataFrame]
 
-_GROUP_ROWS = 500_000
+_GROUP_ROWS, _SHUFFLED_ROWS = 500_000, 50_000
 _SPARKS_DEFAULTS = {"spark.sql.parquet.compression.codec": "snappy", "spark.sql.files.maxRecordsPerFile": "0"}
-_STORED_ALIKE = (T.IntegralType, T.FloatType, T.DoubleType, T.BooleanType, T.BinaryType, T.DateType)
+_TIME_FORMAT = "spark.sql.parquet.outputTimestampType"
+_STORED_ALIKE = (T.NumericType, T.BooleanType, T.BinaryType, T.StructType, T.ArrayType, *TIMES)
+_SHUFFLED, _FILES = "part long, task long, serial long, rows binary", "part long, name string, rows long"
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,13 @@ class BatchTable:
     df: DataFrame
     maker: Maker
 
+    @classmethod
+    def of(cls, table: "OutputTable") -> "BatchTable":
+        if isinstance(table, BatchTable):
+            return table
+        plain = table.toDF(*(f"c{at}" for at in range(len(table.columns))))  # a dot would be misread
+        return cls(table, lambda then, types: plain.mapInArrow(lambda batches: iter(then(batches)), types))
+
 
 OutputTable = DataFrame | BatchTable
 
@@ -46,53 +60,117 @@ def as_frame(table: OutputTable) -> DataFrame:
     return table.df if isinstance(table, BatchTable) else table
 
 
-def can_write_directly(df: DataFrame) -> bool:
-    """A cluster needs Spark's committer, since it may run two copies of a task at once."""
+@dataclass(frozen=True)
+class Buckets:
+    """A fixed number of files. A row's file is the CRC-32 of its key as text, modulo that number."""
+
+    count: int = 1
+    key: str = ""  # needed only for several
+
+    def of_rows(self) -> Column:
+        return F.crc32(F.coalesce(column(self.key).cast("string"), F.lit(""))) % self.count
+
+    def split(self, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+        """The same numbers as `of_rows`, for keys that are text or whole numbers."""
+        if self.count == 1:
+            yield 0, table
+            return
+        keys = table[self.key].combine_chunks().dictionary_encode(null_encoding="encode")
+        texts = keys.dictionary.cast(pa.string()).cast(pa.binary()).to_pylist()
+        numbers = np.array([zlib.crc32(text or b"") % self.count for text in texts])[keys.indices]
+        table, sizes = table.take(np.argsort(numbers, kind="stable")), np.bincount(numbers)
+        for number, start in zip(np.flatnonzero(sizes), (np.cumsum(sizes) - sizes)[sizes > 0], strict=True):
+            yield int(number), table.slice(start, sizes[number])
+
+
+class TaskFile(NamedTuple):
+    part: int  # the number of its bucket, or else of its task
+    name: str
+    rows: int
+
+
+def can_write_batches(df: DataFrame, buckets: Buckets | None = None) -> bool:
+    """Whether Arrow would write the files that Spark would."""
     spark = df.sparkSession
+    if not is_classic(spark) or df.is_cached:
+        return False
+    kinds = [*types_within(df.schema)]
+    # Arrow has one setting for times with a zone and without.
+    has_zones, has_no_zones = (kind in kinds for kind in (T.TimestampType(), T.TimestampNTZType()))
+    stored_as = spark.conf.get(_TIME_FORMAT)
+    if has_zones and stored_as != "TIMESTAMP_MICROS" and (stored_as != "INT96" or has_no_zones):
+        return False
+    key = df.schema[buckets.key].dataType if buckets and buckets.count > 1 else T.StringType()
     return (
-        is_classic(spark)
-        and re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master or "") is not None
-        and not df.is_cached
-        and _is_stored_alike(df.schema)
+        all(isinstance(kind, _STORED_ALIKE) or kind == T.StringType() for kind in kinds)
+        and isinstance(key, T.StringType | T.IntegralType)
         and all(spark.conf.get(key) == value for key, value in _SPARKS_DEFAULTS.items())
     )
 
 
-def write_directly(table: BatchTable, folder: Path) -> int:
-    """The files that Spark would leave in a new folder, and the count of their rows."""
+def write_batches(
+    table: BatchTable, files: FileSystem, folder: str, suffix: str, buckets: Buckets | None = None
+) -> list[TaskFile]:
+    """The files of the attempts that Spark accepted. Others may leave files too, each under its own name."""
     df = table.df
-    folder.mkdir(parents=True, exist_ok=True)
-    write = partial(_write, folder, uuid.uuid4(), to_arrow_schema(df.schema), df.schema.json())
-    rows = sum(each.rows for each in table.maker(write, "rows long").collect())
-    if not rows:  # readers need one file for the columns
-        df.sparkSession.createDataFrame([], df.schema).write.mode("append").parquet(f"file://{folder}")
-    (folder / "_SUCCESS").touch()
-    return rows
+    types = to_arrow_schema(df.schema)
+    # Without a version, Spark 3.5 doubts which calendar early dates are in, and refuses them.
+    notes = {SPARK_SCHEMA: df.schema.json(), b"org.apache.spark.version": df.sparkSession.version}
+    int96 = df.sparkSession.conf.get(_TIME_FORMAT) == "INT96" and T.TimestampType() in types_within(df.schema)
+    new_file = partial(
+        pq.ParquetWriter,
+        schema=types,
+        filesystem=files,
+        use_dictionary=[field.name for field in types if not pa.types.is_floating(field.type)],
+        use_deprecated_int96_timestamps=int96,
+        store_schema=False,
+        write_page_checksum=True,
+    )
+
+    def write(number: int, tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
+        groups = gathered(tables, _GROUP_ROWS)
+        if (first := next(groups, None)) is None:
+            return
+        if isinstance(files, LocalFileSystem):
+            files.create_dir(folder)
+        name, rows = f"part-{number:05}-{secrets.token_hex(6)}{suffix}", 0
+        with new_file(f"{folder}/{name}") as writer:
+            writer.add_key_value_metadata(notes)
+            for group in chain([first], groups):
+                writer.write_table(group)
+                rows += group.num_rows
+        yield pa.record_batch({"part": [number], "name": [name], "rows": [rows]})
+
+    def typed(batches: Batches) -> Iterator[pa.Table]:
+        return (pa.table(each.columns, schema=types) for each in batches)
+
+    if buckets is None:
+        written = table.maker(lambda batches: write(task_number(), typed(batches)), _FILES)
+    else:
+        packed = table.maker(lambda batches: _packed(typed(batches), buckets), _SHUFFLED)
+        ordered = packed.repartition(buckets.count, "part").sortWithinPartitions("part", "task", "serial")
+        written = ordered.mapInArrow(partial(_write_buckets, write), _FILES)
+    return sorted(TaskFile(*row) for row in written.collect())
 
 
-def _write(
-    folder: Path, run: uuid.UUID, types: pa.Schema, spark_schema: str, batches: Batches
+def _packed(tables: Iterable[pa.Table], buckets: Buckets) -> Iterator[pa.RecordBatch]:
+    """Each bucket's rows as a few binary values, so that the shuffle does not handle them one by one."""
+    pieces = (
+        (number, batch)
+        for table in gathered(tables, _GROUP_ROWS)
+        for number, rows in buckets.split(table)
+        for batch in rows.to_batches(_SHUFFLED_ROWS)
+    )
+    for serial, (number, batch) in enumerate(pieces):
+        with pa.ipc.new_stream(packed := pa.BufferOutputStream(), batch.schema) as stream:
+            stream.write_batch(batch)
+        rows = pa.array([packed.getvalue().to_pybytes()], pa.binary())
+        yield pa.record_batch({"part": [number], "task": [task_number()], "serial": [serial], "rows": rows})
+
+
+def _write_buckets(
+    write: Callable[[int, Iterable[pa.Table]], Batches], batches: Batches
 ) -> Iterator[pa.RecordBatch]:
-    tables = gathered((pa.table(each.columns, schema=types) for each in batches), _GROUP_ROWS)
-    if (first := next(tables, None)) is None:
-        return
-    # A task that is tried again overwrites its own file.
-    path, rows = folder / f"part-{task_number():05}-{run}.snappy.parquet", 0
-    repeating = [field.name for field in types if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(
-        path, types, use_dictionary=repeating, store_schema=False, write_page_checksum=True
-    ) as writer:
-        writer.add_key_value_metadata({SPARK_SCHEMA: spark_schema})
-        for table in chain([first], tables):
-            writer.write_table(table)
-            rows += table.num_rows
-    yield pa.record_batch({"rows": [rows]})
-
-
-def _is_stored_alike(kind: T.DataType) -> bool:
-    """The session's settings decide how Spark stores times and decimals."""
-    if isinstance(kind, T.StructType):
-        return all(_is_stored_alike(field.dataType) for field in kind)
-    if isinstance(kind, T.ArrayType):
-        return _is_stored_alike(kind.elementType)
-    return isinstance(kind, _STORED_ALIKE) or kind == T.StringType()
+    pieces = (piece for each in batches for piece in zip(each["part"].to_pylist(), each["rows"], strict=True))
+    for number, own in groupby(pieces, itemgetter(0)):
+        yield from write(number, (pa.ipc.open_stream(rows.as_buffer()).read_all() for _, rows in own))

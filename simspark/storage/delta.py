@@ -3,21 +3,37 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-from pyspark.sql.types import StructType
+from pyspark.sql.types import StructType, TimestampNTZType
 
 from simspark.errors import InputError, LostRaceError
+from simspark.spark.columns import types_within
 from simspark.storage.fs.locations import Listed, Location
 from simspark.storage.fs.stores import refusals_explained
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable, Schema
 
 LOG = "_delta_log"
 # Deletion vectors and column mapping are refused only where they are in use.
 _READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+# A protocol may name these without their being in use, which `_check_demands` looks at.
+_WRITER_FEATURES = _READER_FEATURES | {
+    "appendOnly",
+    "changeDataFeed",
+    "checkConstraints",
+    "generatedColumns",
+    "invariants",
+    "variantType",
+}
+_COLUMN_RULES = ("generationExpression", "identity.", "invariants")
 
 
 @dataclass(frozen=True)
@@ -55,32 +71,91 @@ def snapshot(root: Location) -> Snapshot:
         )
     sizes, times = (added[name].to_pylist() for name in ("size_bytes", "modification_time"))
     files = [
-        Listed(root / path, size, time * 10**6)
-        for path, size, time in sorted(zip(paths, sizes, times, strict=True))
+        Listed(root / path, size, modified * 10**6)
+        for path, size, modified in sorted(zip(paths, sizes, times, strict=True))
     ]
     schema = StructType.fromJson(json.loads(table.schema().to_json()))
     return Snapshot(root, table.version(), schema, files)
 
 
-def overwrite(root: Location, schema: StructType, files: Mapping[Listed, int], run: str) -> None:
-    """One commit that makes these files, with so many rows each, the whole table."""
+def check_writable(root: Location) -> None:
+    """Refuse a table that demands more of a writer than plain Parquet files with the schema's names."""
+    with refusals_explained(root):  # Spark's credentials are not always those of `deltalake`
+        if not library().DeltaTable.is_deltatable(*reaching(root).values()):
+            return
+    _check_demands(root, open_log(root))
+
+
+def _check_demands(root: Location, table: "DeltaTable") -> None:
+    settings, schema = table.metadata().configuration, table.schema().to_json()
+    features = table.protocol().writer_features or ()
+    demands = {
+        "column mapping": settings.get("delta.columnMapping.mode", "none") != "none",
+        "delta.appendOnly": settings.get("delta.appendOnly", "").lower() == "true",
+        "constraints": any(key.startswith("delta.constraints.") for key in settings),
+        "generated, identity or checked columns": any(f'"delta.{key}' in schema for key in _COLUMN_RULES),
+        "partitions": bool(table.metadata().partition_columns),
+    } | {f"the feature {name}": name not in _WRITER_FEATURES for name in features}
+    if reason := next(filter(demands.get, demands), None):
+        raise InputError(
+            f"The Delta table {root} has {reason}, which simspark cannot keep to, so it is left as it is. "
+            "Choose another folder, or write it as table:NAME with Spark's Delta connector."
+        )
+
+
+def table_schema(root: Location, schema: StructType) -> "Schema":
+    """Refuses the types that would need more of the table's protocol than `overwrite` adds."""
+    for field in schema:
+        try:
+            library().Schema.from_json(StructType([field]).json())
+            fits = not {"variant", "void"} & {kind.typeName() for kind in types_within(field.dataType)}
+        except ValueError:
+            fits = False
+        if not fits:
+            raise InputError(
+                f"The Delta table {root} cannot hold the column {field.name!r}, of type "
+                f"{field.dataType.simpleString()}. Leave it out of the input, or write Parquet."
+            )
+    return library().Schema.from_json(schema.json())
+
+
+def overwrite(
+    root: Location,
+    schema: StructType,
+    files: Iterable[tuple[Location, int, int]],
+    run: str,
+    check_claim: Callable[[], None],
+) -> None:
+    """One commit that makes these files, each with its bytes and rows, the whole table.
+
+    It fails if any other commit comes between the check of the claim and itself.
+    """
     deltalake = library()
     from deltalake import transaction
 
+    now = time.time_ns() // 10**6
     added = [
-        transaction.AddAction(at.below(root), size, {}, time // 10**6, True, json.dumps({"numRecords": rows}))
-        for (at, size, time), rows in files.items()
+        transaction.AddAction(at.below(root), size, {}, now, True, json.dumps({"numRecords": rows}))
+        for at, size, rows in files
     ]
-    columns = deltalake.Schema.from_json(schema.json())
-    note: dict[str, Any] = {"commit_properties": transaction.CommitProperties({"simspark.run": run})}
+    columns = table_schema(root, schema)
+    once = transaction.CommitProperties({"simspark.run": run}, max_commit_retries=0)
     try:
         with refusals_explained(root):
-            if deltalake.DeltaTable.is_deltatable(*reaching(root).values()):
-                open_log(root).create_write_transaction(added, "overwrite", columns, **note)
-            else:
+            table = open_log(root) if deltalake.DeltaTable.is_deltatable(*reaching(root).values()) else None
+            check_claim()
+            if table is None:
                 transaction.create_table_with_add_actions(
-                    schema=columns, add_actions=added, **reaching(root), **note
+                    schema=columns, add_actions=added, commit_properties=once, **reaching(root)
                 )
+                return
+            _check_demands(root, table)
+            has_feature = "timestampNtz" in (table.protocol().reader_features or ())
+            if TimestampNTZType() in types_within(schema) and not has_feature:
+                # `deltalake` would change the schema and leave the protocol, which no reader accepts.
+                table.alter.add_feature(deltalake.TableFeatures.TimestampWithoutTimezone, True)
+                check_claim()
+            table.create_write_transaction([*added], "overwrite", columns, commit_properties=once)
     except deltalake.exceptions.CommitFailedError as error:
         raise LostRaceError(f"The Delta table {root} refused tonight's commit: {error}") from None
 
@@ -94,13 +169,7 @@ def has_commit(root: Location, run: str) -> bool:
     )
 
 
-def check_reachable(root: Location) -> None:
-    """Spark's credentials are not always those of `deltalake`, so try them before the work."""
-    with refusals_explained(root):
-        library().DeltaTable.is_deltatable(*reaching(root).values())
-
-
-def library() -> Any:
+def library() -> ModuleType:
     try:
         import deltalake
     except ImportError:
@@ -108,7 +177,7 @@ def library() -> Any:
     return deltalake
 
 
-def open_log(root: Location) -> Any:
+def open_log(root: Location) -> "DeltaTable":
     deltalake = library()
     try:
         with refusals_explained(root):
@@ -122,6 +191,9 @@ def reaching(root: Location) -> dict[str, Any]:
     if not root.path.startswith("s3"):
         return {"table_uri": root.path}
     settings = root.s3_settings()
+    # Spark 3.5 sets this endpoint by itself. It redirects to the bucket's region, and `deltalake` stops.
+    if settings.get("AWS_ENDPOINT_URL") == "s3.amazonaws.com":
+        del settings["AWS_ENDPOINT_URL"]
     if endpoint := settings.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL"):
         settings["AWS_ENDPOINT_URL"] = endpoint if "://" in endpoint else f"https://{endpoint}"
         settings["AWS_ALLOW_HTTP"] = str(endpoint.startswith("http://")).lower()

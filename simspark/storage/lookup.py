@@ -4,7 +4,7 @@ No Python value is turned into an Arrow one here: that imports pandas, which dou
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +60,7 @@ class Lookup:
                 rows = sorted(rows, key=lambda row: -row[column])[:most]
         return rows
 
-    def titles(self, ids: list[Any]) -> dict[str, str]:
+    def titles(self, ids: Iterable[object]) -> dict[str, str]:
         """By id as text."""
         return self._titles_where(lambda table: _equal_to(table["id"], list(map(str, ids))))
 
@@ -75,7 +75,7 @@ class Lookup:
         """Each of these columns of ids, followed by its titles."""
         titles = self.titles([row[column] for row in rows for column in columns])
 
-        def cells(row: Row) -> Iterator[tuple[str, Any]]:
+        def cells(row: Row) -> Iterator[tuple[str, object]]:
             for column, cell in row.items():
                 yield column, cell
                 if titles and column in columns:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from simspark.errors import DamagedError, InputError
-from simspark.storage.fs.locations import Listed, Location, locate
+from simspark.storage.fs.locations import Listed, Location, is_side_file, locate
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -20,7 +20,7 @@ MANIFEST, REPORT_FILE, TITLES_FILE = "_manifest.json", "_report.html", "_titles.
 UNFINISHED = "_unfinished"
 # An output has one table in its own folder, or several in subfolders with these names.
 TABLE_NAMES = ("axes", "columns", "covariance", "drift")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WRITER = "simspark"
 CATALOG_PREFIX = "table:"
 
@@ -41,16 +41,20 @@ class StoredOutput:
 
     @cached_property
     def exists(self) -> bool:
-        return (self.location / MANIFEST).exists()
+        return self._manifest_bytes is not None
+
+    @cached_property
+    def _manifest_bytes(self) -> bytes | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return (self.location / MANIFEST).read_bytes()
+        return None
 
     @cached_property
     def whole_manifest(self) -> Manifest | None:
         """None if it is absent or damaged. Raises for another program's, and for a newer format."""
         try:
-            manifest = json.loads((self.location / MANIFEST).read_bytes()) if self.exists else None
-        except (json.JSONDecodeError, UnicodeDecodeError, FileNotFoundError):
-            return None
-        if manifest is None:
+            manifest = json.loads(self._manifest_bytes or b"")
+        except (json.JSONDecodeError, UnicodeDecodeError):
             return None
         if not isinstance(manifest, dict) or manifest.get("written_by") != WRITER:
             raise InputError(f"{self.location / MANIFEST} is not simspark's. Name another folder.")
@@ -99,6 +103,29 @@ class StoredOutput:
             sizes |= {(self.location / at).path: size for at, size in table.get("parquet", {}).items()}
         return sizes
 
+    def copies(self) -> dict[Location, Location]:
+        """The files for readers that only list the folder, each with the hidden one that it is a copy of."""
+        side_files = self.manifest.get("side_files", ()) if "side_folder" in self.manifest else ()
+        copies = {self.location / name: self._side_file(name) for name in side_files}
+        for name, table in self.manifest["tables"].items():
+            folder = self.location / name
+            copies |= {folder / copy: folder / file for copy, file in table.get("copies", {}).items()}
+        return copies
+
+    def damage_inside(self) -> str | None:
+        """Decodes every row. A store's own failure is raised, since it says nothing about the files."""
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        stored = (name for name, table in self.manifest["tables"].items() if "catalog" not in table)
+        for file in (file for name in stored for file in self.files(name)):
+            content = pa.BufferReader(file.read_bytes())
+            try:
+                pq.ParquetFile(content, page_checksum_verification=True).scan_contents()
+            except (pa.ArrowException, OSError) as error:
+                return f"The file {file} cannot be decoded: {str(error).splitlines()[0]}"
+        return None
+
     def _side_file(self, name: str) -> Location:
         return self.location / self.manifest.get("side_folder", "") / name
 
@@ -110,9 +137,13 @@ class StoredOutput:
         size = self.manifest.get("side_files", {}).get(name)
         if size is None and not self.has(name):
             raise DamagedError(f"{self.path} has no {name}: it is the output of {self.manifest['kind']}.")
-        with suppress(FileNotFoundError):
+        try:
             if len(content := self._side_file(name).read_bytes()) == size or size is None:
                 return content
+        except FileNotFoundError:
+            pass
+        except OSError as error:  # Arrow raises OSError for damage too, and callers must tell the two apart
+            raise ConnectionError(str(error)) from None
         raise DamagedError(f"{self._side_file(name)} is missing or cut off. Run its job again.")
 
     def files(self, name: str = "") -> list[Location]:
@@ -140,7 +171,7 @@ class StoredOutput:
     @property
     def _shares_folder(self) -> bool:
         """Whether the files of other runs, or of another format, may lie beside this one's."""
-        return self.location.on_object_store or bool({"side_folder", "output_format"} & {*self.manifest})
+        return self.location.on_object_store or self.manifest.get("output_format", "parquet") != "parquet"
 
 
 def _damage_without_sizes(folder: Location) -> str | None:
@@ -157,26 +188,31 @@ def _damage_without_sizes(folder: Location) -> str | None:
     return None if files else f"The part files of {folder} are missing."
 
 
-def current_files(root: Location, walked: list[Listed]) -> list[Listed]:
-    """`root.walk(side_files=True)`, less the rows of unfinished runs in outputs on an object store."""
-    if not root.on_object_store:
-        return walked
-    marks = [file.location for file in walked]
-    if root.name in TABLE_NAMES:
-        marks += root.ancestors[0].children()
-    for folder in {mark.ancestors[0] for mark in marks if mark.name in (MANIFEST, UNFINISHED)}:
+def current_files(roots: list[Location], walked: Collection[Listed], shown: list[Listed]) -> list[Listed]:
+    """`shown`, but of an output on an object store that a run is replacing, the files in its manifest.
+
+    `walked` is all that lies below the roots, hidden or not.
+    """
+    if not roots[0].on_object_store:
+        return shown
+    marks = [
+        mark
+        for mark in (file.location for file in walked if file.location.name == UNFINISHED)
+        # An output may hide inside its job's input.
+        if not any(
+            is_side_file(name) for at in roots if at.holds(mark) for name in mark.below(at).split("/")[:-1]
+        )
+    ]
+    marks += [at for root in roots if root.name in TABLE_NAMES for at in root.ancestors[0].children()]
+    for folder in {mark.ancestors[0] for mark in marks if mark.name == UNFINISHED}:
         with suppress(InputError):  # another program's manifest, or a damaged one
             stored = StoredOutput(folder)
-            tables = stored.manifest["tables"] if stored.exists else ()
-            named = {file.path for name in tables for file in stored.files(name)}
-            named |= {*stored.sizes()} if tables else set()
-            walked = [
-                file
-                for file in walked
-                if file.location.path in named
-                or not (file.location.name.startswith("part-") and folder.holds(file.location))
-            ]
-    return walked
+            tables = stored.manifest["tables"] if stored.exists else {}
+            named = {folder / name / file for name in tables for file in tables[name].get("files", ())}
+            if not stored.exists or "side_files" in stored.manifest:  # release 0.1.0 named no files
+                shown = [file for file in shown if not folder.holds(file.location)]
+            shown += [file for file in walked if file.location in named]
+    return shown
 
 
 def staging_prefix(output: Location) -> str:
@@ -184,8 +220,7 @@ def staging_prefix(output: Location) -> str:
 
 
 def staging_folders(output: Location) -> list[Location]:
-    names = {child.name.removesuffix(".lock") for child in output.ancestors[0].children()}
-    return [output.beside(name) for name in sorted(names) if name.startswith(staging_prefix(output))]
+    return [at for at in output.ancestors[0].children() if at.name.startswith(staging_prefix(output))]
 
 
 def _published(output: Location) -> StoredOutput:

@@ -52,8 +52,9 @@ def judge(place, before, night):
     """Whether the killed run's table stands. Fails unless that, or the one before it, does and is whole."""
     found = place.night_loaded()
     assert found in (before, night), f"night {found} stands, after {before} and {night}"
-    # A reader that only lists a folder on S3 or HDFS has no such promise.
-    if place.kind not in ("s3", "jsonl-s3", "hdfs"):
+    if place.kind in ("s3", "jsonl-s3"):  # the copies follow the commit
+        assert place.night_read_by_others() <= found
+    elif place.kind != "hdfs":  # where the folder may be moved aside
         assert found <= place.night_read_by_others() <= night
     return found == night
 
@@ -107,7 +108,8 @@ def one_spark(folder, kind, kills):
         notes.unlink()
         place = Destination(spark, *where)
         stood = Counter([*outcomes, judge(place, before, night)])
-        place.publish(night + 1)
+        for _ in range(2):  # Hive spares the rows of a run that died in its commit for one more run
+            place.publish(night + 1)
         assert place.night_loaded() == place.night_read_by_others() == night + 1
         assert place.debris() == [], place.debris()
         print(f"{place.kind:<10}{stood.total():>6}{stood[False]:>12}{stood[True]:>12}", flush=True)

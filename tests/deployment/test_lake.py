@@ -1,4 +1,4 @@
-"""The tests of every sink, and whole jobs, on an S3 server, HDFS, Hive and Iceberg; and Spark Connect."""
+"""Whole jobs over Spark Connect, with an S3 server."""
 
 import json
 import sys
@@ -7,7 +7,7 @@ import pytest
 
 from simspark.storage.fs.locations import locate
 from tests.deployment import tour
-from tests.deployment.processes import ROOT, SPARK_HOME, free_port, started, succeed, wait_until
+from tests.deployment.processes import SPARK_HOME, free_port, started, succeed, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -31,22 +31,6 @@ type(spark.conf).get = lambda conf, key, *rest, **named: (
 kind, _, output = (job.pop(key) for key in ("kind", "name", "output"))
 simspark.publish(getattr(simspark, kind)(ratings, **job), output)
 """
-
-
-def on_servers(kinds, environment, folder):
-    """In a process of its own, because a Spark's connectors and catalogs are fixed when it starts."""
-    files = [ROOT / "tests" / "storage" / name for name in ("test_sinks.py", "on_servers.py")]
-    command = [sys.executable, "-m", "pytest", *files, "-m", "", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    command.append(f"--basetemp={folder / 'tests'}")
-    succeed(command, folder / "log", env=environment | {"SIMSPARK_TEST_SINKS": kinds}, cwd=folder)
-
-
-def test_s3_hdfs_and_hive(lake, environment, tmp_path):
-    on_servers("hdfs,s3,delta-s3,jsonl-s3,hive", environment | lake, tmp_path)
-
-
-def test_iceberg_from_a_worker_with_its_own_disk(lake, environment, oldest, tmp_path):
-    on_servers("iceberg", environment | lake | oldest, tmp_path)
 
 
 def test_spark_connect(lake, inputs, reference, environment, tmp_path, monkeypatch):

@@ -7,6 +7,10 @@ import pandas as pd
 import pytest
 
 from simspark.errors import GateError, InputError
+from simspark.jobs.execute import run_job
+from simspark.jobs.parsing import parse_job
+from simspark.storage.fs.locations import LocalLocation
+from simspark.storage.outputs import StoredOutput, open_output
 from tests.jobs.copying import COMPARES, FAILS, run  # noqa: F401
 
 
@@ -72,3 +76,30 @@ def test_an_output_keeps_its_format(run):
     run(1)
     with pytest.raises(InputError, match="written with --output-format parquet"):
         run(1, output_format="delta")
+
+
+def test_a_passing_error_in_reading_the_previous_output_is_no_damage(run, monkeypatch):
+    def away(*arguments):
+        raise RuntimeError("503 Slow Down")
+
+    first = run(3)
+    monkeypatch.setattr(StoredOutput, "tables", away)
+    with pytest.raises(OSError, match=r"is whole, but reading it failed: 503"):
+        run(4, seed=COMPARES)
+    assert open_output(None, "out").manifest == first
+
+
+@pytest.mark.parametrize("kind", ["stats", "outliers"])
+def test_nor_is_one_in_reading_its_model(spark, tmp_path, monkeypatch, kind):
+    def read_bytes(file, *most, real=LocalLocation.read_bytes):
+        if "_model" in file.path:
+            raise OSError("Connection reset")
+        return real(file, *most)
+
+    pd.DataFrame({"id": range(9), "x": [at**2 for at in range(9)]}).to_parquet(tmp_path / "in")
+    job = {"kind": kind, "input": tmp_path / "in", "output": tmp_path / "out"}
+    job = parse_job(job | ({"id": "id"} if kind == "outliers" else {}))
+    run_job(spark, job)
+    monkeypatch.setattr(LocalLocation, "read_bytes", read_bytes)
+    with pytest.raises(OSError, match="Connection reset"):
+        run_job(spark, job)

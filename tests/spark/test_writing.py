@@ -6,7 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import simspark
-from simspark.spark.writing import can_write_directly, write_directly
+from simspark.spark.writing import BatchTable, Buckets, can_write_batches
+from simspark.storage.fs.locations import LocalLocation
+from simspark.storage.write.files import write_files
 
 
 def lists_of(spark, ids, **options):
@@ -17,19 +19,25 @@ def lists_of(spark, ids, **options):
 
 def assert_as_spark_writes(batches, folder):
     table = batches.df
-    assert can_write_directly(table)
-    rows = write_directly(batches, folder / "ours")
+    assert can_write_batches(table)
+    rows = write_files(
+        batches, LocalLocation(folder / "ours"), "parquet", LocalLocation(folder / "tasks")
+    ).rows
     table.write.parquet(str(folder / "sparks"))
     ours, sparks = (table.sparkSession.read.parquet(str(folder / name)) for name in ("ours", "sparks"))
     assert ours.schema.jsonValue() == sparks.schema.jsonValue()
     assert sorted(map(repr, ours.collect())) == sorted(map(repr, sparks.collect()))
     assert rows == sparks.count()
     assert pq.read_table(folder / "ours").schema == pq.read_table(folder / "sparks").schema
-    assert (folder / "ours" / "_SUCCESS").exists()
 
 
 @pytest.mark.parametrize(
-    "ids", [["é", "b", "007"], [datetime.date(year, 1, 1) for year in (1970, 2001, 9999)]]
+    "ids",
+    [
+        ["é", "b", "007"],
+        [datetime.date(year, 1, 1) for year in (1, 2001, 9999)],
+        [*map(decimal.Decimal, "123")],
+    ],
 )
 def test_lists_are_written_as_spark_would(spark, tmp_path, ids):
     assert_as_spark_writes(lists_of(spark, ids)._computed.tables[""], tmp_path)
@@ -44,7 +52,6 @@ def test_scored_rows_are_written_as_spark_would(spark, tmp_path, only_outliers):
 
 
 def test_spark_writes_what_the_session_has_a_say_in(spark, tmp_path):
-    assert not can_write_directly(lists_of(spark, list(map(decimal.Decimal, "123")))._computed.tables[""].df)
     result = lists_of(spark, [1, 2, 3])
     spark.conf.set("spark.sql.parquet.compression.codec", "gzip")
     try:
@@ -53,3 +60,39 @@ def test_spark_writes_what_the_session_has_a_say_in(spark, tmp_path):
         spark.conf.unset("spark.sql.parquet.compression.codec")
     footers = [pq.read_metadata(file) for file in (tmp_path / "out").glob("*.parquet")]
     assert {each.row_group(0).column(0).compression for each in footers if each.num_rows} == {"GZIP"}
+
+
+@pytest.mark.parametrize("stored_as", ["INT96", "TIMESTAMP_MICROS"])
+def test_times_are_written_as_spark_would(spark, tmp_path, stored_as):
+    times = (
+        "values ('1500-02-03 04:05:06.789'), ('1969-12-31 23:59:59.999999'), ('2025-03-09 07:30:00') as t(t)"
+    )
+    df = spark.sql(f"select try_cast(t as timestamp) as `a.t` from {times}")
+    spark.conf.set(key := "spark.sql.parquet.outputTimestampType", stored_as)
+    try:
+        assert_as_spark_writes(BatchTable.of(df), tmp_path)
+    finally:
+        spark.conf.unset(key)
+
+
+@pytest.mark.parametrize("key", ["id - 40", "if(id = 3, null, concat('é', id % 20))"])
+def test_both_writers_put_a_key_in_the_same_bucket(spark, tmp_path, key):
+    df, found = spark.range(0, 80, 1, 3).selectExpr(f"{key} AS key", "id AS n"), []
+    for name, table in (("arrow", BatchTable.of(df)), ("spark", df)):
+        written = write_files(table, LocalLocation(tmp_path / name), "parquet", buckets=Buckets(5, "key"))
+        found.append(
+            {part.number: {*pq.read_table(part.location.path)["n"].to_pylist()} for part in written.parts}
+        )
+    assert found[0] == found[1] and len(found[0]) == 5
+
+
+def test_the_file_of_an_attempt_that_spark_did_not_accept_is_left_out(spark, tmp_path):
+    def twice(then, types):
+        once = BatchTable.of(spark.range(0, 9, 1, 2)).maker(then, types)
+        once.collect()
+        return once
+
+    table = BatchTable(spark.range(9), twice)
+    write_files(table, LocalLocation(tmp_path / "out"), "parquet", LocalLocation(tmp_path / "tasks"))
+    assert sorted(pq.read_table(tmp_path / "out")["id"].to_pylist()) == [*range(9)]
+    assert len([*(tmp_path / "tasks").iterdir()]) == 2

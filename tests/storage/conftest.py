@@ -1,4 +1,7 @@
-"""Under `tests/deployment/test_lake.py`, the tests of this folder get a Spark that reaches the servers."""
+"""With SIMSPARK_TEST_SINKS set, the tests of this folder get real servers and a Spark that reaches them.
+
+A Spark's connectors and catalogs are fixed when it starts, so `scripts/test --all` gives them their own runs.
+"""
 
 import os
 import shutil
@@ -8,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from simspark.spark.session import start_session
+from tests.deployment.processes import lake_servers
 from tests.storage.destinations import KINDS, ON_SERVERS, lake_settings
 
 # Stands in for `java`: where the driver has `folder`, the executor has an empty one of its own.
@@ -47,7 +51,13 @@ if ON_SERVERS:
         return tmp_path_factory.mktemp("driver")
 
     @pytest.fixture(scope="session")
-    def spark(drivers_disk, tmp_path_factory):
+    def servers(tmp_path_factory):
+        with lake_servers(tmp_path_factory.mktemp("lake")) as variables:
+            os.environ.update(variables)
+            yield
+
+    @pytest.fixture(scope="session")
+    def spark(servers, drivers_disk, tmp_path_factory):
         settings = lake_settings(KINDS, drivers_disk)
         if "iceberg" in KINDS:
             settings |= _worker_without(drivers_disk, tmp_path_factory.mktemp("worker"))

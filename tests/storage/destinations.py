@@ -93,7 +93,7 @@ class Destination:
         return open_sink(self.spark, options, kind, [], COMMANDS[kind].main_table).stage()
 
     def rows_for(self, night):
-        """JobContext N has N + 10 rows, each of which says N."""
+        """Night N has N + 10 rows, each of which says N."""
         return self.spark.range(0, night + 10, 1, 2).selectExpr("id", f"{night} AS night")
 
     def commit(self, sink, night):
@@ -141,9 +141,10 @@ class Destination:
         own = [
             r"_manifest\.json",
             "_SUCCESS",
-            f"({stored.manifest.get('side_folder')}/)?(_model/model.json|_started)",
+            f"({stored.manifest.get('side_folder')}/)?(_model/model.json|_started|_commit|_SUCCESS)",
         ]
         own += [re.escape(file) for file in stored.manifest["tables"][""].get("files", ())]
+        own += [re.escape(file) for file in stored.manifest["tables"][""].get("copies", ())]
         own += [f"{path.rpartition('/')[0]}/.*" for path in stored.manifest["tables"][""].get("parquet", ())]
         if "delta" in self.kind:
             log = "".join(

@@ -1,10 +1,13 @@
-"""Whole jobs on real stores. Only `tests/deployment/test_lake.py` runs this file, with the servers up."""
+"""Whole jobs on real stores. `scripts/test --all` runs this file with SIMSPARK_TEST_SINKS set."""
 
 import os
 import re
 import secrets
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from io import BytesIO
+from threading import Event
 from urllib.request import urlopen
 
 import numpy as np
@@ -19,10 +22,12 @@ from simspark.cli.main import simspark
 from simspark.errors import InputError
 from simspark.options.base import Wanted
 from simspark.storage.fs.locations import in_parallel, locate
+from simspark.storage.fs.stores import HadoopLocation
 from simspark.storage.outputs import open_output
 from simspark.storage.read.inputs import read_input
 from simspark.storage.read.options import ReadOptions
-from simspark.storage.write import sink as base
+from simspark.storage.write import files as base
+from simspark.storage.write import object_store
 from tests.deployment.processes import free_port, started, wait_until
 from tests.storage.destinations import Destination, only
 
@@ -163,14 +168,95 @@ def test_a_store_that_goes_away_is_worth_a_retry_and_loses_nothing(spark, kind, 
         server.enter_context(s3_server(tmp_path / "s3", port))
         cli("outliers", small, output, "--date", "2025-01-01")
         first = open_output(spark, output).manifest
-        counted = base.counted
-        patch.setattr(base, "counted", lambda df, write: (counted(df, write), server.close())[0])
+        patch.setattr(base, "check_count", lambda *counts: server.close())
         assert output in cli("outliers", small, output, status=1)
     cli("stats", output, tmp_path / "out", status=1)
     with s3_server(tmp_path / "s3", port):
         assert (stored := open_output(spark, output)).manifest == first and stored.damage() is None
         cli("outliers", small, output)
-        assert (stored := open_output(spark, output)).location.data_files() == sorted(stored.files(), key=str)
+        assert [file.name for file in locate(spark, output).data_files()] == ["part-00000.parquet"]
+
+
+def listed_rows(folder, hidden=False):
+    """What a reader finds that takes every Parquet file, at any depth. None if one went while it read."""
+    files = [file.location for file in folder.walk(hidden) if file.location.name.endswith(".parquet")]
+    try:
+        return pd.concat(pq.read_table(pa.BufferReader(file.read_bytes())).to_pandas() for file in files)
+    except (OSError, pa.ArrowException):
+        return None
+
+
+@only("s3")
+def test_a_reader_that_lists_the_folder_finds_each_list_once_and_no_held_rows(
+    spark, kind, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(object_store, "PART_CELLS", 1000)
+    folder, seen, done = locate(None, Destination.new(spark, kind, tmp_path).folder), [], Event()
+    through_hadoop, ids = Event(), [f"é{at}" for at in range(300)]
+
+    def night(k, *more, status=0):
+        """Its lists are told from other nights' by their length."""
+        points = np.random.default_rng(k).normal(size=(len(ids), 2))
+        pd.DataFrame(points, columns=["x", "y"]).assign(id=ids).to_parquet(tmp_path / "in")
+        job = ["neighbors", tmp_path / "in", folder, "--id", "id", "--columns", "x,y", "-k", k]
+        cli(*job, "--measure", "euclidean", *more, status=status)
+
+    def parts():
+        return {file.name: {*pd.read_parquet(BytesIO(file.read_bytes())).id} for file in folder.data_files()}
+
+    def poll():
+        while not done.wait(0.02):
+            seen.append(listed_rows(folder, hidden=not through_hadoop.is_set()))
+
+    night(3)
+    first = parts()
+    with ThreadPoolExecutor() as pool:
+        polling = pool.submit(poll)
+        try:
+            night(4, "--max-churn", 0, status=3)
+            night(5)
+            assert parts() == first and len(first) == 4
+            # Spark's own writer, and copies through the driver, as on a store that Arrow cannot reach.
+            through_hadoop.set()
+            monkeypatch.setattr(HadoopLocation, "for_arrow", lambda self: None)
+            night(6)
+        finally:
+            done.set()
+        polling.result()
+    assert parts() == first
+    lengths = set()
+    for rows in (rows for rows in [*seen, listed_rows(folder)] if rows is not None):
+        assert not rows.duplicated(["id", "rank"]).any() and {*rows.id} == {*ids}
+        lengths |= {*rows.groupby("id").size()}
+    assert lengths == {3, 5, 6}
+
+
+@only("s3")
+def test_an_output_that_hides_inside_its_input_is_no_part_of_it(spark, kind, small, tmp_path):
+    folder = locate(spark, Destination.new(spark, kind, tmp_path).folder)
+    (folder / "houses.parquet").write_bytes(small.read_bytes())
+    for _ in range(2):
+        cli("outliers", folder, folder / "_odd")
+    assert open_output(spark, (folder / "_odd").path).manifest["counts"]["input_rows"] == 3000
+
+
+@only("s3")
+def test_a_table_that_outgrows_its_parts_never_shows_an_id_twice(spark, kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(object_store, "PART_CELLS", 10)
+    place, copy = Destination.new(spark, kind, tmp_path), HadoopLocation.copy
+    folder = locate(None, place.folder)
+
+    def watched(source, target):
+        copy(source, target)
+        if target.name.startswith("part-") and (rows := listed_rows(folder)) is not None:
+            assert rows.id.is_unique
+
+    monkeypatch.setattr(HadoopLocation, "copy", watched)
+    for night, key, parts in ((0, "id", 2), (40, "id", 10), (300, "", 2), (301, "", 2)):
+        with place.stage() as sink:
+            sink.write("", place.rows_for(night), night + 10, key)
+            place.commit(sink, night)
+        assert (place.night_read_by_others(), len(folder.data_files())) == (night, parts)
 
 
 @only("iceberg")

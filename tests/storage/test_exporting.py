@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from simspark.errors import InputError
 from simspark.storage.outputs import open_output
 from simspark.storage.write.opening import open_sink
 from simspark.storage.write.options import WriteOptions
@@ -44,17 +45,13 @@ def test_json_lines_keep_text_and_nulls(table, tmp_path):
     assert rows[0]["list"] == [{"id": "=1+1", "score": None}]
 
 
-@pytest.mark.parametrize(
-    ("name", "options", "warns"),
-    [
-        ("x.csv", {}, True),
-        ("x.JSON/", {}, True),
-        ("x.csv", {"output_format": "csv"}, False),
-        ("csv", {}, False),
-    ],
-)
-def test_a_parquet_folder_named_like_a_text_file_is_pointed_out(
-    spark, tmp_path, caplog, name, options, warns
-):
-    open_sink(spark, WriteOptions(output=f"{tmp_path}/{name}", **options), "stats", [])
-    assert ("--output-format csv" in caplog.text) == warns
+def test_a_new_output_named_like_a_text_file_needs_its_format(spark, tmp_path):
+    def sink(name, **options):
+        return open_sink(spark, WriteOptions(output=f"{tmp_path}/{name}", **options), "stats", [])
+
+    for name in ("x.csv", "x.JSON/"):
+        with pytest.raises(InputError, match="--output-format csv"):
+            sink(name)
+    with sink("x.csv", output_format="parquet").stage() as first:
+        first.commit({}, {"kind": "stats"})
+    assert sink("x.csv").format == sink("csv").format == "parquet"

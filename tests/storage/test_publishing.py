@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from simspark.errors import InputError
+from simspark.errors import InputError, LostRaceError
 from simspark.storage.fs.locations import LocalLocation
 from simspark.storage.outputs import open_output
 from simspark.storage.write.ownership import check_apart, held_folder, keep_newest
@@ -80,12 +80,12 @@ def test_a_kill_at_any_step_leaves_a_whole_output(tmp_path, atomic):
 def test_racing_processes_never_mix_their_files(tmp_path):
     def race(label):
         for _ in range(100):
-            with suppress(InputError):
+            with suppress(LostRaceError):
                 publish(tmp_path / "out", label)
 
     racers = [forked(race, label) for label in "abc"]
     assert [process.join() or process.exitcode for process in racers] == [0, 0, 0]
-    assert label_of(tmp_path / "out") in "abc"
+    assert label_of(open_output(None, tmp_path / "out").path) in "abc"
 
 
 def test_a_replaced_output_keeps_its_permissions(tmp_path):

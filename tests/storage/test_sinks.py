@@ -1,20 +1,23 @@
-"""What every sink must do. `tests/deployment/test_lake.py` runs this file again on real servers."""
+"""What every sink must do. `scripts/test --all` runs this file again on real servers."""
 
 import itertools
+import json
 import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable
 from pyspark.sql import SparkSession
 
 from simspark.errors import GateError, InputError, LostRaceError
 from simspark.storage import delta
 from simspark.storage.fs.locations import LocalLocation, locate
-from simspark.storage.outputs import current_files, open_output
-from simspark.storage.write import sink as base
-from simspark.storage.write.catalog import Table
+from simspark.storage.outputs import open_output
+from simspark.storage.read.listing import list_files
+from simspark.storage.write import files as base
+from simspark.storage.write.catalog import CatalogTable
 from simspark.storage.write.ownership import held_copy, keep_newest
 from tests.jobs.copying import COMPARES, run  # noqa: F401
 from tests.storage.destinations import KINDS, Destination, delta_nights, only
@@ -52,8 +55,8 @@ every_commit = only(*(kind for kind in KINDS if kind not in ("memory", "jsonl"))
 
 
 @every_commit
-def test_two_runs_at_once_never_mix(place):
-    with suppress(LostRaceError), place.stage() as earlier:
+def test_of_two_runs_at_once_the_later_commits(place):
+    with pytest.raises(LostRaceError), place.stage() as earlier:
         with place.stage() as later:
             later.write("", place.rows_for(2))
             with suppress(LostRaceError):
@@ -61,9 +64,38 @@ def test_two_runs_at_once_never_mix(place):
             place.commit(later, 2)
         assert place.night_loaded() == 2
         place.commit(earlier, 1)
-    # Only a disk has locks, which let the earlier run live.
-    assert place.night_loaded() == place.night_read_by_others() == (1 if place.kind == "disk" else 2)
+    assert place.night_loaded() == place.night_read_by_others() == 2
     assert place.debris() == []
+
+
+@every_commit
+def test_a_run_that_stalls_after_its_last_check_cannot_spoil_a_later_one(place, spark, monkeypatch):
+    def overtaken(owner, name):
+        def step(*arguments, **options):
+            patch.undo()
+            place.publish(2)
+            return getattr(owner, name)(*arguments, **options)
+
+        patch.setattr(owner, name, step)
+
+    place.publish(0)
+    with monkeypatch.context() as patch, pytest.raises(LostRaceError), place.stage() as sink:
+        sink.write("", place.rows_for(1))
+        if "delta" in place.kind:
+            overtaken(DeltaTable, "create_write_transaction")
+        elif place.kind == "hive":
+            overtaken(CatalogTable, "alter")
+        elif place.kind == "iceberg":
+            overtaken(type(spark.range(1).writeTo("any")), "overwrite")
+        elif "s3" in place.kind:
+            overtaken(type(sink.output), "overwrite")
+        else:
+            overtaken(type(sink.output), "exchange")
+        place.commit(sink, 1)
+    if place.kind == "hive":  # a metastore has no conditional step, so the stalled run's rows stand, whole
+        assert place.night_read_by_others() == 1
+    else:
+        assert place.night_loaded() == place.night_read_by_others() == 2 and place.debris() == []
 
 
 CHANGES = re.compile("ALTER|CREATE|DROP").match
@@ -89,12 +121,15 @@ def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monk
         return not (place.space and at.path.startswith(place.parent))
 
     place.publish(current := 0)
+    others = 0
     stores, outcomes = {type(locate(spark, path)) for path in (place.folder, "/")}, []
     for night in itertools.count(1):
         with monkeypatch.context() as patch, suppress(Killed), place.stage() as sink:
             sink.write("", place.rows_for(night))
             left = itertools.count(night - 2, -1)
-            for store, name in itertools.product(stores, ("write_bytes", "rename", "remove")):
+            for store, name in itertools.product(
+                stores, ("write_bytes", "rename", "remove", "copy", "overwrite")
+            ):
                 patch.setattr(store, name, mortal(getattr(store, name), own_step))
             patch.setattr(LocalLocation, "exchange", mortal(LocalLocation.exchange))
             for writer in (delta, type(spark.range(1).writeTo("any"))):
@@ -104,12 +139,14 @@ def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monk
         found = place.night_loaded()
         assert found in (current, night)
         outcomes.append(found == night)
-        if place.kind == "s3":
-            at = locate(spark, place.folder)
-            read = [file.location for file in current_files(at, at.walk(side_files=True))]
-            assert [file for file in read if "part-" in file.name] == open_output(spark, at.path).files()
-            assert not (at / "_SUCCESS").exists() or place.night_read_by_others() == found
-        elif place.kind not in ("hdfs", "jsonl-s3"):
+        if place.kind in ("s3", "jsonl-s3"):
+            read = list_files(spark, place.folder, [locate(spark, place.folder)])
+            others, last_shown = place.night_read_by_others(), others
+            assert others in (last_shown, found)
+            assert len(read) == 1 and (
+                others == found or read[0].location.ancestors[0].name.startswith("_run-")
+            )
+        elif place.kind != "hdfs":
             assert place.night_read_by_others() >= found
         if next(left) >= -1:
             break
@@ -160,37 +197,97 @@ def test_a_table_keeps_its_properties_through_new_rows_and_new_columns(place, sp
     assert place.debris() == []
 
 
-@only("hive")
-def test_a_table_that_was_being_made_anew_is_put_back_without_a_rename(place, spark, monkeypatch):
+@only("memory", "hive")
+def test_a_table_is_never_made_anew_which_would_lose_its_grants(place, spark, monkeypatch):
+    def publish(night, *more):
+        with place.stage() as sink:
+            sink.write("", place.rows_for(night).selectExpr("*", *more))
+            place.commit(sink, night)
+
     def sql(session, query, real=SparkSession.sql):
-        assert "RENAME" not in query  # Glue has none
-        if dead or query.startswith(f"CREATE TABLE {Table.named(spark, place.table).sql} "):
-            dead.append(query)
-            raise Killed
+        assert not re.match(r"(DROP|CREATE) TABLE.*`Out`|.*RENAME", query)
         return real(session, query)
 
     place.publish(1)
-    dead = []
-    with monkeypatch.context() as patch, pytest.raises(Killed), place.stage() as sink:
-        sink.write("", place.rows_for(2).selectExpr("*", "'x' AS added"))
-        patch.setattr(SparkSession, "sql", sql)
-        place.commit(sink, 2)
-    assert not spark.catalog.tableExists(place.table)
-    with place.stage():
-        assert place.night_loaded() == 1
-    assert place.debris() == []
+    monkeypatch.setattr(SparkSession, "sql", sql)
+    publish(2, "array(named_struct('a_b', 1)) AS added")
+    assert spark.table(place.table).first().added[0].a_b == 1
+    with pytest.raises(InputError, match=r"'added' .* would become string"):
+        publish(3, "'x' AS added")
+    assert place.night_loaded() == 2
+    publish(4)
+    assert (place.night_loaded(), spark.table(place.table).first().added) == (4, None)
 
 
 @only("hive")
-def test_a_table_of_the_release_is_replaced_and_a_renamed_one_keeps_its_rows(place, spark):
-    place.rows_for(1).writeTo(place.table).using("parquet").tableProperty(
-        "simspark.format_version", "1"
-    ).create()
+def test_a_table_of_the_release_is_replaced(place):
+    writer = place.rows_for(1).writeTo(place.table).using("parquet")
+    writer.tableProperty("simspark.format_version", "1").create()
+    for night in (2, 3):
+        place.publish(night)
+        assert place.night_loaded() == night and place.debris() == []
+
+
+@only("hive")
+def test_a_renamed_table_keeps_its_rows(place, spark):
     place.publish(2)
-    assert place.debris() == []
     spark.sql(f"ALTER TABLE {place.table} RENAME TO {place.space.split('.')[-1]}.backup")
     place.publish(3)
     assert (place.night_loaded(), spark.table(f"{place.space}.backup").count()) == (3, 12)
+
+
+@only("delta")
+def test_delta_gains_the_feature_for_a_time_without_a_zone(place):
+    place.publish(1)
+    with place.stage() as sink:
+        sink.write("", place.rows_for(2).selectExpr("*", "array(timestamp_ntz'2025-01-31 01:02') AS seen"))
+        place.commit(sink, 2)
+    assert "timestampNtz" in DeltaTable(place.folder).protocol().reader_features
+    assert place.night_read_by_others() == 2
+
+
+def _next_commit(folder, **changes):
+    """As the table's owner would make it with Spark's connector."""
+    log = Path(folder, "_delta_log")
+    actions = {
+        key: value for line in (log / f"{0:020}.json").open() for key, value in json.loads(line).items()
+    }
+    lines = [json.dumps({key: actions[key] | change}) for key, change in changes.items()]
+    (log / f"{1:020}.json").write_text("\n".join(lines))
+
+
+def _map_columns(folder):
+    schema = json.loads(DeltaTable(folder).schema().to_json())
+    for at, field in enumerate(schema["fields"], 1):
+        field["metadata"] = {"delta.columnMapping.id": at, "delta.columnMapping.physicalName": field["name"]}
+    settings = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2"}
+    table = {"schemaString": json.dumps(schema), "configuration": settings}
+    _next_commit(folder, protocol={"minReaderVersion": 2, "minWriterVersion": 5}, metaData=table)
+
+
+@only("delta")
+def test_what_a_delta_tables_owner_turns_on_is_refused_before_the_work(place):
+    tracking = {"minWriterVersion": 7, "writerFeatures": ["rowTracking", "domainMetadata"]}
+    place.publish(1)
+    for change, said in (
+        (_map_columns, "column mapping"),
+        (lambda folder: _next_commit(folder, protocol=tracking), "the feature"),
+        (
+            lambda folder: DeltaTable(folder).alter.set_table_properties({"delta.appendOnly": "true"}),
+            "appendOnly",
+        ),
+        (lambda folder: DeltaTable(folder).alter.add_constraint({"early": "night < 2"}), "constraints"),
+    ):
+        change(place.folder)
+        with pytest.raises(InputError, match=said), place.stage():
+            pytest.fail("the work began")
+        assert DeltaTable(place.folder).version() == 1
+        Path(place.folder, "_delta_log", f"{1:020}.json").unlink()
+    with pytest.raises(InputError, match="column mapping"), place.stage() as sink:
+        sink.write("", place.rows_for(2))
+        _map_columns(place.folder)
+        place.commit(sink, 2)
+    assert place.night_read_by_others() == 1
 
 
 @only("delta", "delta-s3")

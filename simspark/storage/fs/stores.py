@@ -1,16 +1,24 @@
 """Locations on HDFS and object stores: through the driver's JVM, or through Arrow where there is none."""
 
 import io
+import json
 import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, BinaryIO, Self
+from functools import cache
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from simspark.errors import InputError
-from simspark.storage.fs.locations import Listed, Location
+from simspark.storage.fs.base import Listed, Location
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileInfo, FileSystem
+    from pyspark.sql import SparkSession
+
+Java = Any  # Py4J makes its objects' members at run time
 
 ARROW_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "abfs": "abfs", "abfss": "abfss"}
 
@@ -26,7 +34,6 @@ _REFUSALS = {
         "Spark has no connector for this store. Check the scheme, or add the connector"
     ),
 }
-_STATUS = re.compile(r"\{path=(.*?); isDirectory=\w+;(?: length=(\d+);)?.*? modification_time=(\d+);", re.S)
 _S3A_SETTINGS = {
     "AWS_ACCESS_KEY_ID": "access.key",
     "AWS_SECRET_ACCESS_KEY": "secret.key",
@@ -34,6 +41,7 @@ _S3A_SETTINGS = {
     "AWS_REGION": "endpoint.region",
     "AWS_ENDPOINT_URL": "endpoint",
 }
+_CONDITIONAL = "fs.option.create.conditional.overwrite"
 _BUFFER = 1 << 16
 
 
@@ -58,9 +66,17 @@ def refusals_explained(place: object = None) -> Iterator[None]:
                 ) from None
         if place is None or not hasattr(error, "java_exception"):
             raise
-        reason = error.java_exception.toString().splitlines()[0]
-        kind = FileNotFoundError if "FileNotFoundException" in reason else OSError
+        reason = str(error.java_exception).splitlines()[0]
+        kind = FileNotFoundError if _is_missing_file(error.java_exception) else OSError
         raise kind(f"Cannot use {place}: {reason[:400]}") from None
+
+
+def _is_missing_file(thrown: Java) -> bool:
+    """Whether a Java exception, or one that it wraps, is a FileNotFoundException."""
+    missing = thrown.getClass().forName("java.io.FileNotFoundException")
+    while thrown is not None and not missing.isInstance(thrown):
+        thrown = thrown.getCause()
+    return thrown is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +84,13 @@ class HadoopLocation(Location):
     """Reached with the cluster's own connectors and credentials."""
 
     path: str
-    _spark: Any = field(repr=False)
-    _files: Any = field(repr=False)
-    _class: Any = field(repr=False)  # Hadoop's Path: finding it takes five calls to the JVM
-    _listing: Any = field(default=None, repr=False)  # from `walk`: the statuses, and which
+    _spark: "SparkSession" = field(repr=False)
+    _files: Java = field(repr=False)
+    _class: Java = field(repr=False)  # Hadoop's Path: finding it takes five calls to the JVM
+    _listing: tuple[Java, int] | None = field(default=None, repr=False)  # from `walk`: statuses, which
 
     @classmethod
-    def of(cls, spark: Any, path: str) -> Self:
+    def of(cls, spark: "SparkSession", path: str) -> Self:
         from simspark.spark.private import hadoop_settings, jvm
 
         java_class = jvm(spark).org.apache.hadoop.fs.Path
@@ -87,27 +103,30 @@ class HadoopLocation(Location):
         return replace(self, path=path, _listing=None)
 
     @property
-    def _java(self) -> Any:
+    def _java(self) -> Java:
         from simspark.spark.private import jvm
 
         return jvm(self._spark)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
+    def _call(self, method: str, *arguments: object) -> Java:
         with refusals_explained(self):
             return getattr(self._files, method)(self._class(self.path), *arguments)
 
-    def _list(self, method: str, *arguments: Any) -> Iterator[Listed]:
+    def _list(self, method: str, *arguments: object) -> Iterator[Listed]:
         with suppress(FileNotFoundError), refusals_explained(self):
             iterator = self._call(method, *arguments)
             statuses = self._java.org.apache.hadoop.util.functional.RemoteIterators.toList(iterator)
-            # The listing crosses to Python as one text: asking for each file's fields takes seconds.
-            found = _STATUS.findall(statuses.toString())
-            if len(found) != len(statuses) or not all(path.startswith(self.path) for path, _, _ in found):
-                # A filesystem that wraps another, such as viewfs, prints other paths.
-                found = [(at.getPath().toString(), at.getLen(), at.getModificationTime()) for at in statuses]
-            for number, (path, size, time) in enumerate(found):
-                file = replace(self, path=path, _listing=(statuses, number))
-                yield Listed(file, int(size or 0), int(time) * 10**6)
+            for number, (path, size, time) in enumerate(zip(*self._fields(statuses), strict=True)):
+                yield Listed(replace(self, path=path, _listing=(statuses, number)), size, time * 10**6)
+
+    def _fields(self, statuses: Java) -> Iterator[list[Any]]:
+        """Paths, sizes and times, each in one call to the JVM: asking for each file's takes seconds."""
+        collect, getter, to_json = _collectors(self._java)
+        for methods in (["getPath", "toString"], ["getLen"], ["getModificationTime"]):
+            values = statuses
+            for method in methods:
+                values = collect(values, getter(method))
+            yield json.loads(to_json(values))
 
     def _walk(self, side_files: bool) -> Iterator[Listed]:
         return self._list("listFiles", True)
@@ -138,9 +157,34 @@ class HadoopLocation(Location):
         if target is not self:
             target._rename(self, "OVERWRITE")
 
+    def copy(self, target: Self) -> None:
+        if (source := self.for_arrow()) and (copy := target.for_arrow()):  # the store copies it
+            try:
+                with refusals_explained(self):
+                    return source[0].copy_file(source[1], copy[1])
+            except OSError:
+                self._call("getFileStatus")  # Arrow does not tell a missing source from other failures
+                raise
+        # Hadoop has no copy, so the bytes pass through the driver. A connector that has conditional
+        # writes, as S3A does from 3.4.2, refuses them if the target has changed meanwhile.
+        builder = target._call("createFile").recursive().overwrite(True)
+        if target._call("hasPathCapability", f"{_CONDITIONAL}.etag"):
+            try:
+                builder.opt(f"{_CONDITIONAL}.etag", target._call("getFileStatus").getEtag())
+            except FileNotFoundError:
+                builder.opt(_CONDITIONAL, "true")
+        stream = self._call("open")
+        with refusals_explained(target), closing(stream):
+            self._java.org.apache.commons.io.IOUtils.copyLarge(stream, written := builder.build())
+            written.close()  # not after a failure: an object store would publish the part written
+
+    def overwrite(self, target: Self) -> None:
+        self.copy(target) if self.on_object_store else self._rename(target, "OVERWRITE")
+
+    def make_folder(self) -> None:
+        self._call("mkdirs")
+
     def rename(self, target: Self) -> None:
-        if self.on_object_store:  # where a folder exists only while it holds something
-            target.ancestors[0]._call("mkdirs")
         # FileSystem.rename would move a folder into an existing one, and so mix two outputs.
         self._rename(target, "NONE")
 
@@ -175,8 +219,19 @@ class HadoopLocation(Location):
         }
 
 
+@cache
+def _collectors(java: Java) -> tuple[Java, Java, Java]:
+    commons = java.org.apache.commons.collections4
+    mapper = java.com.fasterxml.jackson.databind.ObjectMapper()
+    return (
+        commons.CollectionUtils.collect,
+        commons.TransformerUtils.invokerTransformer,
+        mapper.writeValueAsString,
+    )
+
+
 class _HadoopFile(io.RawIOBase):
-    def __init__(self, file: HadoopLocation, stream: Any, size: int) -> None:
+    def __init__(self, file: HadoopLocation, stream: Java, size: int) -> None:
         self._file, self._stream, self._size, self._position = file, stream, size, 0
         self._read = file._java.org.apache.commons.io.IOUtils.readFully
 
@@ -213,7 +268,7 @@ class ArrowLocation(Location):
     """For `show` and Spark Connect. The credentials are those of the cloud's own tools on this machine."""
 
     path: str
-    _files: Any = field(repr=False)
+    _files: "FileSystem" = field(repr=False)
     _root: str = field(repr=False)  # the scheme and the bucket
     _bucket: str = field(repr=False)  # the root, as Arrow names it
 
@@ -242,11 +297,11 @@ class ArrowLocation(Location):
     def _key(self) -> str:
         return self._bucket + self.path.removeprefix(self._root).rstrip("/")
 
-    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+    def _call(self, method: str, *arguments: object, **options: object) -> Any:
         with refusals_explained(self):
             return getattr(self._files, method)(self._key, *arguments, **options)
 
-    def _inside(self, recursive: bool) -> list[tuple[Self, Any]]:
+    def _inside(self, recursive: bool) -> list[tuple[Self, "FileInfo"]]:
         from pyarrow.fs import FileSelector
 
         with refusals_explained(self):
@@ -274,6 +329,9 @@ class ArrowLocation(Location):
     def write_bytes(self, content: bytes) -> None:
         with refusals_explained(self), self._call("open_output_stream", compression=None) as stream:
             stream.write(content)
+
+    def copy(self, target: Self) -> None:
+        self._call("copy_file", target._key)
 
     def rename(self, target: Self) -> None:
         self._call("move", target._key)

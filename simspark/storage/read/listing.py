@@ -88,7 +88,7 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     if [location.path for location in locations] != [base.path]:
         # A glob over partition folders keeps their columns, however many it matches tonight.
         base = next(at for at in base.ancestors if not re.search(r"[*?[{]", at.path) and "=" not in at.name)
-    walks = in_parallel(lambda at: current_files(at, at.walk(side_files=True)), locations, base)
+    walks = in_parallel(lambda at: at.walk(side_files=True), locations, base)
     walked = {file.location.path: file for walk in walks for file in walk}
     below = "\n".join(file.location.path for file in walked.values())
     for format, mark in _TABLE_MARKS.items():
@@ -97,6 +97,7 @@ def list_files(spark: SparkSession, path: str, locations: list[Location]) -> lis
     shown = [
         file for file in walked.values() if not any(map(is_side_file, file.location.below(base).split("/")))
     ]
+    shown = current_files(locations, walked.values(), shown)
     if f"{base}/_spark_metadata/" in below:  # a streaming query, whose log says which files it finished
         finished = {plain_path(unquote(at)) for at in spark.read.text(base.pattern).inputFiles()}
         shown = [file for file in shown if plain_path(file.location.path) in finished]

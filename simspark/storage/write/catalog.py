@@ -5,43 +5,41 @@ table has no such commit, so its rows go to a new folder, `NAME_simspark/TOKEN`,
 An empty table, `NAME_simspark_TOKEN`, is the run's claim: a later run takes over by dropping it.
 """
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import Any
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameWriterV2, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.spark.columns import quoted
 from simspark.spark.writing import OutputTable, as_frame
 from simspark.storage.fs.locations import Location, locate
 from simspark.storage.outputs import TABLE_NAMES, Manifest, StoredOutput
-from simspark.storage.write import sink
+from simspark.storage.write.files import Written, check_count, counted, write_files
 from simspark.storage.write.ownership import held_folder
-from simspark.storage.write.sink import Files, FolderSink, Sink, Written
-
-log = logging.getLogger(__name__)
+from simspark.storage.write.sink import Files, FolderSink, Sink
 
 _MARK, _WHOLE = "simspark.format_version", "simspark.part_of"
 _PART = r"\s*(?:`((?:[^`]|``)+)`|(\w+))\s*"
 _FILE_FORMATS = ("avro", "csv", "hive", "json", "orc", "parquet")
 _METASTORE_AWAY = r"(Unable to instantiate|TTransportException|ConnectException).*"
 _DISPOSABLE = "_disposable"  # in a folder of rows that may be deleted unless the table points to it
+_COMMITTING = "_committing"  # in one that its run may yet point the table to
 
 
 @dataclass(frozen=True)
-class Table:
+class CatalogTable:
     spark: SparkSession
     parts: tuple[str, ...]
 
     @classmethod
-    def named(cls, spark: SparkSession, name: str) -> "Table":
+    def named(cls, spark: SparkSession, name: str) -> "CatalogTable":
         if not re.fullmatch(rf"{_PART}(\.{_PART})*", name):
             raise InputError(f"{name!r} is not a table name. Quote odd characters with backticks.")
         return cls(spark, tuple(plain or odd.replace("``", "`") for odd, plain in re.findall(_PART, name)))
@@ -55,7 +53,7 @@ class Table:
     def sql(self) -> str:
         return ".".join(map(quoted, self.parts))
 
-    def __add__(self, suffix: str) -> "Table":
+    def __add__(self, suffix: str) -> "CatalogTable":
         """`NAME_columns` for `columns`."""
         return replace(self, parts=(*self.parts[:-1], f"{self.parts[-1]}_{suffix}")) if suffix else self
 
@@ -73,43 +71,51 @@ class Table:
         address = self.details()["Location"]  # escaped or not, by Spark's version
         return at if (at := locate(self.spark, address)).exists() else locate(self.spark, unquote(address))
 
+    def is_in(self, folder: Location) -> bool:
+        return self.exists() and self.folder().name == folder.name
+
     def alter(self, change: str) -> None:
         self.spark.sql(f"ALTER TABLE {self.sql} {change}")
-
-    def is_external(self) -> bool:
-        return self.details()["Type"] == "EXTERNAL"
 
     def create_over(self, folder: Location, properties: Mapping[str, str]) -> None:
         self.spark.sql(f"CREATE TABLE {self.sql} USING parquet {_place(folder)} {_properties(properties)}")
 
-    def move(self, target: "Table") -> None:
-        if self.is_external():  # Glue cannot rename a table
-            target.create_over(self.folder(), self.properties())
-            self.drop()
-        else:
-            self.alter(f"RENAME TO {replace(target, parts=target.parts[-2:]).sql}")
-
     def drop(self, purge: bool = False) -> None:
-        self.spark.sql(f"DROP TABLE IF EXISTS {self.sql} {'PURGE' * purge}")
+        if purge:
+            with suppress(Exception):  # Iceberg refuses where the catalog collects the files by itself
+                self.spark.sql(f"DROP TABLE IF EXISTS {self.sql} PURGE")
+        self.spark.sql(f"DROP TABLE IF EXISTS {self.sql}")
 
     def check_replaceable(self) -> None:
-        """Refuse a table that simspark did not write, after undoing a swap that was interrupted."""
-        if not self.exists() and (aside := self + "simspark_old").exists():
-            aside.move(self)
-            log.warning("Put back the table %s, which an interrupted swap had moved aside.", self)
         if self.exists() and _MARK not in self.properties():
             raise InputError(f"The table {self} exists, and simspark did not write it. Choose another name.")
+
+    def added_columns(self, schema: T.StructType) -> list[str]:
+        """As SQL. Spark can add to a Hive table's columns, but any other change takes a new table."""
+        own = {name.casefold(): kind for name, kind in _columns(self.spark.table(self.sql).schema)}
+        for name, kind in _columns(schema):
+            if own.get(name.casefold(), kind) != kind:
+                raise InputError(
+                    f"The column {name!r} of the table {self} is {own[name.casefold()]}, and would become "
+                    f"{kind}. Changing that would lose the table's grants, so it is left as it is. "
+                    "Drop the table and grant again after the next run, or choose another name."
+                )
+        return [
+            f"{quoted(field.name)} {_sql_type(field.dataType)}"
+            for field in schema
+            if field.name.casefold() not in own
+        ]
 
 
 def same_table(spark: SparkSession, *names: str) -> bool:
     current = (spark.catalog.currentCatalog(), spark.catalog.currentDatabase())
-    parts = [Table.named(spark, name).parts for name in names]
+    parts = [CatalogTable.named(spark, name).parts for name in names]
     return len({".".join((*current[: max(0, 3 - len(each))], *each)).casefold() for each in parts}) == 1
 
 
 class CatalogSink(Sink):
     def __init__(
-        self, table: Table, main_part: str, side_sink: Callable[[], FolderSink], keeps_side_files: bool
+        self, table: CatalogTable, main_part: str, side_sink: Callable[[], FolderSink], keeps_side_files: bool
     ) -> None:
         super().__init__(f"the table {table}")
         self._table, self._main, self._side_sink = table, table + main_part, side_sink
@@ -146,23 +152,27 @@ class CatalogSink(Sink):
     def _has_claim(self) -> bool:
         return self._own.exists()
 
-    def write(self, name: str, table: OutputTable) -> Written:
-        (self._table + name).check_replaceable()
+    def write(self, name: str, table: OutputTable, rows: int = 0, key: str = "") -> Written:
+        df, target = as_frame(table), self._table + name
+        target.check_replaceable()
         if self._folders:
-            (self._rows_folder(name) / _DISPOSABLE).write_bytes(b"")
-            self.written[name] = sink.write_folder(table, self._rows_folder(name))
+            if target.exists():
+                target.added_columns(df.schema)  # refuses before the rows are written
+            ((folder := self._rows_folder(name)) / _DISPOSABLE).write_bytes(b"")
+            self.written[name] = write_files(table, folder, "parquet", folder / "_tasks")
+            (folder / "_tasks").remove()
         else:
             staged = self._own + f"{name}_rows"
-            rows = sink.counted(as_frame(table), lambda rows: self._writer(rows, staged).create())
-            self.written[name] = Written(self._spark.table(staged.sql), rows)
-            sink.check_count(rows, self.written[name].table.count(), staged)
+            rows = counted(df, lambda rows: self._writer(rows, staged).create())
+            self.written[name] = Written(self._spark, df.schema, rows, catalog=staged.sql)
+            check_count(rows, self.written[name].table.count(), staged)
         return self.written[name]
 
     def _rows_folder(self, name: str) -> Location:
         assert self._folders
         return self._folders / f"{self.token}-{name}".rstrip("-")
 
-    def _writer(self, df: DataFrame, table: Table, kept: Mapping[str, str] = {}) -> Any:
+    def _writer(self, df: DataFrame, table: CatalogTable, kept: Mapping[str, str] = {}) -> DataFrameWriterV2:
         writer = df.writeTo(table.sql).using(self._provider)
         for key, value in {**kept, **self._marks}.items():
             writer = writer.tableProperty(key, value)
@@ -175,7 +185,7 @@ class CatalogSink(Sink):
             table = self._table + name
             table.check_replaceable()
             if self._folders:
-                self._point(table, each.table, self._rows_folder(name))
+                self._point(table, each.schema, self._rows_folder(name))
             else:
                 self._overwrite(table, each.table)
         for name in {*TABLE_NAMES} - {*self.written} if self._main != self._table else ():
@@ -185,59 +195,59 @@ class CatalogSink(Sink):
             with suppress(InputError, OSError, AnalysisException):
                 held_folder(self._side_sink().output).remove()
             return None
-        self._side.catalog_tables = {
-            name: {
-                "schema": each.table.schema.jsonValue(),
-                "rows": each.rows,
-                "catalog": str(self._table + name),
-            }
+        self._side.written = {
+            name: Written(self._spark, each.schema, each.rows, catalog=str(self._table + name))
             for name, each in self.written.items()
         }
         return self._side.commit(files, manifest)
 
-    def _drop_part(self, table: Table) -> None:
+    def _drop_part(self, table: CatalogTable) -> None:
         """One that an earlier run wrote and this one did not, which would pass for tonight's."""
         if table.exists() and table.properties().get(_WHOLE) == self._marks[_WHOLE]:
             if self._folders:
                 (table.folder() / _DISPOSABLE).write_bytes(b"")
             table.drop(purge=self._provider == "iceberg")
 
-    def _overwrite(self, table: Table, rows: DataFrame) -> None:
+    def _overwrite(self, table: CatalogTable, rows: DataFrame) -> None:
+        properties = table.properties() if table.exists() else None
         self.check_claim()
-        if not table.exists():
+        if properties is None:
             self._writer(rows, table).create()
-        elif _columns(self._spark.table(table.sql)) == _columns(rows):
-            rows.writeTo(table.sql).overwrite(F.lit(True))
+        elif _columns(self._spark.table(table.sql).schema) == _columns(rows.schema):
+            writer = rows.writeTo(table.sql)
+            if (snapshot := properties.get("current-snapshot-id", "")).isdigit():
+                # Iceberg then refuses the commit if another run has made one since the claim was checked.
+                writer = writer.option("isolation-level", "serializable")
+                writer = writer.option("validate-from-snapshot-id", snapshot)
+            writer.overwrite(F.lit(True))
         else:
             # Iceberg keeps the properties by itself, and lists among them some that cannot be set.
-            kept = {} if self._provider == "iceberg" else table.properties()
-            self._writer(rows, table, kept).replace()
+            self._writer(rows, table, {} if self._provider == "iceberg" else properties).replace()
 
-    def _point(self, table: Table, rows: DataFrame, folder: Location) -> None:
-        aside = table + "simspark_old"
-        # Release 0.1.0 made managed tables, which lose their rows when renamed after a change of place.
-        old = table.folder() if table.exists() and table.is_external() else None
+    def _point(self, table: CatalogTable, schema: T.StructType, folder: Location) -> None:
+        """The table can be read after each step: a column that its files lack is null."""
+        old = table.folder() if table.exists() else None
         if old and old.ancestors[0].name == folder.ancestors[0].name:
             (old / _DISPOSABLE).write_bytes(b"")
+        is_managed = old is not None and table.details()["Type"] == "MANAGED"  # as release 0.1.0 made them
+        (folder / _COMMITTING).write_bytes(b"")
         self.check_claim()
-        if old and _columns(self._spark.table(table.sql)) == _columns(rows):
-            table.alter(f"SET {_place(folder)}")
+        if old is None:
+            table.create_over(folder, self._marks)
         else:
-            kept = self._marks
-            if table.exists():
-                log.warning("%s cannot be altered to fit, and is made anew without its grants.", table)
-                kept = table.properties() | kept
-                aside.drop()
-                table.move(aside)
-            table.create_over(folder, kept)
-        aside.drop()
+            if added := table.added_columns(schema):
+                table.alter(f"ADD COLUMNS ({', '.join(added)})")
+            table.alter(f"SET {_place(folder)}")
+            if is_managed:
+                old.remove()
         self._spark.catalog.refreshTable(table.sql)
-        (folder / _DISPOSABLE).remove()
+        for mark in (_COMMITTING, _DISPOSABLE):
+            (folder / mark).remove()
 
     def hold(self, files: Files, manifest: Manifest) -> StoredOutput:
         with nullcontext(self._side) if self._side else self._side_sink().stage() as side:
             for name, each in self.written.items():
-                side.write(name, each.table)
+                side.write(name, each.table, each.rows)
             return side.hold(files, manifest)
 
     def _clear(self) -> None:
@@ -248,20 +258,22 @@ class CatalogSink(Sink):
                 folders = [folder for folder in folders if folder.name.startswith(self.token)]
             for folder in folders:
                 table = self._table + folder.name.partition("-")[2]
-                if (folder / _DISPOSABLE).exists():
-                    table.check_replaceable()
-                    if not table.exists() or table.folder().name != folder.name:
-                        folder.remove()
+                if (folder / _COMMITTING).exists():
+                    # No step of a metastore's is conditional. That run may only have stalled, so its
+                    # rows are spared until the run after this one.
+                    (folder / _COMMITTING).remove()
+                elif (folder / _DISPOSABLE).exists() and not table.is_in(folder):
+                    folder.remove()
         self._drop_staging(own=True)
 
     def _drop_staging(self, own: bool) -> None:
         """This run's staging tables, or those of all others; each claim before its rows."""
         *space, name = self._table.parts
-        within = f"IN {Table(self._spark, tuple(space)).sql}" if space else ""
+        within = f"IN {CatalogTable(self._spark, tuple(space)).sql}" if space else ""
         for found in sorted(row.tableName for row in self._spark.sql(f"SHOW TABLES {within}").collect()):
             staging = re.fullmatch(rf"{re.escape(name)}_simspark_([0-9a-f]{{12}})(_\w*rows)?", found, re.I)
             if staging and own == (staging[1] == self.token):
-                Table(self._spark, (*space, found)).drop(purge=self._provider == "iceberg")
+                CatalogTable(self._spark, (*space, found)).drop(purge=self._provider == "iceberg")
 
 
 def _default_provider(spark: SparkSession) -> str:
@@ -271,7 +283,7 @@ def _default_provider(spark: SparkSession) -> str:
     return ""
 
 
-def _check_lasting(spark: SparkSession, table: Table) -> None:
+def _check_lasting(spark: SparkSession, table: CatalogTable) -> None:
     # Databricks has a catalog of its own, and does not always tell its settings.
     with suppress(AnalysisException):
         if spark.conf.get("spark.sql.catalogImplementation", None) is None:
@@ -281,12 +293,22 @@ def _check_lasting(spark: SparkSession, table: Table) -> None:
             )
 
 
-def _columns(df: DataFrame) -> list[Any]:
-    """Without the comments that users have added."""
+def _columns(schema: T.StructType) -> list[tuple[str, str]]:
+    """Names and types, without the comments that users have added."""
     return [
-        (field.name, field.dataType.simpleString(), field.metadata.get("simspark.is_distance"))
-        for field in df.schema
+        (
+            field.name,
+            field.dataType.simpleString() + " (a distance)" * ("simspark.is_distance" in field.metadata),
+        )
+        for field in schema
     ]
+
+
+def _sql_type(kind: T.DataType) -> str:
+    """`simpleString` does not quote the names of fields."""
+    if isinstance(kind, T.StructType):
+        return f"struct<{', '.join(f'{quoted(field.name)}: {_sql_type(field.dataType)}' for field in kind)}>"
+    return f"array<{_sql_type(kind.elementType)}>" if isinstance(kind, T.ArrayType) else kind.simpleString()
 
 
 def _text(value: str) -> str:

@@ -11,9 +11,9 @@ from simspark.storage.fs.locations import locate
 from simspark.storage.fs.stores import refusals_explained
 from simspark.storage.outputs import CATALOG_PREFIX, StoredOutput
 from simspark.storage.read.listing import input_locations
-from simspark.storage.write.catalog import CatalogSink, Table, same_table
-from simspark.storage.write.exporting import ObjectStoreTextSink, RenamingTextSink
-from simspark.storage.write.in_place import DeltaSink, ObjectStoreSink
+from simspark.storage.write.catalog import CatalogSink, CatalogTable, same_table
+from simspark.storage.write.delta_sink import DeltaSink
+from simspark.storage.write.object_store import ObjectStoreSink
 from simspark.storage.write.options import WriteOptions
 from simspark.storage.write.ownership import check_apart
 from simspark.storage.write.renaming import RenamingSink
@@ -32,11 +32,11 @@ def open_sink(
     inputs = list(inputs)
     paths = [path for path in inputs if not path.startswith(CATALOG_PREFIX)]
     if not destination.output.startswith(CATALOG_PREFIX):
-        if _TEXT_FILE.search(destination.output) and not destination.given("output_format"):
-            log.warning(
-                "OUTPUT %s is named like a file, but will be a folder of Parquet files. "
-                "For text, add --output-format csv or --output-format jsonl.",
-                destination.output,
+        is_file_name = _TEXT_FILE.search(destination.output) and not destination.given("output_format")
+        if is_file_name and not StoredOutput(locate(spark, destination.output)).exists:
+            raise InputError(
+                f"OUTPUT {destination.output} is named like a text file, but an output is a folder of "
+                "Parquet files. Say which is meant: --output-format csv, jsonl or parquet."
             )
         return _folder_sink(spark, destination.output, kind, paths, destination.output_format)
     table = destination.output.removeprefix(CATALOG_PREFIX)
@@ -49,7 +49,7 @@ def open_sink(
         path = destination.artifacts or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
         return _folder_sink(spark, path, kind, paths, "parquet")
 
-    return CatalogSink(Table.named(spark, table), main_table, side_sink, bool(destination.artifacts))
+    return CatalogSink(CatalogTable.named(spark, table), main_table, side_sink, bool(destination.artifacts))
 
 
 def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], format: str) -> FolderSink:
@@ -68,6 +68,4 @@ def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], f
             )
     if format == "delta":
         return DeltaSink(folder, format)
-    if format != "parquet":
-        return (ObjectStoreTextSink if folder.on_object_store else RenamingTextSink)(folder, format)
-    return ObjectStoreSink(folder) if folder.on_object_store else RenamingSink(folder)
+    return (ObjectStoreSink if folder.on_object_store else RenamingSink)(folder, format)

@@ -32,9 +32,9 @@ _WRITTEN_WITH_THEM = re.compile(
 )
 
 
-def contents(output: Location, tables: Iterable[str] = ()) -> tuple[list[Location], list[Location]]:
+def contents(published: StoredOutput, tables: Iterable[str] = ()) -> tuple[list[Location], list[Location]]:
     """What an output and its tables' folders hold: that which simspark writes, and the rest."""
-    manifest = StoredOutput(output).whole_manifest or {}
+    output, manifest = published.location, published.whole_manifest or {}
     stored = manifest.get("tables", ())
     tables = {*tables, *stored, *(() if "" in stored else TABLE_NAMES)}
     side_files = [name.partition("/")[0] for name in manifest.get("side_files", ())]
@@ -54,15 +54,15 @@ def contents(output: Location, tables: Iterable[str] = ()) -> tuple[list[Locatio
 
 def check_replaceable(output: Location, delta: bool = False) -> None:
     """Refuse an output whose replacement would lose something that simspark did not write."""
-    if not output.exists():
-        return
     if not output.is_folder():
+        if not output.exists():
+            return
         raise InputError(f"OUTPUT {output} is a file, and an output is a folder. Choose another path.")
     if output.is_mount() and not delta:
         raise InputError(
             f"OUTPUT {output} is a mount point, which cannot be swapped. Name a folder inside it."
         )
-    ours, others = contents(output)
+    ours, others = contents(StoredOutput(output))
     if not any(file.name in (MANIFEST, UNFINISHED) for file in ours):
         others += [
             file.location
@@ -127,7 +127,7 @@ def _is_of_kind(stored: StoredOutput, kind: str | None) -> bool:
 
 
 def _remove(stored: StoredOutput) -> bool:
-    ours, others = contents(stored.location)
+    ours, others = contents(stored)
     if others := others or _unnamed_files(stored):
         log.warning("Kept %s: simspark did not write %r.", stored.path, others[0].below(stored.location))
         return False
@@ -144,6 +144,6 @@ def _unnamed_files(stored: StoredOutput) -> list[Location]:
     # A dead run's rows and a Delta table's earlier ones are ours too, and no manifest names them.
     if "side_files" not in manifest or (folder / UNFINISHED).exists():
         return []
-    named = {*stored.sizes(), *((folder / name).path for name in manifest["side_files"])}
+    named = {*stored.sizes(), *(at.path for at in stored.copies())}
     files = [file.location for file in [*folder.walk(), *(folder / "_model").walk()]]
     return [at for at in files if at.path not in named and not re.search(_RUN, at.below(folder))]

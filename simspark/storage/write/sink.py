@@ -3,41 +3,22 @@
 import logging
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import pyarrow.parquet as pq
 from pydantic_core import to_json
-from pyspark.sql import DataFrame, Observation
-from pyspark.sql import functions as F
 
-from simspark.errors import InputError, LostRaceError
-from simspark.spark.writing import BatchTable, OutputTable, as_frame, can_write_directly, write_directly
-from simspark.storage.fs.locations import Listed, LocalLocation, Location, in_parallel
+from simspark.errors import LostRaceError
+from simspark.spark.writing import OutputTable
+from simspark.storage.fs.locations import Location
 from simspark.storage.fs.stores import refusals_explained
-from simspark.storage.outputs import MANIFEST, WRITER, Manifest, StoredOutput
+from simspark.storage.outputs import FORMAT_VERSION, MANIFEST, WRITER, Manifest, StoredOutput
+from simspark.storage.write.files import Written, sizes
 
 log = logging.getLogger(__name__)
 
 Files = Mapping[str, bytes]
-
-_ON_OBJECT_STORES = {
-    # Each task moves its own file into place, where version 1 has the driver copy them one by one.
-    "mapreduce.fileoutputcommitter.algorithm.version": "2",
-    # A site's staging committer may be set to `replace`, which deletes the published files first.
-    "fs.s3a.committer.staging.conflict-mode": "append",
-}
-
-
-@dataclass(frozen=True)
-class Written:
-    table: DataFrame  # as read back
-    rows: int
-    files: Mapping[Listed, int] = field(default_factory=dict)  # with the rows of each
-    copy: Mapping[str, int] = field(default_factory=dict)  # of text files, as Parquet: paths and sizes
 
 
 class Sink(ABC):
@@ -47,6 +28,7 @@ class Sink(ABC):
         self.name = name
         self.token = secrets.token_hex(6)
         self.written: dict[str, Written] = {}
+        self._is_committed = False
 
     @contextmanager
     def stage(self) -> Iterator[Self]:
@@ -56,7 +38,8 @@ class Sink(ABC):
             try:
                 yield self
             except Exception:
-                self.check_claim()  # the true cause, when files or the whole store vanished under this run
+                if not self._is_committed:
+                    self.check_claim()  # the true cause, when files vanished under this run
                 raise
 
     def check_claim(self) -> None:
@@ -64,8 +47,11 @@ class Sink(ABC):
             raise LostRaceError(f"A later run took over {self.name}, so this one has published nothing.")
 
     @abstractmethod
-    def write(self, name: str, table: OutputTable) -> Written:
-        """One of the output's tables, checked to have every row that Spark wrote."""
+    def write(self, name: str, table: OutputTable, rows: int = 0, key: str = "") -> Written:
+        """One of the output's tables, checked to have every row that Spark wrote.
+
+        It is expected to have about so many `rows`. Those with one value in the column `key` belong together.
+        """
 
     @abstractmethod
     def commit(self, files: Files, manifest: Manifest) -> StoredOutput | None:
@@ -90,77 +76,34 @@ class Sink(ABC):
         try:
             self._clear()
         except Exception as error:  # must neither hide the run's own failure nor fail a published one
-            log.warning("The next run will clear up %s: %s", self.name, str(error).partition("\n")[0])
+            log.info("The next run will clear up %s: %s", self.name, str(error).partition("\n")[0])
 
 
 class FolderSink(Sink):
-    """The output is a folder of rows with a manifest."""
+    """The output is a folder of rows in one format, with a manifest."""
 
     def __init__(self, output: Location, format: str = "parquet") -> None:
         super().__init__(output.path)
         self.output, self.format = output, format
-        self.catalog_tables: dict[str, Any] = {}  # the manifest's account of rows that are kept elsewhere
 
-    def _encoded(self, manifest: Manifest, files: Files, root: Location | None = None) -> bytes:
-        """The whole manifest. Without a `root`, each table's files lie directly in its folder."""
-        tables = {
-            name: {
-                "schema": each.table.schema.jsonValue(),
-                "rows": each.rows,
-                "files": {(at.below(root / name) if root else at.name): size for at, size, _ in each.files},
-                **({"parquet": each.copy} if each.copy else {}),
-            }
-            for name, each in self.written.items()
+    def _encoded(self, root: Location, files: Files, manifest: Manifest) -> bytes:
+        """The whole manifest, for tables that lie below `root`."""
+        whole = {
+            "format_version": FORMAT_VERSION,
+            "written_by": WRITER,
+            **manifest,
+            "output_format": self.format,
+            "tables": {name: self._described(root, name) for name in self.written},
+            "side_files": {name: len(content) for name, content in files.items()},
         }
-        sizes = {name: len(content) for name, content in files.items()}
-        stored: dict[str, Any] = {"tables": tables or self.catalog_tables, "side_files": sizes}
-        if self.format != "parquet":  # release 0.1.0 would read it as plain Parquet, but refuses version 2
-            stored |= {"format_version": 2, "output_format": self.format}
-        return encoded({"format_version": 1, "written_by": WRITER, **manifest, **stored})
+        return to_json(whole, indent=2, inf_nan_mode="null", fallback=lambda value: value.tolist()) + b"\n"
+
+    def _described(self, root: Location, name: str) -> Manifest:
+        each = self.written[name]
+        place = {"catalog": each.catalog} if each.catalog else {"files": sizes(each.parts, root / name)}
+        copy = {"parquet": sizes(each.parquet, root)} if each.parquet else {}
+        return {"schema": each.schema.jsonValue(), "rows": each.rows, **place, **copy}
 
     def _write_side_files(self, folder: Location, files: Files, manifest: Manifest) -> None:
-        for name, content in {**files, MANIFEST: self._encoded(manifest, files)}.items():
+        for name, content in {**files, MANIFEST: self._encoded(folder, files, manifest)}.items():
             (folder / name).write_bytes(content)
-
-
-def encoded(manifest: Manifest) -> bytes:
-    return to_json(manifest, indent=2, inf_nan_mode="null", fallback=lambda value: value.tolist()) + b"\n"
-
-
-def counted(df: DataFrame, write: Callable[[DataFrame], None]) -> int:
-    """How many rows Spark's tasks gave to the writer."""
-    observation = Observation()
-    write(df.observe(observation, F.count(F.lit(1)).alias("rows")))
-    return observation.get["rows"]
-
-
-def save_parquet(df: DataFrame, folder: Location, options: Mapping[str, str] = {}) -> int:
-    if folder.on_object_store:
-        options = {**_ON_OBJECT_STORES, **options}
-    return counted(df, lambda rows: rows.write.options(**options).mode("append").parquet(folder.address))
-
-
-def write_folder(table: OutputTable, folder: Location) -> Written:
-    """Into a folder that no other run writes."""
-    df = as_frame(table)
-    if isinstance(table, BatchTable) and isinstance(folder, LocalLocation) and can_write_directly(df):
-        rows = write_directly(table, Path(folder.path))
-    else:
-        rows = save_parquet(df, folder)
-    files = folder.walk()
-    counts = dict(zip(files, (each.num_rows for each in in_parallel(footer, files, folder)), strict=True))
-    check_count(rows, sum(counts.values()) if counts else None, folder)
-    return Written(df.sparkSession.read.schema(df.schema).parquet(folder.pattern), rows, counts)
-
-
-def check_count(written: int, found: int | None, place: object) -> None:
-    if found != written:
-        raise InputError(
-            f"Spark's workers wrote {written:,} rows to {place}, where the driver finds {found or 0:,}, so "
-            "nothing is published. Write to storage that they all share, not to one machine's disk."
-        )
-
-
-def footer(file: Listed) -> pq.FileMetaData:
-    with file.location.open() as opened:
-        return pq.read_metadata(opened)
