@@ -2,16 +2,25 @@
 
 import re
 from functools import cache
+from inspect import signature
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pyspark import SparkContext
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema, from_arrow_type, to_arrow_schema, to_arrow_type
+from pyspark.sql.types import StructType
 
 from simspark.spark.cluster import is_classic
 
 __all__ = ["from_arrow_schema", "from_arrow_type", "to_arrow_schema", "to_arrow_type"]
+
+
+def arrow_schema_in_utc(schema: StructType) -> pa.Schema:
+    """Later Sparks must be told the zone of timestamps, and earlier ones take no such argument."""
+    zone: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    return to_arrow_schema(schema, **zone)
 
 
 def has_context() -> bool:

@@ -23,7 +23,7 @@ from pyspark.sql import types as T
 from simspark.spark.cluster import is_classic, task_number
 from simspark.spark.columns import column, types_within
 from simspark.spark.parquet import SPARK_SCHEMA
-from simspark.spark.private import to_arrow_schema
+from simspark.spark.private import arrow_schema_in_utc
 from simspark.spark.scan import gathered
 from simspark.spark.table import TIMES
 
@@ -113,7 +113,7 @@ def write_batches(
 ) -> list[TaskFile]:
     """The files of the attempts that Spark accepted. Others may leave files too, each under its own name."""
     df = table.df
-    types = to_arrow_schema(df.schema)
+    types = arrow_schema_in_utc(df.schema)
     # Without a version, Spark 3.5 doubts which calendar early dates are in, and refuses them.
     notes = {SPARK_SCHEMA: df.schema.json(), b"org.apache.spark.version": df.sparkSession.version}
     int96 = df.sparkSession.conf.get(_TIME_FORMAT) == "INT96" and T.TimestampType() in types_within(df.schema)
