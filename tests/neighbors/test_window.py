@@ -18,6 +18,16 @@ def test_a_window_holds_its_first_moment_and_ends_as_the_date_begins(times):
     )
 
 
+@pytest.mark.parametrize("odd", [0, 99991231, 20250231])
+def test_one_odd_day_changes_no_other_rows_weight(odd):
+    days = DAYS.dt.strftime("%Y%m%d").astype(int)
+    fading = {"time": "time", "half_life": "2d"}
+    pd.testing.assert_frame_equal(
+        search_long(ROWS.assign(time=[odd, *days.iloc[1:]]), 3, **fading),
+        search_long(ROWS.assign(time=DAYS).iloc[1:], 3, **fading),
+    )
+
+
 def test_an_empty_window_is_explained():
     with pytest.raises(simspark.InputError, match="No event is in the --window"):
         search_long(ROWS.assign(time=DAYS), 3, time="time", window="90d")

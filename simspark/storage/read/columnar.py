@@ -1,8 +1,8 @@
 """Parquet and ORC, whose footers give each file's columns and rows."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import BinaryIO, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +14,9 @@ from simspark.storage.fs.locations import LocalLocation, in_parallel
 from simspark.storage.read.listing import DataFile, load
 from simspark.storage.read.schemas import parquet_fields
 from simspark.storage.read.unifying import Alike, without_null_columns
+
+_Source: TypeAlias = BinaryIO | pa.NativeFile
+_Found = TypeVar("_Found")
 
 
 def open_parquet(files: list[DataFile]) -> tuple[list[Alike], list[Footer]]:
@@ -28,7 +31,7 @@ def open_parquet(files: list[DataFile]) -> tuple[list[Alike], list[Footer]]:
 def open_orc(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], int]:
     from pyarrow.orc import ORCFile
 
-    def footer(source: Any, path: str) -> tuple[bytes, int]:
+    def footer(source: _Source, path: str) -> tuple[bytes, int]:
         file = ORCFile(source)
         return file.schema.remove_metadata().serialize().to_pybytes(), file.nrows
 
@@ -40,8 +43,8 @@ def open_orc(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], i
     return without_null_columns(groups, partial(_null_columns, "ORC", _null_in_orc)), sum(rows)
 
 
-def _of_each(files: list[DataFile], format: str, function: Callable[[Any, str], Any]) -> list[Any]:
-    def of_file(file: DataFile) -> Any:
+def _of_each(files: list[DataFile], format: str, function: Callable[[_Source, str], _Found]) -> list[_Found]:
+    def of_file(file: DataFile) -> _Found:
         is_local = isinstance(file.location, LocalLocation)
         with (
             pa.OSFile(file.path) if is_local else file.location.open() as source,
@@ -52,20 +55,27 @@ def _of_each(files: list[DataFile], format: str, function: Callable[[Any, str], 
     return in_parallel(of_file, files, files[0].location)
 
 
-def _grouped(files: list[DataFile], keys: Any, rows: Any) -> dict[Any, list[DataFile]]:
+def _grouped(
+    files: list[DataFile], keys: Sequence[_Found], rows: Sequence[int]
+) -> dict[_Found, list[DataFile]]:
     """A file without rows has no say in the schema, unless all are so."""
-    groups: dict[Any, list[DataFile]] = {}
+    groups: dict[_Found, list[DataFile]] = {}
     for file, key, count in zip(files, keys, rows, strict=True):
         if count:
             groups.setdefault(key, []).append(file)
     return groups or {keys[0]: files[:1]}
 
 
-def _null_columns(format: str, find: Any, files: list[DataFile], among: Collection[str]) -> list[set[str]]:
+def _null_columns(
+    format: str,
+    find: Callable[[_Source, Collection[str]], set[str]],
+    files: list[DataFile],
+    among: Collection[str],
+) -> list[set[str]]:
     return _of_each(files, format, lambda source, path: find(source, among))
 
 
-def _null_in_parquet(source: Any, among: Collection[str]) -> set[str]:
+def _null_in_parquet(source: _Source, among: Collection[str]) -> set[str]:
     footer = pq.read_metadata(source)
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
     return {
@@ -76,7 +86,7 @@ def _null_in_parquet(source: Any, among: Collection[str]) -> set[str]:
     }
 
 
-def _null_in_orc(source: Any, among: Collection[str]) -> set[str]:
+def _null_in_orc(source: _Source, among: Collection[str]) -> set[str]:
     from pyarrow.orc import ORCFile
 
     file = ORCFile(source)
