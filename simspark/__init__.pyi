@@ -59,7 +59,7 @@ def neighbors(
     norm_exponent: float | None = 1.0,
     tversky: Sequence[float] | float | str | None = (1.0, 0.5),
     asymmetry: float | None = 0.3,
-    popularity_exponent: float | None = 0.5,
+    popularity_exponent: float | None = None,
     pool: int | None = 100,
     penalty: float | None = 100.0,
     user_exponent: float | None = 0.0,
@@ -117,8 +117,8 @@ def neighbors(
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
         tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
         asymmetry: For asymmetric-cosine: 0.5 is the cosine.
-        popularity_exponent: For rp3beta, and for ridge, whose default is 0: how hard to push down
-            popular items.
+        popularity_exponent: How hard to push down popular items. By default 0.5 for rp3beta, and 0 for
+            ridge.
         pool: For ridge and auto: from how many other items each item is predicted.
         penalty: For ridge: how hard to pull weights towards 0. More trusts thin evidence less.
         user_exponent: For ridge: a user with n items counts 1 / n to this power.
@@ -328,7 +328,7 @@ def evaluate(
     norm_exponent: float | None = 1.0,
     tversky: Sequence[float] | float | str | None = (1.0, 0.5),
     asymmetry: float | None = 0.3,
-    popularity_exponent: float | None = 0.5,
+    popularity_exponent: float | None = None,
     pool: int | None = 100,
     user_exponent: float | None = 0.0,
     missing: Literal["skip", "zero"] | None = None,
@@ -370,8 +370,8 @@ def evaluate(
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
         tversky: For tversky: s,t, the weights of the item's and the neighbour's other users.
         asymmetry: For asymmetric-cosine: 0.5 is the cosine.
-        popularity_exponent: For rp3beta, and for ridge, whose default is 0: how hard to push down
-            popular items.
+        popularity_exponent: How hard to push down popular items. By default 0.5 for rp3beta, and 0 for
+            ridge.
         pool: For ridge and auto: from how many other items each item is predicted.
         user_exponent: For ridge: a user with n items counts 1 / n to this power.
         missing: Long input: skip compares two items over the users who have both, zero counts an absent

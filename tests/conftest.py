@@ -29,7 +29,7 @@ def spark(tmp_path_factory):
         .config("spark.sql.adaptive.enabled", "true")
         .config("spark.sql.shuffle.partitions", "3")
         .config("spark.sql.execution.arrow.pyspark.enabled", "true")
-        .config("spark.sql.session.timeZone", "UTC")
+        .config("spark.sql.session.timeZone", "America/St_Johns")  # so that nothing leans on UTC
         .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
         .getOrCreate()
     )

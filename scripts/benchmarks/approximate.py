@@ -19,10 +19,10 @@ from benchmarks import vector_sets
 from benchmarks.dense import vector_file
 from benchmarks.harness import CORES, OURS, Bench, case
 from simspark.neighbors.options import NeighborsOptions
-from simspark.search import keys
-from simspark.search.ivf.planning import search_blocks
+from simspark.search import keys, tiling
+from simspark.search.ivf.planning import tuned_index
 from simspark.search.ivf.sampling import noted
-from simspark.search.matrix import BlockMatrix
+from simspark.search.matrix import BlockMatrix, Index
 from simspark.search.vectors.scorer import VectorScorer, VectorSource
 from simspark.search.workload import Cluster, Size, Workload
 from simspark.spark.chunks import Chunk, LocalChunks, Step
@@ -48,6 +48,10 @@ class OnThreads(LocalChunks):
         return self.of(step, [list(same) for _, same in groupby(ordered, lambda chunk: chunk.key)])
 
 
+def _no_exact_search() -> Index:
+    raise RuntimeError("These vectors are searched exactly.")
+
+
 def our_lists(vectors: np.ndarray, measure: str) -> tuple[np.ndarray, dict[str, Any]]:
     """All that a job does between reading and writing: training, tuning, searching and measuring."""
     count, length = vectors.shape
@@ -56,7 +60,9 @@ def our_lists(vectors: np.ndarray, measure: str) -> tuple[np.ndarray, dict[str, 
     )
     scorer = VectorScorer(measure, options.parameters(options.chosen), VectorSource((), length), length)
     size = Size(count, vectors.nbytes, vectors.nbytes)
-    workload = Workload(size, size, K, count * count * length, scorer.step_seconds, symmetric=True)
+    workload = Workload(
+        size, size, K, work := count * count * length, scorer.cost(work, count * count), symmetric=True
+    )
 
     def run_tasks(tasks: int, work: Callable[[int], Iterable[Chunk]]) -> OnThreads:
         return OnThreads.of(lambda one: work(next(one).value), [[Chunk(task)] for task in range(tasks)])
@@ -69,13 +75,14 @@ def our_lists(vectors: np.ndarray, measure: str) -> tuple[np.ndarray, dict[str, 
     with threadpool_limits(1):
         blocks, notes = zip(*run_tasks(CORES, block).values(), strict=True)
         matrix = BlockMatrix(OnThreads(list(map(Chunk, blocks))), list(notes))
-        planned, section = search_blocks(
-            [matrix], scorer, workload, options, Cluster(4 << 30, CORES, 0, None, run_tasks)
+        index = tuned_index(
+            [matrix], scorer, _no_exact_search, workload, options, Cluster(4 << 30, CORES, 0, None, run_tasks)
         )
+        found = index.search(tiling.Search(scorer, K))
     neighbors = np.full((count, K), -1)
-    for lists in planned.found[0].values():
+    for lists in found.lists.values():
         neighbors[lists.queries[keys.ID].to_numpy()[lists.query_rows], lists.ranks - 1] = lists.neighbor_ids
-    return neighbors, section | planned.plan.to_json()
+    return neighbors, found.details["recall"] | found.plan.to_json()
 
 
 class Truth:

@@ -19,11 +19,10 @@ from pyspark.sql import functions as F
 from benchmarks.harness import CORES, OURS, Bench, case
 from benchmarks.workloads import rating_log
 from simspark.neighbors.options import NeighborsOptions
-from simspark.search.csr import count_values
-from simspark.search.pairs import Sparse
+from simspark.search.csr import CSR, count_values
 from simspark.search.planner import choose_plan
 from simspark.search.ratings.matrix import Ratings, compact
-from simspark.search.ratings.scorer import LongScorer, distinct_halves
+from simspark.search.ratings.scorer import RatingsScorer, distinct_halves
 from simspark.search.tile import Tile
 from simspark.search.topk import Found, merge_found
 from simspark.search.workload import Cluster, Size, Workload
@@ -47,16 +46,16 @@ def top_k(matrix: sp.csr_matrix, measure: str, threads: int = CORES, **more: Any
     """What the tasks of a broadcast plan do, on threads: from the bare matrix to finished lists."""
     options = NeighborsOptions.parse({**LONG, "measure": measure, **more})
     items, users = matrix.shape
-    rows = Sparse(matrix.indptr.astype(np.int64), matrix.indices.view(np.uint32), compact(matrix.data))
+    rows = CSR(matrix.indptr.astype(np.int64), matrix.indices.view(np.uint32), compact(matrix.data))
     ratings = Ratings(rows, np.arange(users), population=np.full(items, users))
-    scorer = LongScorer.of(options, distinct_halves(rows.values) if options.skips_missing else None)
-    work = float(np.square(count_values(rows.columns, users)).sum())
+    scorer = RatingsScorer.of(options, distinct_halves(rows.data) if options.skips_missing else None)
+    work = float(np.square(count_values(rows.indices, users)).sum())
     size, cluster = Size(items, 0, 0), Cluster(1 << 40, threads, 1 << 40, None, LocalChunks.of_tasks)
-    mirrored = choose_plan(Workload(size, size, K, work, 1e-9, symmetric=True), cluster).mirrored
+    mirrored = choose_plan(Workload(size, size, K, work, work * 1e-9, symmetric=True), cluster).mirrored
     self_rows = np.arange(items, dtype=np.int32)
     tile = Tile(ratings, ratings, self_rows, np.empty(0), K, -np.inf, np.full(items, -np.inf), mirrored)
     laid_out = scorer.lay_out(tile)
-    lists = [tile.new_best() for _ in range(threads if mirrored else 1)]
+    lists = [tile.new_top_k() for _ in range(threads if mirrored else 1)]
     turns = np.arange(items)
     shares = (
         [turns[task::threads].copy() for task in range(threads)]

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from pyspark.sql import SparkSession
 
-from simspark.command.declaration import Command
 from simspark.command.result import Call, Result
 from simspark.errors import InputError
 from simspark.logs import recorded_warnings
@@ -20,8 +20,11 @@ from simspark.storage.outputs import open_output
 from simspark.storage.read.inputs import read_input
 from simspark.storage.read.options import ReadOptions
 
+if TYPE_CHECKING:
+    from simspark.command.declaration import Command
 
-def call_from_python(command: Command, df: object, arguments: Mapping[str, object]) -> Result:
+
+def call_from_python(command: "Command", df: object, arguments: Mapping[str, object]) -> Result:
     if not (is_spark_table(df) or is_in_memory(df)):
         raise InputError(
             f"The first argument is a {_kind(df)}. Give a Spark or pandas DataFrame, or an Arrow table; "
@@ -33,7 +36,7 @@ def call_from_python(command: Command, df: object, arguments: Mapping[str, objec
         return call(command, Table.of(to_spark(spark, df)), options)
 
 
-def call(command: Command, table: Table, options: CommonOptions) -> Result:
+def call(command: "Command", table: Table, options: CommonOptions) -> Result:
     with recorded_warnings() as warnings, failures_explained():
         opened = options.model_copy(update=_opened(table.spark, options))
         table = shaped(table, opened).where(options.where)

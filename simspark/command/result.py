@@ -90,3 +90,8 @@ def as_dataframe(computed: Computed, kind: type[Result] = Result) -> Result:
     result = as_subclass(as_frame(computed.tables[""]), kind)
     result._computed = computed
     return result
+
+
+def dry_run(description: str, forecast: str, plan: Mapping[str, object]) -> Result:
+    """A result that has a plan and no table."""
+    return Result(Computed({}, {}, f"{description}\n{forecast}", details={"plan": plan}))

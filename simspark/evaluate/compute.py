@@ -12,11 +12,11 @@ from simspark.command.result import Computed, Result, Review, Staged, as_datafra
 from simspark.evaluate import holdout, metrics, trials
 from simspark.evaluate.options import EvaluateOptions
 from simspark.evaluate.report import printed, report
-from simspark.neighbors.options import NeighborsOptions
+from simspark.search.long import read_long
 from simspark.search.losses import log_losses
+from simspark.search.options import SearchOptions
 from simspark.search.ratings.events import EventRules
 from simspark.search.ratings.histories import Histories
-from simspark.search.ratings.planning import read_long
 from simspark.search.workload import Cluster
 from simspark.spark.table import Table
 
@@ -39,7 +39,7 @@ def compute(source: Table, options: EvaluateOptions) -> Result:
         trial = f"{len(settings)} settings" if len(settings) > 1 else "one setting"
         log.info("Testing %s on %s values of %s.", trial, f"{len(split.users):,}", options.over)
 
-        def judged(setting: NeighborsOptions | None, offers: pd.DataFrame) -> tuple[Any, pd.DataFrame, float]:
+        def judged(setting: SearchOptions | None, offers: pd.DataFrame) -> tuple[Any, pd.DataFrame, float]:
             return setting, metrics.per_user(offers, split.held_out, at), offers["id"].nunique() / items
 
         may_skip = not (options.measure or options.weighting)
@@ -82,7 +82,7 @@ def _read(table: Table, options: EvaluateOptions, cluster: Cluster) -> tuple[His
 
 
 def _row(
-    setting: NeighborsOptions | None, users: pd.DataFrame, coverage: float, best: pd.DataFrame
+    setting: SearchOptions | None, users: pd.DataFrame, coverage: float, best: pd.DataFrame
 ) -> dict[str, Any]:
     described: tuple[Any, ...] = (trials.BASELINE, None, None, None, None)
     if setting:

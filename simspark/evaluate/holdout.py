@@ -37,8 +37,8 @@ class Split:
     @property
     def seen(self) -> pd.DataFrame:
         edges = self.users.rows
-        over = np.repeat(edges.ids[keys.ID].to_numpy(), np.diff(edges.matrix.starts))
-        return pa.table({"over": over, "id": edges.items[keys.ID].take(edges.matrix.columns)}).to_pandas()
+        over = np.repeat(edges.ids[keys.ID].to_numpy(), np.diff(edges.matrix.indptr))
+        return pa.table({"over": over, "id": edges.items[keys.ID].take(edges.matrix.indices)}).to_pandas()
 
 
 def by_user(histories: Histories, options: EvaluateOptions, cluster: Cluster) -> Split:
@@ -71,7 +71,7 @@ def by_time(
 
     def straddles(merged: UserBucket) -> np.ndarray:
         ratings = merged.block.rows
-        later = np.bincount(ratings.matrix.columns[late(merged)], minlength=len(ratings.users))
+        later = np.bincount(ratings.matrix.indices[late(merged)], minlength=len(ratings.users))
         return (later > 0) & (later < ratings.user_items)
 
     trouble = (
@@ -100,7 +100,7 @@ def _moment(histories: Histories, options: EvaluateOptions) -> float:
         ratings = merged.block.rows
         items = np.repeat(keys.id_hashes(merged.block.items, 1), ratings.counts)
         return merged.times[
-            scramble(items + keys.id_hashes(merged.users)[ratings.matrix.columns]) < share * 2.0**64
+            scramble(items + keys.id_hashes(merged.users)[ratings.matrix.indices]) < share * 2.0**64
         ]
 
     return float(
@@ -124,7 +124,7 @@ def _sampled(
 
 
 def _rows_of(merged: UserBucket, tested: np.ndarray, hidden: np.ndarray) -> pa.Table:
-    users = merged.block.rows.matrix.columns
+    users = merged.block.rows.matrix.indices
     entries = np.flatnonzero(tested[users])
     items = _grouped(merged.block.items).take(merged.item_of(entries))
     return items.add_column(0, "over", merged.users[keys.ID].take(users[entries])).append_column(

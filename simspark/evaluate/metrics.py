@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-NORMAL_95 = 1.959964
+from simspark.search.ivf.recall import NORMAL_95
 
 
 def per_user(recommended: pd.DataFrame, held_out: pd.DataFrame, at: int) -> pd.DataFrame:

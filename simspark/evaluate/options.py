@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from simspark.errors import InputError, refuse
-from simspark.neighbors.options import NeighborsOptions
 from simspark.options.base import as_list, flag
+from simspark.search.event_options import EventOptions, Key
 from simspark.search.measure_options import (
     Amount,
     Count,
@@ -19,7 +19,7 @@ from simspark.search.measure_options import (
     Weighting,
 )
 from simspark.search.measures import MEASURES, Sums
-from simspark.search.ratings.options import EventOptions, Key
+from simspark.search.options import SearchOptions
 
 _Several = BeforeValidator(as_list), Field(min_length=1)
 _MOST_SETTINGS = 500
@@ -68,7 +68,7 @@ class EvaluateOptions(PairOptions, EventOptions):
     def uses_time(self) -> bool:
         return True
 
-    def settings(self) -> list[NeighborsOptions]:
+    def settings(self) -> list[SearchOptions]:
         """Every combination to try. A named measure must have one that is valid."""
         found, refusals = {}, {}
         for values in self._combinations():
@@ -81,13 +81,13 @@ class EvaluateOptions(PairOptions, EventOptions):
         refuse(refusals[name] for name in self.measure or () if name not in tried)
         return list(found.values())
 
-    def setting(self, values: Mapping[str, Any]) -> NeighborsOptions:
+    def setting(self, values: Mapping[str, Any]) -> SearchOptions:
         """The options of `neighbors` with these values, and with what applies to every measure."""
         shared = {*EventOptions.model_fields, *PairOptions.model_fields}
         shared -= {*Parameters.model_fields, "missing", "date"}
         if self.repeats != "last" and not (self.half_life or self.window):
             shared.remove("time")
-        return NeighborsOptions.parse(
+        return SearchOptions.parse(
             {name: getattr(self, name) for name in shared if self.given(name)} | {**values}
         )
 

@@ -6,20 +6,20 @@ from typing import Any
 from simspark.evaluate.options import EvaluateOptions
 from simspark.evaluate.trials import BASELINE
 from simspark.features.definition import toml_value
-from simspark.neighbors.options import NeighborsOptions
 from simspark.reports.page import render
+from simspark.search.options import SearchOptions
 from simspark.storage.read.options import ReadOptions
 
 Rows = list[dict[str, Any]]
 
 
-def printed(rows: Rows, at: int, winner: NeighborsOptions, manifest: Mapping[str, Any]) -> str:
+def printed(rows: Rows, at: int, winner: SearchOptions, manifest: Mapping[str, Any]) -> str:
     verdict = "The best by NDCG" if rows[0]["measure"] != BASELINE else "None beats `popular`. The best"
     return "\n".join([*_table(rows, at), "", f"# {verdict}:", _job(winner, manifest)])
 
 
 def report(
-    headline: str, rows: Rows, options: EvaluateOptions, winner: NeighborsOptions, manifest: Mapping[str, Any]
+    headline: str, rows: Rows, options: EvaluateOptions, winner: SearchOptions, manifest: Mapping[str, Any]
 ) -> bytes:
     rows = [row | {"setting": _setting(row)} for row in rows]
     job = _job(winner, manifest)
@@ -32,7 +32,7 @@ def _setting(row: Mapping[str, Any]) -> dict[str, Any]:
     return {name: row[name] for name in names if row[name] not in (None, "none", 0)}
 
 
-def _job(winner: NeighborsOptions, manifest: Mapping[str, Any]) -> str:
+def _job(winner: SearchOptions, manifest: Mapping[str, Any]) -> str:
     given = manifest["options"]
     # As they were typed: the winner's have tonight's date filled in.
     typed = {name: given[name] for name in (*ReadOptions.model_fields, "where") if name in given}

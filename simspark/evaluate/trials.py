@@ -16,12 +16,12 @@ import pyarrow as pa
 from simspark.errors import InputError, TooLargeError
 from simspark.evaluate import metrics
 from simspark.evaluate.holdout import Split, popular_items
-from simspark.neighbors.options import NeighborsOptions
 from simspark.search.keys import GROUP, ID
 from simspark.search.links.planning import Links
 from simspark.search.links.scorer import Recommender
-from simspark.search.ratings.planning import prepare_long
-from simspark.search.ratings.scorer import LongScorer
+from simspark.search.long import plan_long
+from simspark.search.options import SearchOptions
+from simspark.search.ratings.scorer import RatingsScorer
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
 from simspark.spark.chunks import Chunk, LocalChunks
@@ -35,16 +35,16 @@ _NOTHING = pd.DataFrame({"over": [], "id": [], "rank": []})
 
 def baseline(split: Split, at: int, cluster: Cluster) -> tuple[pd.DataFrame, int]:
     """The offers of `popular`, and how many items there are."""
-    longest = int(np.diff(split.users.rows.matrix.starts).max())
+    longest = int(np.diff(split.users.rows.matrix.indptr).max())
     popular, items = popular_items(split.training, at + longest, split.groups[GROUP].unique(), cluster)
     return metrics.most_popular(split.seen, split.groups, popular, at), items
 
 
 def offers(
-    split: Split, settings: Sequence[NeighborsOptions], at: int, cluster: Cluster, may_skip: bool
-) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
+    split: Split, settings: Sequence[SearchOptions], at: int, cluster: Cluster, may_skip: bool
+) -> Iterator[tuple[SearchOptions, pd.DataFrame]]:
     """With `may_skip`, a setting that these values do not allow is passed over."""
-    alike: dict[object, dict[float, list[NeighborsOptions]]] = defaultdict(lambda: defaultdict(list))
+    alike: dict[object, dict[float, list[SearchOptions]]] = defaultdict(lambda: defaultdict(list))
     for setting in sorted(settings, key=lambda setting: -setting.k):
         alike[setting.measure, setting.weighting, setting.penalty][setting.shrinks_by].append(setting)
     for by_shrinkage in alike.values():
@@ -61,26 +61,28 @@ def offers(
 
 
 def _offers_of_alike(
-    split: Split, by_shrinkage: dict[float, list[NeighborsOptions]], at: int, cluster: Cluster
-) -> Iterator[tuple[NeighborsOptions, pd.DataFrame]]:
-    prepared = prepare_long(split.training, next(iter(by_shrinkage.values()))[0], cluster)
-    assert isinstance(prepared.scorer, LongScorer)
+    split: Split, by_shrinkage: dict[float, list[SearchOptions]], at: int, cluster: Cluster
+) -> Iterator[tuple[SearchOptions, pd.DataFrame]]:
+    prepared = plan_long(split.training, next(iter(by_shrinkage.values()))[0], cluster).prepare()
+    assert isinstance(prepared.scorer, RatingsScorer)
     for shrinkage, settings in by_shrinkage.items():
         shrunk = replace(prepared, scorer=replace(prepared.scorer, shrinkage=shrinkage))
-        lists, tally = shrunk.planned.search(shrunk.search_for(settings[0]))
+        found = shrunk.index.search(shrunk.search_for(settings[0]))
         for setting in settings:
-            links = Links.of_lists(lists, tally, setting.k)
+            links = Links.of_lists(found.lists, found.tally, setting.k)
             yield setting, _recommend(links, split, at, cluster) if links.count else _NOTHING
 
 
 def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
     search, ratings = (
         Search(Recommender(detail_bytes=0), at, one_table=False),
-        len(split.users.rows.matrix.columns),
+        len(split.users.rows.matrix.indices),
     )
-    planned = links.planned(LocalChunks([Chunk(split.users)]), len(split.users), ratings, search, cluster)
+    index = links.index(
+        links.plan(len(split.users), ratings, search, cluster), LocalChunks([Chunk(split.users)]), search
+    )
     tables = [
         pa.table({"over": each.queries[ID].take(each.query_rows), ID: each.neighbor_ids, "rank": each.ranks})
-        for each in planned.lists(search).values()
+        for each in index.lists(search).values()
     ]
     return pa.concat_tables(tables).to_pandas() if tables else _NOTHING

@@ -17,9 +17,9 @@ from simspark.neighbors.options import NeighborsOptions
 from simspark.neighbors.tuning import Ladders, Setting, Tried
 from simspark.options.describing import as_flags
 from simspark.search import keys
+from simspark.search.event_options import EventOptions
 from simspark.search.ratings.events import UserBucket
 from simspark.search.ratings.histories import Histories
-from simspark.search.ratings.options import EventOptions
 from simspark.search.workload import Cluster
 from simspark.spark.chunks import Chunk, LocalChunks
 
@@ -40,10 +40,8 @@ def choose(histories: Histories, options: NeighborsOptions, cluster: Cluster) ->
     )
     starts, earlier = list(tuning.starts(judging)), _earlier(options, judging)
     stated = earlier or {name: starts[0][0][name] for name in ("measure", "weighting", "pool")}
-    if cluster.dry_run:
-        log.warning(
-            "A dry run holds no events out. This plan is for %s, without the search.", as_flags(stated)
-        )
+    if options.dry_run:
+        log.info("A dry run holds no events out. This plan is for %s, without the search.", as_flags(stated))
         return {"setting": stated}
     with suppress(_TooLittle):
         return _judged(_split(histories, judging, cluster), starts, earlier, judging, cluster)

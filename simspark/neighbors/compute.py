@@ -5,18 +5,19 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from simspark.command.dry_run import with_dry_run
-from simspark.command.result import Computed, Result, as_dataframe
+from simspark.command.result import Computed, Result, as_dataframe, dry_run
 from simspark.errors import InputError
 from simspark.neighbors.auto import choose
 from simspark.neighbors.inspection import title_table
 from simspark.neighbors.options import NeighborsOptions
 from simspark.neighbors.review import headline, review
 from simspark.options.base import flag
+from simspark.outliers.model import OutlierModel
+from simspark.search.long import plan_long, read_long
 from simspark.search.losses import log_losses
 from simspark.search.ratings.events import EventRules
-from simspark.search.ratings.planning import prepare_long, read_long
-from simspark.search.searching import UNLISTED_REASONS, find_neighbors
+from simspark.search.searching import UNLISTED_REASONS
+from simspark.search.vectors.fitting import FittedWhitening
 from simspark.search.wide import read_wide
 from simspark.search.workload import Cluster
 from simspark.spark.table import Table
@@ -38,34 +39,43 @@ class NeighborsResult(Result):
         return self._computed.details.get("recall")
 
 
-@with_dry_run
-def compute(source: Table, options: NeighborsOptions) -> Result:
+def compute(table: Table, options: NeighborsOptions) -> Result:
     titles = title_table(options.items, options.id, options.title)
-    chosen = {}
-    with Cluster.of(source.spark, options.memory, options.block_items, options.dry_run) as cluster:
+    details: dict[str, Any] = {}
+    with Cluster.of(table.spark, options.memory, options.block_items) as cluster:
         if options.shape == "long":
             is_auto = options.measure == "auto"
             rules = EventRules.of(options, keeps_times=is_auto and options.time is not None)
-            queries, histories = read_long(source, options, cluster, rules)
+            queries, histories = read_long(table, options, cluster, rules)
             if is_auto:
-                chosen["choice"] = choose(histories, options, cluster)
-                options = options.model_copy(update=chosen["choice"]["setting"])
-            candidates, prepared = queries, prepare_long(histories, options, cluster)
+                details["choice"] = choose(histories, options, cluster)
+                options = options.model_copy(update=details["choice"]["setting"])
+            candidates, planned = queries, plan_long(histories, options, cluster)
         else:
-            queries, candidates, prepared = read_wide(source, options, cluster)
-        plan = prepared.planned.plan
-        log_losses(prepared.counts, options)
-        log.info("%s", plan.describe())
-        table, counts = find_neighbors(queries, candidates, prepared, options)
-    if recall := prepared.details.get("recall"):
+            queries, candidates, planned = read_wide(table, _with_whitening(options), cluster)
+        if options.dry_run:
+            return dry_run(planned.plan.describe(), planned.plan.forecast(), planned.plan.to_json())
+        log.info("%s", planned.plan.describe())
+        found = planned.run(queries, candidates, options)
+    counts = found.counts
+    details |= {"measure": options.chosen.name, "plan": found.plan.to_json(), **found.details}
+    log_losses(counts, options)
+    if recall := details.get("recall"):
         log.info("%s", recall["summary"])
     if options.pairs is None and not counts["pairs"]:
         raise InputError(_why_empty(counts, options))
-    details = {"measure": options.chosen.name, "plan": plan.to_json(), **prepared.details, **chosen}
     rows = {"": counts["pairs"]} if options.pairs is None else {}
-    reviewed = partial(review, options, counts, plan.describe(), titles)
-    return as_dataframe(
-        Computed({"": table}, counts, headline(counts), rows, details, reviewed), NeighborsResult
+    reviewed = partial(review, options, counts, found.plan.describe(), titles)
+    computed = Computed({"": found.table}, counts, headline(counts), rows, details, reviewed)
+    return as_dataframe(computed, NeighborsResult)
+
+
+def _with_whitening(options: NeighborsOptions) -> NeighborsOptions:
+    if options.model is None:
+        return options
+    model = OutlierModel.load(options.model)
+    return options.model_copy(
+        update={"model": FittedWhitening(model.columns, model.scale, model.whitening()[1])}
     )
 
 

@@ -40,7 +40,7 @@ def score_pair(
     source = VectorSource((), rows.shape[1])
     scorer = VectorScorer(measure, parsed.parameters(chosen), source, source.length, whitening=whitening)
     query, candidate = (scorer.readied(Vectors.dense(row[None])) for row in rows)
-    merits = scorer.score(Tile.of_pairs(query, candidate, 1)).entries["merit"]
+    merits = scorer.top_k(Tile.of_pairs(query, candidate, 1)).entries["merit"]
     return float(abs(merits[0]) if chosen.is_distance else merits[0]) if len(merits) else np.nan
 
 

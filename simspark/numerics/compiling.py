@@ -8,16 +8,21 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, partial, update_wrapper
+from contextlib import suppress
+from functools import cache, update_wrapper
 from pathlib import Path
 from typing import Any
 
 import numba
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
 from numba.extending import typeof_impl
 
+_LOCK_SECONDS = 300  # several times what the largest kernel takes to compile
+_LOCKED_OUT: set[int] = set()  # processes
 _OWN_IMPORTS = re.compile(r"^from (simspark\.[\w.]+\.\w+) import", re.M)
 
 
@@ -60,7 +65,13 @@ class _OneCompiler(event.Listener):
         self._lock_of = cache(lambda process: FileLock(folder / "lock"))  # a lock does not survive a fork
 
     def on_start(self, started: event.Event) -> None:
-        self._lock_of(os.getpid()).acquire()
+        lock = self._lock_of(os.getpid())
+        # A holder that hangs must not stop every later run. Without the lock, nothing is saved.
+        with suppress(Timeout):
+            if os.getpid() not in _LOCKED_OUT:
+                lock.acquire(timeout=_LOCK_SECONDS)
+        if not lock.is_locked:
+            _LOCKED_OUT.add(os.getpid())
 
     def on_end(self, ended: event.Event) -> None:
         self._lock_of(os.getpid()).release()
@@ -70,39 +81,42 @@ if _FOLDER := _cache_folder():
     event.register("numba:compiler_lock", _OneCompiler(_FOLDER))
 
 
-@contextmanager
-def _caching(function: Callable[..., Any]) -> Iterator[bool]:
-    """Point Numba at our folder while a function is declared; say whether there is one."""
+def _cached(compiler: Any, function: Callable[..., Any]) -> Any:
+    """Give a dispatcher a cache in our folder, if there is one."""
     config: Any = numba.config
-    before = config.CACHE_DIR
-    config.CACHE_DIR = str(_FOLDER / _version(function.__module__)) if _FOLDER else before
-    try:
-        yield _FOLDER is not None
-    finally:
+    if _FOLDER:
+        before, config.CACHE_DIR = config.CACHE_DIR, str(_FOLDER / _version(function.__module__))
+        compiler._cache = _MendingCache(function)
         config.CACHE_DIR = before
+    return compiler
 
 
-def _past_damage(call: Callable[[], Any]) -> Any:
-    """A damaged cache file can raise any error as it loads, and no kernel raises one of its own."""
-    try:
-        return call()
-    except MemoryError:
-        raise
-    except Exception:
-        for file in _FOLDER.glob("*/*/*.nb[ic]") if _FOLDER else ():
-            file.unlink(missing_ok=True)
-        return call()
+class _MendingCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """A damaged file can raise any error as it loads. Only this function is then compiled again."""
+        try:
+            return super().load_overload(signature, context)
+        except MemoryError:
+            raise
+        except Exception:
+            if os.getpid() not in _LOCKED_OUT:
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if os.getpid() not in _LOCKED_OUT:
+            super().save_overload(signature, compiled)
 
 
 class _Kernel:
-    """Other kernels see it as Numba's own dispatcher."""
+    """Numba's dispatcher to other kernels, but pickled by name, so that a worker loads it from the cache."""
 
     def __init__(self, dispatcher: Any) -> None:
         self.dispatcher = dispatcher
         update_wrapper(self, dispatcher.py_func)
 
     def __call__(self, *arguments: Any) -> Any:
-        return _past_damage(partial(self.dispatcher, *arguments))
+        return self.dispatcher(*arguments)
 
     def __reduce__(self) -> str:
         return self.dispatcher.py_func.__name__
@@ -114,8 +128,7 @@ typeof_impl.register(_Kernel, lambda value, context: numba.typeof(value.dispatch
 def kernel(function: Callable[..., Any], **settings: Any) -> Any:
     """Compile on first call: serial, without the GIL, dividing by zero as NumPy does."""
     settings = {"nogil": True, "error_model": "numpy", "_nrt": True, "no_cfunc_wrapper": True, **settings}
-    with _caching(function) as cached:
-        return _Kernel(numba.njit(function, cache=cached, **settings))
+    return _Kernel(_cached(numba.njit(function, **settings), function))
 
 
 def wake() -> None:
@@ -136,5 +149,8 @@ def inlined(function: Callable[..., Any]) -> Any:
 @cache
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """A plain function as machine code that kernels call by address, so that one kernel serves many."""
-    with _caching(function) as cached:
-        return _past_damage(partial(numba.cfunc(signature, cache=cached, error_model="numpy"), function))
+    compiled = _cached(
+        CFunc(function, normalize_signature(signature), {}, {"error_model": "numpy"}), function
+    )
+    compiled.compile()
+    return compiled

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -102,3 +103,6 @@ def lowest_bit(typing: Any, mask: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.uint64(types.int64), generate
+
+
+Whole = int | np.integer  # an unsigned index spares Numba its check for negative ones

@@ -2,8 +2,7 @@
 
 from pyspark.sql import types as T
 
-from simspark.command.dry_run import with_dry_run
-from simspark.command.result import Computed, Result, Review, Staged, as_dataframe
+from simspark.command.result import Computed, Result, Review, Staged, as_dataframe, dry_run
 from simspark.errors import InputError
 from simspark.neighbors.inspection import title_table
 from simspark.neighbors.review import stored_titles
@@ -19,14 +18,12 @@ from simspark.search.ratings.histories import EventColumns, read_histories
 from simspark.search.table import list_table
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Chunk
 from simspark.spark.columns import column, resolve
 from simspark.spark.table import Table
 
 _WANTED = "__simspark_wanted"
 
 
-@with_dry_run
 def compute(source: Table, options: RecommendOptions) -> Result:
     names = resolve(source, named(options.id, options.over, options.value, options.time))
     titles = title_table(options.items, options.id, options.title)
@@ -46,14 +43,16 @@ def compute(source: Table, options: RecommendOptions) -> Result:
     search, item = Search(Recommender(), options.k, one_table=False), keyed.type_of(ID)
     refuse_distances(options.neighbors)
 
-    with Cluster.of(source.spark, options.memory, dry_run=options.dry_run) as cluster:
+    with Cluster.of(source.spark, options.memory) as cluster:
         links = Links.read(neighbors, item, cluster)
         histories = read_histories(columns.scan(source), columns, rules, cluster)
         log_losses(histories.counts, options)
-        blocks = histories.parts.map(lambda chunks: (Chunk(user_block(each.value)) for each in chunks))
         users = histories.counts["users"]
-        planned = links.planned(blocks, users, histories.counts["ratings"], search, cluster)
-        lists, tally = planned.search(search)
+        plan = links.plan(users, histories.counts["ratings"], search, cluster)
+        if options.dry_run:
+            return dry_run(plan.describe(), plan.forecast(), plan.to_json())
+        found = links.index(plan, histories.parts.map_values(user_block), search).search(search)
+    lists, tally = found.lists, found.tally
     if not tally["pairs"]:
         raise InputError(
             f"Nothing can be recommended: --neighbors leads from no {options.id} of the input to an unseen "
@@ -69,7 +68,7 @@ def compute(source: Table, options: RecommendOptions) -> Result:
     def review(staged: Staged) -> Review:
         return Review(stored_titles(titles)[1], {"coverage": tally["listed"] / users})
 
-    details = {"plan": planned.plan.to_json()}
+    details = {"plan": plan.to_json()}
     rows, is_filtered = {"": tally["pairs"]}, options.queries is not None
     return as_dataframe(Computed({"": table}, counts, headline, rows, details, review, is_filtered))
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from simspark.options.base import OptionalTable, SecondTable, Wanted, named
+from simspark.search.event_options import Key, LongOptions, Repeats
 from simspark.search.measure_options import Count
 from simspark.search.options import DryRunOptions
-from simspark.search.ratings.options import Key, LongOptions, Repeats
 
 
 class RecommendOptions(DryRunOptions, LongOptions):

@@ -1,16 +1,25 @@
 """Building, turning and summing compressed rows. Every sum runs in the order of the entries."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
-from simspark.numerics.machine import prefetch
-from simspark.search.pairs import Sparse, Whole
-from simspark.search.sums import average_ranks
+from simspark.numerics.machine import Whole, prefetch
 
+# Up to this length, comparing every two positions is quicker than sorting.
+SHORT = 96
 MEAN, SUM, MAX, LAST = range(4)
 ABSENT = np.uint32(2**32 - 1)
+
+
+class CSR(NamedTuple):
+    """Compressed sparse rows: row i has indices[indptr[i]:indptr[i + 1]], ascending, and as much data."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:
@@ -29,9 +38,9 @@ def count_values(codes: np.ndarray, size: int) -> np.ndarray:
 
 
 @inlined
-def _prefetch_entry(matrix: Sparse, place: int) -> None:
-    prefetch(matrix.columns, place)
-    prefetch(matrix.values, place)
+def _prefetch_entry(matrix: CSR, place: int) -> None:
+    prefetch(matrix.indices, place)
+    prefetch(matrix.data, place)
 
 
 @kernel
@@ -44,61 +53,59 @@ def counting_order(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return order
 
 
-def transpose(matrix: Sparse, width: int) -> Sparse:
-    starts = starts_of(count_values(matrix.columns, width))
-    turned = Sparse(starts, np.empty_like(matrix.columns), np.empty_like(matrix.values))
+def transpose(matrix: CSR, width: int) -> CSR:
+    starts = starts_of(count_values(matrix.indices, width))
+    turned = CSR(starts, np.empty_like(matrix.indices), np.empty_like(matrix.data))
     _turn(matrix, starts.copy(), turned)
     return turned
 
 
 @lean_kernel
-def _turn(matrix: Sparse, ends: np.ndarray, into: Sparse) -> None:
-    for row in range(len(matrix.starts) - 1):
-        columns, values = matrix.columns[matrix.starts[row] :], matrix.values[matrix.starts[row] :]
-        length = matrix.starts[row + 1] - matrix.starts[row]
+def _turn(matrix: CSR, ends: np.ndarray, into: CSR) -> None:
+    for row in range(len(matrix.indptr) - 1):
+        columns, values = matrix.indices[matrix.indptr[row] :], matrix.data[matrix.indptr[row] :]
+        length = matrix.indptr[row + 1] - matrix.indptr[row]
         for at in range(length):
             if at + 16 < len(columns):
                 prefetch(ends, columns[at + 16])
                 _prefetch_entry(into, ends[columns[at + 8]])
             place = np.uint64(ends[columns[at]])
-            into.columns[place], into.values[place] = row, values[at]
+            into.indices[place], into.data[place] = row, values[at]
             ends[columns[at]] += 1
 
 
-def take_rows(matrix: Sparse, rows: np.ndarray) -> Sparse:
-    starts = starts_of(np.diff(matrix.starts)[rows])
-    taken = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], matrix.values.dtype))
+def take_rows(matrix: CSR, rows: np.ndarray) -> CSR:
+    starts = starts_of(np.diff(matrix.indptr)[rows])
+    taken = CSR(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], matrix.data.dtype))
     _copy_rows(matrix, rows, starts[:-1], np.empty(0, np.uint32), taken)
     return taken
 
 
-def join(parts: Sequence[Sparse], rows: Sequence[np.ndarray], columns: Sequence[np.ndarray]) -> Sparse:
+def join(parts: Sequence[CSR], rows: Sequence[np.ndarray], columns: Sequence[np.ndarray]) -> CSR:
     """One matrix from parts, given the new numbers of each one's rows and columns.
 
     A row that several parts have gets their entries one after another.
     """
     counts = np.zeros(max(int(numbers.max()) + 1 for numbers in rows if len(numbers)), np.int64)
     for part, numbers in zip(parts, rows, strict=True):
-        counts[numbers] += np.diff(part.starts)
+        counts[numbers] += np.diff(part.indptr)
     starts = starts_of(counts)
-    joined = Sparse(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], parts[0].values.dtype))
+    joined = CSR(starts, np.empty(starts[-1], np.uint32), np.empty(starts[-1], parts[0].data.dtype))
     ends = starts[:-1].copy()
     for part, numbers, new_columns in zip(parts, rows, columns, strict=True):
         _copy_rows(part, np.arange(len(numbers)), ends[numbers], new_columns, joined)
-        ends[numbers] += np.diff(part.starts)
+        ends[numbers] += np.diff(part.indptr)
     return joined
 
 
 @lean_kernel
-def _copy_rows(
-    matrix: Sparse, rows: np.ndarray, places: np.ndarray, numbers: np.ndarray, into: Sparse
-) -> None:
+def _copy_rows(matrix: CSR, rows: np.ndarray, places: np.ndarray, numbers: np.ndarray, into: CSR) -> None:
     """Copy each of the rows to its place. `numbers` renumbers the columns, unless it is empty."""
     for turn, row in enumerate(rows):
         _prefetch_entry(into, places[min(turn + 8, len(rows) - 1)])
-        columns = matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]
-        values = matrix.values[matrix.starts[row] :]
-        new_columns, new_values = into.columns[places[turn] :], into.values[places[turn] :]
+        columns = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values = matrix.data[matrix.indptr[row] :]
+        new_columns, new_values = into.indices[places[turn] :], into.data[places[turn] :]
         for at in range(len(columns)):
             new_columns[at], new_values[at] = (
                 numbers[columns[at]] if len(numbers) else columns[at],
@@ -107,24 +114,24 @@ def _copy_rows(
 
 
 @kernel
-def renumber_columns(matrix: Sparse, numbers: np.ndarray) -> Sparse:
+def renumber_columns(matrix: CSR, numbers: np.ndarray) -> CSR:
     """Give the columns new numbers, and drop the entries of those that are ABSENT."""
-    starts = np.zeros_like(matrix.starts)
-    columns, values = np.empty_like(matrix.columns), np.empty_like(matrix.values)
+    starts = np.zeros_like(matrix.indptr)
+    columns, values = np.empty_like(matrix.indices), np.empty_like(matrix.data)
     kept = 0
     for row in range(len(starts) - 1):
-        for at in range(matrix.starts[row], matrix.starts[row + 1]):
-            columns[kept], values[kept] = numbers[matrix.columns[at]], matrix.values[at]
+        for at in range(matrix.indptr[row], matrix.indptr[row + 1]):
+            columns[kept], values[kept] = numbers[matrix.indices[at]], matrix.data[at]
             kept += columns[kept] != ABSENT
         starts[row + 1] = kept
-    return Sparse(starts, columns[:kept], values[:kept])
+    return CSR(starts, columns[:kept], values[:kept])
 
 
 @lean_kernel
-def first_repeat(matrix: Sparse) -> tuple[int, Whole]:
+def first_repeat(matrix: CSR) -> tuple[int, Whole]:
     """The row and column of the first cell that has two entries, or -1, -1."""
-    for row in range(len(matrix.starts) - 1):
-        columns = matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]
+    for row in range(len(matrix.indptr) - 1):
+        columns = matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]
         for at in range(1, len(columns)):
             if columns[at] == columns[at - 1]:
                 return row, np.int64(columns[at])
@@ -132,30 +139,30 @@ def first_repeat(matrix: Sparse) -> tuple[int, Whole]:
 
 
 @kernel
-def merge_repeats(matrix: Sparse, times: np.ndarray, how: int) -> Sparse:
+def merge_repeats(matrix: CSR, times: np.ndarray, how: int) -> CSR:
     """One entry for each cell. No result depends on the order in which the repeats arrived."""
-    starts = np.zeros_like(matrix.starts)
-    columns, values = np.empty_like(matrix.columns), np.empty(len(matrix.values))
+    starts = np.zeros_like(matrix.indptr)
+    columns, values = np.empty_like(matrix.indices), np.empty(len(matrix.data))
     kept = 0
     for row in range(len(starts) - 1):
-        first, end = matrix.starts[row], matrix.starts[row + 1]
+        first, end = matrix.indptr[row], matrix.indptr[row + 1]
         while first < end:
             stop = first + 1
-            while stop < end and matrix.columns[stop] == matrix.columns[first]:
+            while stop < end and matrix.indices[stop] == matrix.indices[first]:
                 stop += 1
-            value = matrix.values[first]
+            value = matrix.data[first]
             if stop - first > 1:
-                repeats = matrix.values[first:stop]
+                repeats = matrix.data[first:stop]
                 if how == LAST:
                     value = repeats[times[first:stop] == times[first:stop].max()].max()
                 elif how == MAX or (how == MEAN and repeats.min() == repeats.max()):
                     value = repeats.max()
                 else:
                     value = np.sort(repeats).sum() / (len(repeats) if how == MEAN else 1)
-            columns[kept], values[kept] = matrix.columns[first], value
+            columns[kept], values[kept] = matrix.indices[first], value
             kept, first = kept + 1, stop
         starts[row + 1] = kept
-    return Sparse(starts, columns[:kept], values[:kept])
+    return CSR(starts, columns[:kept], values[:kept])
 
 
 @kernel
@@ -206,22 +213,22 @@ def to_counts(values: np.ndarray, factor: float, counts: np.ndarray) -> bool:
 
 
 @kernel
-def row_steps(matrix: Sparse, column_counts: np.ndarray) -> np.ndarray:
+def row_steps(matrix: CSR, column_counts: np.ndarray) -> np.ndarray:
     """For each row, how many entries its columns hold in all: the steps of its sparse product."""
-    steps = np.zeros(len(matrix.starts) - 1, np.int64)
+    steps = np.zeros(len(matrix.indptr) - 1, np.int64)
     for row in range(len(steps)):
-        for column in matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]:
+        for column in matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]]:
             steps[row] += column_counts[column]
     return steps
 
 
 @kernel
-def shared_columns(first: Sparse, left: np.ndarray, second: Sparse, right: np.ndarray) -> np.ndarray:
+def shared_columns(first: CSR, left: np.ndarray, second: CSR, right: np.ndarray) -> np.ndarray:
     """How many columns row left[i] of the first shares with row right[i], at the cost of the shorter."""
     counts = np.zeros(len(left), np.int32)
     for pair in range(len(left)):
-        short = first.columns[first.starts[left[pair]] : first.starts[left[pair] + 1]]
-        long = second.columns[second.starts[right[pair]] : second.starts[right[pair] + 1]]
+        short = first.indices[first.indptr[left[pair]] : first.indptr[left[pair] + 1]]
+        long = second.indices[second.indptr[right[pair]] : second.indptr[right[pair] + 1]]
         if len(long) < len(short):
             short, long = long, short
         for column in short:
@@ -250,3 +257,24 @@ def halvings(counts: np.ndarray) -> np.ndarray:
 @kernel
 def log1p(values: np.ndarray) -> np.ndarray:
     return np.log1p(values)
+
+
+@kernel
+def average_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks from 1; equal values share the mean of theirs."""
+    ranks = np.empty(len(values))
+    if len(values) <= SHORT:
+        for at, value in enumerate(values):
+            twice = 1
+            for other in range(len(values)):
+                twice += (values[other] < value) + (values[other] <= value)
+            ranks[at] = twice / 2
+        return ranks
+    order = np.argsort(values, kind="mergesort")
+    first = 0
+    for stop in range(1, len(values) + 1):
+        if stop == len(values) or values[order[stop]] != values[order[first]]:
+            for at in range(first, stop):
+                ranks[order[at]] = (first + stop + 1) / 2
+            first = stop
+    return ranks

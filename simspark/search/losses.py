@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 
-from simspark.search.ratings.options import LongOptions
+from simspark.search.event_options import LongOptions
 
 log = logging.getLogger(__name__)
 

@@ -10,20 +10,20 @@ import numpy as np
 import pyarrow as pa
 
 from simspark.search import keys
-from simspark.search.planner import choose_plan
+from simspark.search.lists import Lists
 from simspark.search.plans import Plan
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
-from simspark.search.workload import BUCKETS, Cluster, Size, Workload, deal
-from simspark.spark.chunks import Chunk, Chunks, LocalChunks, SparkChunks, note
+from simspark.search.workload import BUCKETS, Cluster, Size, deal
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, Notes, SparkChunks, note
 from simspark.spark.scan import Scan
 
-_ENTRIES_PER_PARCEL = 250_000
+_ENTRIES_PER_CHUNK = 250_000
 
 
 def read_pieces(
     scan: Scan, pack: Callable[[pa.Table], Iterable[Chunk]], cluster: Cluster, is_small: bool = False
-) -> tuple[Chunks, list[Any]]:
+) -> tuple[Chunks, Notes]:
     """Bring the rows into Python. The driver holds the chunks if they are known to be small."""
 
     def pack_all(tables: Iterable[pa.Table]) -> Iterator[Chunk]:
@@ -41,7 +41,7 @@ def read_pieces(
 class Pieces:
     """A table on its way to blocks. A piece is a Block with some of the data of some items, in any order."""
 
-    parts: Chunks
+    parts: Chunks[Block]
     assemble: Callable[[list[Block]], tuple[Block, Any]]  # a block from all its pieces, and a note on it
 
 
@@ -49,8 +49,8 @@ class Pieces:
 class BlockMatrix:
     """Items in blocks that are ready to score, each with its number as key and order."""
 
-    blocks: Chunks
-    notes: list[Any] = field(default_factory=list)
+    blocks: Chunks[Block]
+    notes: Notes = field(default_factory=list)
 
     @classmethod
     def build(cls, source: Pieces, size: Size, count: int, cluster: Cluster) -> "BlockMatrix":
@@ -73,42 +73,43 @@ class BlockMatrix:
         return cls(*pieces.map(split).shuffle(tasks, join).compute(cluster.cleanup))
 
     def changed(self, change: Callable[[Block], Block], cluster: Cluster) -> "BlockMatrix":
-        blocks = self.blocks.map(lambda chunks: (Chunk(change(block), *rest) for block, *rest in chunks))
+        blocks = self.blocks.map_values(change)
         return BlockMatrix(blocks.compute(cluster.cleanup)[0], self.notes)
 
 
-@dataclass
-class PlanChosen(Exception):
-    """Ends a dry run."""
-
-    plan: Plan
+@dataclass(frozen=True)
+class Searched:
+    plan: Plan  # as it was run
+    lists: Chunks[Lists]
+    tally: Counter[str]  # of queries, lists and pairs, and of the reasons for having no list
+    details: dict[str, object] = field(default_factory=dict)  # for the manifest
 
 
 @dataclass(frozen=True)
-class Planned:
+class Index:
     """Two block matrices, or one twice, cut as the plan needs them. They can serve several searches."""
 
     plan: Plan
     queries: BlockMatrix
     candidates: BlockMatrix
 
-    @classmethod
-    def of(cls, queries: Pieces, candidates: Pieces, workload: Workload, cluster: Cluster) -> "Planned":
-        plan = choose_plan(workload, cluster)
-        if cluster.dry_run:
-            raise PlanChosen(plan)
+    @staticmethod
+    def build(plan: Plan, queries: Pieces, candidates: Pieces) -> "Index":
+        workload, cluster = plan.workload, plan.cluster
         matrix = BlockMatrix.build(queries, workload.queries, plan.blocks[0], cluster)
         if candidates is queries:
-            return cls(plan, matrix, matrix)
-        return cls(plan, matrix, BlockMatrix.build(candidates, workload.candidates, plan.blocks[1], cluster))
+            return Index(plan, matrix, matrix)
+        return Index(
+            plan, matrix, BlockMatrix.build(candidates, workload.candidates, plan.blocks[1], cluster)
+        )
 
-    def lists(self, search: Search) -> Chunks:
-        """Chunks of `Lists`, yet to be computed."""
+    def lists(self, search: Search) -> Chunks[Lists]:
+        """They are yet to be computed."""
         return self.plan.run(self.queries.blocks, self.candidates.blocks, search)
 
-    def search(self, search: Search) -> tuple[Chunks, Counter[str]]:
+    def search(self, search: Search) -> Searched:
         """Compute the lists, and count them."""
-        queries_each = max(1, _ENTRIES_PER_PARCEL // search.k)
+        queries_each = max(1, _ENTRIES_PER_CHUNK // search.k)
 
         def counted(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             counts: Counter[str] = Counter()
@@ -121,4 +122,4 @@ class Planned:
             yield note(counts)
 
         lists, notes = self.lists(search).map(counted).finish()
-        return lists, sum(notes, Counter())
+        return Searched(self.plan, lists, sum(notes, Counter()))

@@ -37,9 +37,8 @@ class Parameters(Options):
         (1.0, 0.5), description="For tversky: s,t, the weights of the item's and the neighbour's other users."
     )
     asymmetry: float = Field(0.3, ge=0, le=1, description="For asymmetric-cosine: 0.5 is the cosine.")
-    popularity_exponent: Amount = Field(
-        0.5,
-        description="For rp3beta, and for ridge, whose default is 0: how hard to push down popular items.",
+    popularity_exponent: Amount | None = Field(
+        None, description="How hard to push down popular items. By default 0.5 for rp3beta, and 0 for ridge."
     )
     pool: int = Field(
         100,
@@ -56,7 +55,8 @@ class Parameters(Options):
 
     def parameters(self, measure: Measure) -> tuple[float, float]:
         """The p and q of the measure's formula."""
-        value = getattr(self, measure.parameter) if measure.parameter else measure.p
+        value = getattr(self, measure.parameter) if measure.parameter else None
+        value = measure.p if value is None else value
         return (float(value[0]), float(value[1])) if isinstance(value, tuple) else (float(value), 0.0)
 
     def stray_parameters(self, measure: Measure) -> Iterator[str]:

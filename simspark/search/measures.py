@@ -26,7 +26,7 @@ class Sums(Enum):
 
 
 # From arrays of xx and n, and p: factors such that no score exceeds xy * as_query * as_neighbor.
-Ceiling = Callable[[Any, Any, float], tuple[Any, Any]]
+UpperBound = Callable[[Any, Any, float], tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class Measure:
     shared_among_items: bool = False  # a user's part in a product is 1 / their number of items
     parameter: str | None = None  # the option that gives the formula its p, or its p and q
     more_options: tuple[str, ...] = ()
-    p: float = 1.0
+    p: float = 1.0  # unless that option has a value
     ignores_length: bool = False  # multiplying a vector by a positive number changes no score
     # The last three let kernels skip hopeless pairs. None is needed for a right answer.
     highest: float = math.inf  # of all scores
-    ceiling: Ceiling | None = None
-    offset: Callable[[Any, Any], Any] | None = None  # from xx and n: each side's addition to the ceiling
+    upper_bound: UpperBound | None = None
+    offset: Callable[[Any, Any], Any] | None = None  # from xx and n: each side's addition to the upper bound
 
     @property
     def is_correlation(self) -> bool:
@@ -63,7 +63,7 @@ class Measure:
     @property
     def has_nearest_points(self) -> bool:
         """Whether vectors can be made into points such that the nearer one has the better score."""
-        return self.vectors and self.ceiling is not None and (self.offset is not None or not self.sets)
+        return self.vectors and self.upper_bound is not None and (self.offset is not None or not self.sets)
 
     @property
     def shapes(self) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ def _angle(xx: Any, n: Any, p: float) -> tuple[Any, Any]:
 
 _ZERO, _SKIP = ("zero",), ("skip",)
 _CLICKS: dict[str, Any] = {"missing": _ZERO, "sets": True}
-_ANGLE: dict[str, Any] = {"ignores_length": True, "highest": 1.0, "ceiling": _angle}
+_ANGLE: dict[str, Any] = {"ignores_length": True, "highest": 1.0, "upper_bound": _angle}
 _COSINE: dict[str, Any] = {"formula": formulas.cosine, **_ANGLE}
 _CORRELATION: dict[str, Any] = {"missing": _SKIP + _ZERO, "vectors": True, **_ANGLE}
 _KENDALL: dict[str, Any] = {"sums": Sums.SIGNS, "missing": _SKIP, "vectors": True, "highest": 1.0}
@@ -86,7 +86,7 @@ _DISTANCE: dict[str, Any] = {"is_distance": True, "vectors": True}
 _STRAIGHT_LINE: dict[str, Any] = {  # these two bound the negated square of the distance
     **_DISTANCE,
     "p": 2,
-    "ceiling": lambda xx, n, p: (2**0.5, 2**0.5),
+    "upper_bound": lambda xx, n, p: (2**0.5, 2**0.5),
     "offset": lambda xx, n: -xx,
 }
 
@@ -119,7 +119,7 @@ _ALL = (
         missing=_ZERO,
         vectors=True,
         parameter="norm_exponent",
-        ceiling=lambda xx, n, p: (xx ** ((p - 1) / 2), xx ** ((p - 1) / 2)),
+        upper_bound=lambda xx, n, p: (xx ** ((p - 1) / 2), xx ** ((p - 1) / 2)),
     ),
     Measure(
         "pearson",
@@ -158,14 +158,14 @@ _ALL = (
         "the share that has both items, among the users who have either",
         formulas.jaccard,
         vectors=True,
-        ceiling=_angle,
+        upper_bound=_angle,
         **_CLICKS,
     ),
     Measure(
         "dice",
         "the number of shared users, divided by the mean number of users of the two items",
         formulas.dice,
-        ceiling=_angle,
+        upper_bound=_angle,
         **_CLICKS,
     ),
     Measure(
@@ -181,27 +181,27 @@ _ALL = (
         formulas.asymmetric,
         missing=_ZERO,
         parameter="asymmetry",
-        ceiling=lambda xx, n, p: (xx**-p, xx ** (p - 1)),
+        upper_bound=lambda xx, n, p: (xx**-p, xx ** (p - 1)),
     ),
     Measure(
         "cooccurrence",
         "the number of users who have both items",
         formulas.plain,
-        ceiling=lambda xx, n, p: (1.0, 1.0),
+        upper_bound=lambda xx, n, p: (1.0, 1.0),
         **_CLICKS,
     ),
     Measure(
         "confidence",
         "the share of the item's users who have the neighbour",
         formulas.confidence,
-        ceiling=lambda xx, n, p: (1 / xx, 1.0),
+        upper_bound=lambda xx, n, p: (1 / xx, 1.0),
         **_CLICKS,
     ),
     Measure(
         "lift",
         "how many times more users the two items share than chance would give",
         formulas.lift,
-        ceiling=lambda xx, n, p: (n / xx, 1 / xx),
+        upper_bound=lambda xx, n, p: (n / xx, 1 / xx),
         **_CLICKS,
     ),
     Measure(
@@ -216,7 +216,8 @@ _ALL = (
         formulas.rp3beta,
         shared_among_items=True,
         parameter="popularity_exponent",
-        ceiling=lambda xx, n, p: (1 / xx, xx**-p),
+        p=0.5,
+        upper_bound=lambda xx, n, p: (1 / xx, xx**-p),
         **_CLICKS,
     ),
     Measure(
@@ -225,7 +226,9 @@ _ALL = (
         formulas.plain,
         Sums.LEARNED,
         missing=_ZERO,
-        more_options=("pool", "penalty", "user_exponent", "popularity_exponent"),
+        parameter="popularity_exponent",
+        p=0,
+        more_options=("pool", "penalty", "user_exponent"),
     ),
     Measure(
         "auto",
@@ -241,7 +244,7 @@ _ALL = (
         formulas.matching,
         vectors=True,
         sets=True,
-        ceiling=lambda xx, n, p: ((2 / n) ** 0.5, (2 / n) ** 0.5),
+        upper_bound=lambda xx, n, p: ((2 / n) ** 0.5, (2 / n) ** 0.5),
         offset=lambda xx, n: 0.5 - xx / n,
     ),
     Measure("euclidean", "the straight-line distance", formulas.root, Sums.SQUARES, **_STRAIGHT_LINE),

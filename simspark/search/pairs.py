@@ -1,6 +1,6 @@
 """From a pair's sums to a place in a list: what all the kernels for long input share.
 
-A pair's sums are (n, xy, xx, yy, x, y), as `measures.formulas` describes them.
+A pair's sums are (n, xy, xx, yy, x, y), as `formulas` describes them.
 
 Each kernel visits one query's users, and each user's candidates, in a fixed order. Candidates are numbered
 by falling popularity, so the busiest accumulators share the cache. When queries and candidates are the
@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.numerics.compiling import inlined, lean_kernel
-from simspark.numerics.machine import call_formula, prefetch
-from simspark.search.topk import Best, insert
+from simspark.numerics.machine import Whole, call_formula, prefetch
+from simspark.search.csr import CSR
+from simspark.search.topk import TopK, insert
 
 PairSums = tuple[float, float, float, float, float, float]
-Whole = int | np.integer  # an unsigned index spares Numba its check for negative ones
 MOST_CANDIDATES = 1 << 24  # of one block: kernels pack a candidate and a value into 32 bits
 
 MOST_SCATTERED = 1 << 16
@@ -33,16 +33,8 @@ class Rule(NamedTuple):
     highest: float = np.inf  # that the formula can give
 
 
-class Sparse(NamedTuple):
-    """Compressed rows: row i has columns[starts[i]:starts[i + 1]], ascending, and as many values."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-
 class SparseTile(NamedTuple):
-    queries: Sparse  # a row for each list; columns are users
+    queries: CSR  # a row for each list; columns are users
     query_rows: np.ndarray  # the lists that this task works on
     self_rows: np.ndarray  # each query's own number among the candidates, or -1
     labels: np.ndarray  # each candidate's neighbour number
@@ -62,16 +54,16 @@ def swapped(sums: PairSums) -> PairSums:
 
 
 @inlined
-def judge(best: Best, rule: Rule, query: int, neighbor: int, support: int, sums: PairSums) -> None:
+def judge(best: TopK, rule: Rule, query: int, neighbor: int, support: int, sums: PairSums) -> None:
     raw = evaluate(rule, sums)
     merit = raw * (support / (support + rule.shrinkage)) if rule.shrinkage else raw
-    if merit >= best.floors[query]:
+    if merit >= best.thresholds[query]:
         insert(best, query, neighbor, merit, raw, support)
 
 
 @lean_kernel
 def judge_pair(
-    best: Best, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int, sums: PairSums
+    best: TopK, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int, sums: PairSums
 ) -> None:
     judge(best, rule, query, np.int64(tile.labels[candidate]), support, sums)
     if tile.mirrored:
@@ -79,18 +71,20 @@ def judge_pair(
 
 
 @inlined
-def has_a_chance(best: Best, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int) -> bool:
+def has_a_chance(best: TopK, rule: Rule, tile: SparseTile, query: int, candidate: int, support: int) -> bool:
     """Whether even the highest score would survive the shrinkage."""
-    floor = min(best.floors[query], best.floors[candidate]) if tile.mirrored else best.floors[query]
+    threshold = (
+        min(best.thresholds[query], best.thresholds[candidate]) if tile.mirrored else best.thresholds[query]
+    )
     wanted = support >= rule.min_support and candidate != tile.self_rows[query]
-    return rule.highest * support >= floor * (support + rule.shrinkage) and wanted
+    return rule.highest * support >= threshold * (support + rule.shrinkage) and wanted
 
 
 @inlined
 def span(tile: SparseTile, query: int) -> tuple[int, int, Whole]:
     """Where the query's entries start and stop, and the first candidate that it does not meet."""
     limit = query if tile.mirrored else len(tile.labels)
-    return tile.queries.starts[query], tile.queries.starts[query + 1], np.uint32(limit)
+    return tile.queries.indptr[query], tile.queries.indptr[query + 1], np.uint32(limit)
 
 
 @inlined
@@ -124,7 +118,7 @@ def is_scattered(tile: SparseTile, query: int, starts: np.ndarray, step: int) ->
     """Whether the query meets few of many candidates. User u's row starts at starts[step * u]."""
     start, stop, limit = span(tile, query)
     room = min(limit // 4, MOST_SCATTERED)
-    for user in tile.queries.columns[start:stop]:
+    for user in tile.queries.indices[start:stop]:
         room -= np.int64(starts[step * (user + 1)]) - np.int64(starts[step * user])
         if room < 0:
             break

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import chain
 
 from simspark.errors import TooLargeError
-from simspark.search.links.plan import Lookup
 from simspark.search.plans import Broadcast, Grid, MirroredBroadcast, Plan, Triangles
 from simspark.search.workload import BUCKETS, Cluster, Workload
 
@@ -15,13 +14,10 @@ _PRIMES = [number for number in range(2, 62) if all(number % factor for factor i
 _SECONDS_WORTH_A_TASK = 0.03
 
 
-def choose_plan(workload: Workload, cluster: Cluster) -> Plan:
-    tiles = (
-        _lookups(workload, cluster)
-        if workload.linked
-        else chain(_grids(workload, cluster), _triangles(workload, cluster))
-    )
-    plans = list(_broadcasts(workload, cluster)) or list(tiles)
+def choose_plan(workload: Workload, cluster: Cluster, tiles: Plan | None = None) -> Plan:
+    """`tiles` takes the place of the grids and triangles."""
+    others = [tiles] if tiles else chain(_grids(workload, cluster), _triangles(workload, cluster))
+    plans = list(_broadcasts(workload, cluster)) or list(others)
     if not (allowed := [plan for plan in plans if max(plan.blocks) <= MOST_BLOCKS]):
         fewest, cause = (
             min(max(plan.blocks) for plan in plans),
@@ -37,9 +33,7 @@ def _broadcasts(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
     queries, candidates = workload.queries, workload.candidates
     one_table = queries is candidates
     held = queries.held + candidates.held + workload.task_bytes
-    worthwhile = min(
-        cluster.slots, queries.items, workload.work * workload.step_seconds / _SECONDS_WORTH_A_TASK
-    )
+    worthwhile = min(cluster.slots, queries.items, workload.seconds / _SECONDS_WORTH_A_TASK)
     if cluster.allows_broadcast(candidates.sent + queries.sent * (not one_table), held):
         shares = workload.list_bytes / (cluster.usable - held)
         yield Broadcast(workload, cluster, cluster.in_waves(min(queries.items, max(int(worthwhile), shares))))
@@ -82,10 +76,3 @@ def _triangles(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
         items = workload.queries.items * plan.parts_per_list / plan.tasks
         if items <= cluster.block_items if cluster.block_items else plan.held <= _room(workload, cluster):
             yield plan
-
-
-def _lookups(workload: Workload, cluster: Cluster) -> Iterator[Plan]:
-    users, links = workload.queries, workload.candidates
-    asked = links.held * workload.work / links.items
-    user_blocks = cluster.tasks_for(workload.work, users.held + workload.list_bytes + asked)
-    yield Lookup(workload, cluster, min(users.items, user_blocks), cluster.tasks_for(links.sent, links.held))

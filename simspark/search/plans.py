@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice, product
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
 from simspark.names import counted
 from simspark.search import keys
-from simspark.search.lists import merge
+from simspark.search.lists import Lists, merge
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import INTERPRETER_BYTES, Cluster, Workload
@@ -23,6 +23,8 @@ from simspark.spark.chunks import Chunk, Chunks, LocalChunks
 _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e-7, 3e-7
 # A mirrored list is offered its neighbours in no good order, so it takes in several for each that stays.
 _MIRRORED_ENTRY_SECONDS = 6e-7
+# A tied pair is judged in full, and in a mirrored list it also displaces the one before it.
+_TIE_SECONDS, _MIRRORED_TIE_SECONDS = 6e-9, 6e-8
 # To read a byte's worth of input into a block on the driver, and on the executors; to write a row.
 _GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 1.4e-7, 2.6e-7, 1.5e-6
 _STAGE_SECONDS = 0.3
@@ -71,7 +73,7 @@ class Plan(ABC):
         return self.workload.work / (2 if self.mirrored else 1)
 
     @abstractmethod
-    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+    def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
         """From blocks under their numbers to chunks of finished `Lists`."""
 
     @property
@@ -93,7 +95,8 @@ class Plan(ABC):
     @property
     def seconds(self) -> float:
         """An estimate for scoring and merging, by which plans are compared."""
-        scoring = self.handled_bytes * _BYTE_SECONDS + self.work * self.workload.step_seconds
+        scoring = self.handled_bytes * _BYTE_SECONDS + self.work / self.workload.work * self.workload.seconds
+        scoring += self.workload.tied_pairs * (_MIRRORED_TIE_SECONDS if self.mirrored else _TIE_SECONDS)
         listing = self.entries * (_MIRRORED_ENTRY_SECONDS if self.mirrored else _ENTRY_SECONDS)
         task = _TASK_SECONDS + (scoring + listing) / self.tasks
         merging = _STAGE_SECONDS + self.entries * _MERGE_SECONDS / min(self.tasks, self.cluster.slots)
@@ -125,10 +128,10 @@ class Plan(ABC):
         tasks = f"{counted(self.tasks, 'task')} planned for {self.cluster.memory / 2**20:,.0f} MiB"
         count = self.workload.queries.items  # of long input, a large one is an estimate
         items = f"{count:,}" if count < 2000 else f"about {float(f'{count:.2g}'):,.0f}"
-        items += " users" if self.workload.linked else " items"
+        items += f" {self.workload.query_name}"
         return f"Plan: {items} in {layout}{once}; {tasks}; about {self.work:.1e} steps of work."
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         layout = {"tasks": self.tasks, "blocks": max(1, *self.blocks), "mirrored": self.mirrored}
         sizes = {"memory": self.cluster.memory, "items": self.workload.queries.items, "work": self.work}
         return {"kind": self.kind, **sizes, **layout, "estimates": self.estimates()}
@@ -173,7 +176,7 @@ class Broadcast(Plan):
         lists = self.workload.list_bytes * self.parts_per_list / self.shares
         return queries + self.workload.candidates.held + lists
 
-    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+    def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
         others, shares = _whole(candidates).only(keys.IS_CANDIDATE), self.shares
 
         def score(block: Block) -> Iterator[Chunk]:
@@ -203,7 +206,7 @@ class MirroredBroadcast(Broadcast):
     def parts_per_list(self) -> int:
         return self.shares
 
-    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+    def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
         block, shares = _whole(queries), self.shares
         if shares == 1:
             return self.cluster.run_tasks(1, lambda task: [Chunk(search.within(block))])
@@ -252,7 +255,7 @@ class Grid(Plan):
     def parts_per_list(self) -> int:
         return self.columns
 
-    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+    def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
         columns, together, tasks = self.columns, self.together, self.tasks
 
         def to_rows(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -314,7 +317,7 @@ class Triangles(Plan):
     def work(self) -> float:
         return super().work * self.parts_per_list**2 / self.tasks
 
-    def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
+    def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
         lines = self._spread(queries).copies(difference_set(self.order), self.tasks)
         return self._merged(lines.shuffle(self.tasks, partial(_triangle, search)), self.tasks, search.k)
 

@@ -1,15 +1,16 @@
-"""From planned blocks to a neighbour table with its counts."""
+"""A planned search of any input shape, and running it to get a neighbour table with its counts."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from simspark.errors import InputError
 from simspark.search.keyed import Keyed
-from simspark.search.matrix import Planned
+from simspark.search.matrix import Index
 from simspark.search.options import SearchOptions
+from simspark.search.plans import Plan
 from simspark.search.table import all_pairs, named_pairs, neighbor_table
 from simspark.search.tile import Scorer
 from simspark.search.tiling import Search
@@ -30,46 +31,65 @@ TOO_FEW_USERS, NO_SHARED_USER, CONSTANT, NO_PAIR_PASSED = UNLISTED_REASONS
 class Prepared:
     """An input of any shape, ready to be searched."""
 
-    planned: Planned
+    index: Index
     scorer: Scorer
     counts: Counter[str]
-    details: dict[str, Any] = field(default_factory=dict)  # for the manifest
+    details: dict[str, object] = field(default_factory=dict)  # for the manifest
 
     def search_for(self, options: SearchOptions) -> Search:
         least = -np.inf if options.min_score is None else options.min_score
         return Search(self.scorer, options.k, least, one_table=options.against is None)
 
 
+@dataclass(frozen=True)
+class Neighbors:
+    table: OutputTable  # whose lists are computed
+    counts: dict[str, int]
+    plan: Plan  # as it was run
+    details: dict[str, object]
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The input has been read and counted. A dry run shows `plan`, and a real one goes on to `run`."""
+
+    plan: Plan
+    prepare: Callable[[], Prepared]  # builds the blocks
+
+    def run(self, queries: Keyed, candidates: Keyed, options: SearchOptions) -> Neighbors:
+        prepared = self.prepare()
+        search = prepared.search_for(options)
+        if options.pairs is not None:
+            pairs, held = named_pairs(options.pairs, queries, candidates)
+            search = replace(search, pairs=held)
+        found = prepared.index.search(search)
+        table = neighbor_table(found.lists, queries, candidates, prepared.scorer, options.chosen.is_distance)
+        tally, details = found.tally, prepared.details | found.details
+        counts = dict(prepared.counts) | {"pairs": tally["pairs"]}
+        if options.pairs is not None:
+            if not tally["pairs"]:
+                raise InputError(
+                    "No pair in --pairs has both ids in the input. Check that they are written alike."
+                )
+            return Neighbors(all_pairs(pairs, table.df), counts, found.plan, details)
+        tally[NO_PAIR_PASSED] = (
+            tally["queries"] - tally["listed"] - sum(tally[name] for name in UNLISTED_REASONS)
+        )
+        counts |= {"queries": tally["queries"], "listed": tally["listed"]}
+        counts |= {name: tally[name] for name in UNLISTED_REASONS if tally[name]}
+        return Neighbors(table, counts, found.plan, details)
+
+
 def workload_of(
-    options: SearchOptions, queries: Size, candidates: Size, work: float, step_seconds: float
+    options: SearchOptions, scorer: Scorer, queries: Size, candidates: Size, work: float, pairs: float
 ) -> Workload:
     symmetric = all(
         table is None for table in (options.queries, options.candidates, options.against, options.pairs)
     )
-    lists = options.pairs is None
+    lists, work = options.pairs is None, max(1.0, work)
+    step_seconds = scorer.cost(work, pairs) / work
     work = work if lists else min(work, candidates.sent)  # named pairs cost about a pass over their items
+    k, seconds = options.k if lists else 1, work * step_seconds
     return Workload(
-        queries, candidates, options.k if lists else 1, work, step_seconds, symmetric=symmetric, merges=lists
+        queries, candidates, k, work, seconds, scorer.detail_bytes, symmetric=symmetric, merges=lists
     )
-
-
-def find_neighbors(
-    queries: Keyed, candidates: Keyed, prepared: Prepared, options: SearchOptions
-) -> tuple[OutputTable, dict[str, int]]:
-    """The table, whose lists are computed, and its counts."""
-    search = prepared.search_for(options)
-    if options.pairs is not None:
-        pairs, held = named_pairs(options.pairs, queries, candidates)
-        search = replace(search, pairs=held)
-    lists, tally = prepared.planned.search(search)
-    table = neighbor_table(lists, queries, candidates, prepared.scorer, options.chosen.is_distance)
-    counts = dict(prepared.counts) | {"pairs": tally["pairs"]}
-    if options.pairs is not None:
-        if not tally["pairs"]:
-            raise InputError(
-                "No pair in --pairs has both ids in the input. Check that they are written alike."
-            )
-        return all_pairs(pairs, table.df), counts
-    tally[NO_PAIR_PASSED] = tally["queries"] - tally["listed"] - sum(tally[name] for name in UNLISTED_REASONS)
-    counts |= {"queries": tally["queries"], "listed": tally["listed"]}
-    return table, counts | {name: tally[name] for name in UNLISTED_REASONS if tally[name]}

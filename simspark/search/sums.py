@@ -1,12 +1,10 @@
-"""The sums of two aligned vectors, in the forms that `measures.formulas` takes."""
+"""The sums of two aligned vectors, in the forms that `formulas` takes."""
 
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
+from simspark.search.csr import SHORT, average_ranks
 from simspark.search.pairs import PairSums
-
-# Up to this length, comparing every two positions is quicker than sorting.
-_SHORT = 96
 
 
 @lean_kernel
@@ -24,27 +22,6 @@ def centered_sums(xs: np.ndarray, ys: np.ndarray) -> PairSums:
     return float(n), xy, xx, yy, 0.0, 0.0
 
 
-@kernel
-def average_ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks from 1; equal values share the mean of theirs."""
-    ranks = np.empty(len(values))
-    if len(values) <= _SHORT:
-        for at, value in enumerate(values):
-            twice = 1
-            for other in range(len(values)):
-                twice += (values[other] < value) + (values[other] <= value)
-            ranks[at] = twice / 2
-        return ranks
-    order = np.argsort(values, kind="mergesort")
-    first = 0
-    for stop in range(1, len(values) + 1):
-        if stop == len(values) or values[order[stop]] != values[order[first]]:
-            for at in range(first, stop):
-                ranks[order[at]] = (first + stop + 1) / 2
-            first = stop
-    return ranks
-
-
 @inlined
 def _sign(value: float) -> int:
     return (value > 0) - (value < 0)
@@ -53,7 +30,7 @@ def _sign(value: float) -> int:
 @kernel
 def sign_sums(xs: np.ndarray, ys: np.ndarray, zeros: int) -> PairSums:
     """Kendall's counts in O(n log n), with `zeros` more positions at which both vectors hold 0."""
-    xy, xx, yy, untied = _count_directly(xs, ys) if len(xs) <= _SHORT else _count_by_sorting(xs, ys)
+    xy, xx, yy, untied = _count_directly(xs, ys) if len(xs) <= SHORT else _count_by_sorting(xs, ys)
     for at in range(len(xs) if zeros else 0):
         x, y = _sign(xs[at]) * zeros, _sign(ys[at])
         xy, xx, yy, untied = xy + x * y, xx + abs(x), yy + abs(y) * zeros, untied + abs(x * y)

@@ -13,7 +13,7 @@ from simspark.search import keys
 from simspark.search.formulas import Pair
 from simspark.search.measures import Measure
 from simspark.search.pairs import Rule
-from simspark.search.topk import ENTRY, Best, Found, new_best
+from simspark.search.topk import ENTRY, Found, TopK, new_top_k
 
 STRIP_QUERIES = 1024
 
@@ -65,8 +65,8 @@ class Tile:
         diagonal, nobody = np.column_stack([rows, rows + 1, rows, rows + 1]), np.full(count, -1, np.int32)
         return cls(queries, candidates, nobody, diagonal, count, -np.inf, np.full(count, -np.inf))
 
-    def new_best(self) -> Best:
-        return new_best(self.cutoffs, self.k, self.least)
+    def new_top_k(self) -> TopK:
+        return new_top_k(self.cutoffs, self.k, self.least)
 
     def in_share(self, turns: np.ndarray) -> np.ndarray:
         """Deal turns back and forth, since in a mirrored tile each costs more than the one before."""
@@ -92,7 +92,12 @@ class Scorer(ABC):
     detail_bytes = 0  # what `details` adds to a list's entry
 
     @abstractmethod
-    def score(self, tile: Tile) -> Found: ...
+    def top_k(self, tile: Tile) -> Found:
+        """The best k candidates of each query."""
+
+    @abstractmethod
+    def cost(self, steps: float, pairs: float) -> float:
+        """Core-seconds for so many multiply-adds or their like, among at most so many pairs."""
 
     @abstractmethod
     def join_rows(self, parts: Sequence[Any], places: Sequence[np.ndarray]) -> Any:
@@ -106,13 +111,13 @@ class Scorer(ABC):
 
     def score_pairs(self, queries: Any, left: np.ndarray, candidates: Any, right: np.ndarray) -> np.ndarray:
         """An entry for each query left[i] and candidate right[i], with a NaN merit if it has no score."""
-        found = self.score(Tile.of_pairs(queries.take(left), candidates.take(right), len(left)))
+        found = self.top_k(Tile.of_pairs(queries.take(left), candidates.take(right), len(left)))
         entries = unscored(len(left))
         entries[found.entries["neighbor"]] = found.entries
         return entries
 
     def contents(self, rows: Any) -> pa.Array | None:
-        """A cell for each item, equal where items score alike. Only for a `score` that follows `strips`."""
+        """A cell for each item, equal where items score alike. Only for a `top_k` that follows `strips`."""
         return None
 
     def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array | None:
@@ -128,7 +133,9 @@ class RowScorer(Scorer):
     """For the shapes with one input row for each item."""
 
     width: int  # how many numbers an encoded item has, for the estimates of memory and work
-    step_seconds = 5e-10  # for each number of a pair
+
+    def cost(self, steps: float, pairs: float) -> float:
+        return 5e-10 * steps
 
     @abstractmethod
     def encode(self, table: pa.Table) -> tuple[Any, np.ndarray]:

@@ -71,7 +71,7 @@ class Search:
 
     def _best(self, tile: Tile, queries: Block, candidates: Block) -> Found:
         if len(queries) and len(candidates):
-            return self.scorer.score(tile)
+            return self.scorer.top_k(tile)
         return Found(np.zeros(len(queries) + 1, np.int64), unscored(0))
 
     def _lists(self, tile: Tile, found: Found, queries: Block, candidates: Block) -> Lists:

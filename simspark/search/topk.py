@@ -21,18 +21,20 @@ _POWERS = np.array([float(f"1e{power}") for power in range(_LOWEST_POWER - 20, 3
 _ONE = 20 - _LOWEST_POWER
 
 
-class Best(NamedTuple):
+class TopK(NamedTuple):
     entries: np.ndarray  # (queries, k) of ENTRY, best first
     sizes: np.ndarray
-    floors: np.ndarray  # an unrounded merit below its query's floor cannot get in
+    thresholds: np.ndarray  # an unrounded merit below its query's threshold cannot get in
     least: float  # the lowest merit allowed
 
 
-def new_best(cutoffs: np.ndarray, k: int, least: float) -> Best:
+def new_top_k(cutoffs: np.ndarray, k: int, least: float) -> TopK:
     """Empty lists. `cutoffs` has, for each query, a merit that k neighbours elsewhere are known to reach."""
-    floors = np.maximum(cutoffs, least)
-    sizes = np.zeros(len(floors), np.int32)
-    return Best(np.empty((len(floors), k), ENTRY), sizes, floors - np.abs(floors) * _SLACK, float(least))
+    thresholds = np.maximum(cutoffs, least)
+    sizes = np.zeros(len(thresholds), np.int32)
+    return TopK(
+        np.empty((len(thresholds), k), ENTRY), sizes, thresholds - np.abs(thresholds) * _SLACK, float(least)
+    )
 
 
 @inlined
@@ -55,7 +57,7 @@ def _beats(merit: float, neighbor: int, entry: np.void) -> bool:
 
 
 @inlined
-def insert(best: Best, query: int, neighbor: int, merit: float, raw: float, support: int) -> None:
+def insert(best: TopK, query: int, neighbor: int, merit: float, raw: float, support: int) -> None:
     """Put a neighbour in its place in the list, if it has one. A NaN merit has none."""
     stored = rounded(merit)
     row, size = best.entries[query], best.sizes[query]
@@ -71,12 +73,12 @@ def insert(best: Best, query: int, neighbor: int, merit: float, raw: float, supp
         best.sizes[query] = min(size + 1, k)
         if size + 1 >= k:
             last = row[k - 1]["merit"]
-            best.floors[query] = max(best.floors[query], last - abs(last) * _SLACK)
+            best.thresholds[query] = max(best.thresholds[query], last - abs(last) * _SLACK)
 
 
 @lean_kernel
-def offer(best: Best, query: int, neighbor: int, merit: float) -> None:
-    """`insert` out of line, for shapes without support. Compare with `best.floors[query]` first."""
+def offer(best: TopK, query: int, neighbor: int, merit: float) -> None:
+    """`insert` out of line, for shapes without support. Compare with `best.thresholds[query]` first."""
     insert(best, query, neighbor, merit, merit, 0)
 
 
@@ -87,7 +89,7 @@ class Found(NamedTuple):
     entries: np.ndarray
 
 
-def finish(best: Best, rows: np.ndarray | None = None) -> Found:
+def finish(best: TopK, rows: np.ndarray | None = None) -> Found:
     """The lists of the given rows, or of all of them in order. `best` is used up."""
     sizes = best.sizes if rows is None else best.sizes[rows]
     starts = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])

@@ -31,7 +31,6 @@ class Cluster:
     driver: int  # the bytes that may pass through the driver
     block_items: int | None
     run_tasks: Callable[[int, Task], Chunks]
-    dry_run: bool = False
     cleanup: ExitStack = field(default_factory=ExitStack)  # frees what waits on the executors' disks
 
     @classmethod
@@ -41,11 +40,10 @@ class Cluster:
         spark: SparkSession,
         mebibytes: float | None,
         block_items: int | None = None,
-        dry_run: bool = False,
     ) -> Iterator["Cluster"]:
         memory = int(mebibytes * 2**20) if mebibytes else task_memory(spark)
         run_tasks = partial(SparkChunks.of_tasks, spark)
-        cluster = cls(memory, task_slots(spark), driver_limit(spark), block_items, run_tasks, dry_run)
+        cluster = cls(memory, task_slots(spark), driver_limit(spark), block_items, run_tasks)
         if (needed := cluster.usable + INTERPRETER_BYTES) > memory:
             log.warning(
                 "A Python worker takes about %d MiB before it holds any data, so tasks will use about %d "
@@ -89,12 +87,13 @@ class Workload:
     candidates: Size  # the same object, unless they come from a second table
     k: int
     work: float  # multiply-adds or their like, over all pairs
-    step_seconds: float  # for one of them
+    seconds: float  # that they take one core
     detail_bytes: int = 0
     task_bytes: float = 0.0  # what a task needs whatever its blocks' size
     symmetric: bool = False  # every item is both a query and a candidate
     merges: bool = True  # several tasks may find parts of one list
-    linked: bool = False  # the candidates are links, and a query needs only those of its own items
+    tied_pairs: float = 0.0  # that score alike, so that no threshold turns them away
+    query_name: str = "items"
 
     @property
     def entries(self) -> float:

@@ -118,7 +118,8 @@ class LocalChunks(Chunks[V]):
         )
 
     def union(self, other: Chunks[W]) -> "LocalChunks[V | W]":
-        return LocalChunks([*self.chunks, *other.collect().chunks])
+        both: list[Chunk[Any]] = [*self.chunks, *other.collect().chunks]
+        return LocalChunks(both)
 
     def collect(self) -> "LocalChunks[V]":
         return self

@@ -192,3 +192,21 @@ def hadoop_settings(spark: SparkSession) -> Any:
 
 def default_filesystem(spark: SparkSession) -> str:
     return spark._jsc.hadoopConfiguration().get("fs.defaultFS")
+
+
+def connector_settings(
+    spark: SparkSession, path: str, prefix: str, key: str
+) -> tuple[str, dict[str, str], str]:
+    """The class that serves the path, its settings under the prefix that are no defaults, and the key's.
+
+    A credential store may hold any of them, so it counts as a setting.
+    """
+    hadoop = jvm(spark).org.apache.hadoop
+    connector = hadoop.fs.Path(path).getFileSystem(hadoop_settings(spark))
+    own, defaults = connector.getConf(), hadoop.conf.Configuration(False)
+    defaults.addResource("core-default.xml")
+    changed = own.getPropsWithPrefix(prefix)
+    changed.entrySet().removeAll(defaults.getPropsWithPrefix(prefix).entrySet())
+    settings = dict(changed) | {"credential.store": own.get("hadoop.security.credential.provider.path")}
+    settings = {name: value.strip() for name, value in settings.items() if value}
+    return connector.getClass().getName(), settings, own.get(prefix + key, "")

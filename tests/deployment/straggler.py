@@ -9,18 +9,18 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession
 
 import simspark
-from simspark.search.ratings.scorer import LongScorer
+from simspark.search.ratings.scorer import RatingsScorer
 
 if __name__ == "__main__":
     master, folder = sys.argv[1], Path(sys.argv[2])
 
-    class Straggling(LongScorer):
-        def score(self, tile):
+    class Straggling(RatingsScorer):
+        def top_k(self, tile):
             if (task := TaskContext.get()).partitionId() == 0:
                 (folder / f"attempt-{task.attemptNumber()}").touch()
                 while len(list(folder.glob("attempt-*"))) < 2:
                     time.sleep(0.01)
-            return super().score(tile)
+            return super().top_k(tile)
 
     settings = {
         "spark.speculation": "true",
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     }
     spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     ratings = spark.read.parquet(str(folder / "ratings.parquet"))
-    with patch("simspark.search.ratings.planning.LongScorer", Straggling):
+    with patch("simspark.search.ratings.planning.RatingsScorer", Straggling):
         table = simspark.neighbors(ratings, id="item", over="user", value="value", k=4, block_items=7)
     table.toPandas().assign(counted=table.counts["pairs"]).to_parquet(folder / "table.parquet")

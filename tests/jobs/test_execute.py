@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """The runner on a disk and in a catalog. `tests/storage/test_sinks.py` has what every sink must do."""
 
 import json

@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """Ten nights, each with another fault: good nights publish, and bad ones leave the last good table."""
 
 import json

@@ -194,7 +194,7 @@ def test_triangles_on_spark_equal_brute_force_where_nothing_may_be_cached(spark,
     rows = random_ratings(4)
     df = spark.createDataFrame(rows)
     monkeypatch.setattr(type(df), "persist", refuse)
-    monkeypatch.setattr("simspark.search.matrix.choose_plan", PLANS["triangles"])
+    monkeypatch.setattr("simspark.search.ratings.planning.choose_plan", PLANS["triangles"])
     assert_top_k(run(df, k=4, block_items=9).toPandas(), long_scores(rows), 4)
 
 

@@ -1,6 +1,5 @@
 """The engine's own pipeline without Spark: the driver holds the chunks, and runs the tasks in turn."""
 
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -8,14 +7,15 @@ import pyarrow as pa
 
 from simspark.neighbors.options import NeighborsOptions
 from simspark.search.keyed import KeyColumns
+from simspark.search.long import plan_long
 from simspark.search.plans import Broadcast, Grid, MirroredBroadcast, Triangles
 from simspark.search.ratings.events import EventRules
 from simspark.search.ratings.histories import EventColumns, read_histories
-from simspark.search.ratings.planning import prepare_long
 from simspark.search.vectors import fitting as vectors
-from simspark.search.wide import prepare_wide, scan_wide
+from simspark.search.wide import plan_wide, scan_wide
 from simspark.search.workload import Cluster
 from simspark.spark.chunks import LocalChunks
+from simspark.spark.scan import Scan
 from simspark.spark.table import Table
 
 CLUSTER = Cluster(1 << 30, 2, 1 << 30, None, LocalChunks.of_tasks)
@@ -28,23 +28,15 @@ PLANS = {
 
 
 def scan_of(table, columns=None):
-    """What a Scan gives, in two tables."""
-    tables = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
-    return SimpleNamespace(
-        table=Table.in_memory(table, 2),
-        most_rows=None,
-        columns=columns,
-        on_driver=lambda: tables,
-        summarize=lambda task: [task(iter(tables))],
-    )
+    return Scan(Table.in_memory(table, pieces=2), columns or table.column_names)
 
 
 def search_long(rows, k, plan="mirrored", **settings):
     options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": k, **settings})
     columns = EventColumns(KeyColumns({"id": "item"}), "user", "value", options.time)
     histories = read_histories(scan_of(pa.Table.from_pandas(rows)), columns, EventRules.of(options), CLUSTER)
-    with patch("simspark.search.matrix.choose_plan", PLANS[plan]):
-        return _table(prepare_long(histories, options, CLUSTER), options)
+    with patch("simspark.search.ratings.planning.choose_plan", PLANS[plan]):
+        return _table(plan_long(histories, options, CLUSTER), options)
 
 
 def search_vectors(matrix, k, plan="mirrored", sparse=False, **settings):
@@ -54,20 +46,26 @@ def search_vectors(matrix, k, plan="mirrored", sparse=False, **settings):
         cells = [
             {"size": len(row), "indices": np.flatnonzero(row), "values": row[row != 0]} for row in matrix
         ]
-    scan = scan_of(pa.table({"id": np.arange(len(matrix)), "v": cells}), ["v"])
+    scan = scan_of(rows := pa.table({"id": np.arange(len(matrix)), "v": cells}))
     table = scan_wide(scan, KeyColumns({"id": "id"}), ["v"], None, True, CLUSTER)
     with patch.object(vectors, "_ALWAYS_DENSE", 0):
-        return search_wide(table, vectors.fit(scan, table.lengths, options), options, plan)
+        return search_wide(table, vectors.fit(scan_of(rows, ["v"]), table.lengths, options), options, plan)
 
 
 def search_wide(table, scorer, options, plan):
-    with patch("simspark.search.matrix.choose_plan", PLANS[plan]):
-        return _table(prepare_wide([table], scorer, options, CLUSTER), options)
+    with patch("simspark.search.wide.choose_plan", PLANS[plan]):
+        return _table(plan_wide([table], scorer, options, CLUSTER), options)
 
 
-def _table(prepared, options):
-    frames, scorer = [], prepared.scorer
-    for lists in prepared.planned.search(prepared.search_for(options))[0].values():
+def _table(planned, options):
+    return run(planned, options)[0]
+
+
+def run(planned, options):
+    """The table, and the manifest's sections."""
+    prepared = planned.prepare()
+    frames, scorer, found = [], prepared.scorer, prepared.index.search(prepared.search_for(options))
+    for lists in found.lists.values():
         columns = {
             "id": lists.queries["id"].take(lists.query_rows),
             "neighbor": lists.neighbor_ids,
@@ -77,4 +75,6 @@ def _table(prepared, options):
         names = [field.name for field in scorer.fields]
         columns.update(zip(names, scorer.columns(lists.found.entries, lists.details), strict=True))
         frames.append(pa.table(columns))
-    return pa.concat_tables(frames).to_pandas().sort_values(["id", "rank"], ignore_index=True)
+    return pa.concat_tables(frames).to_pandas().sort_values(
+        ["id", "rank"], ignore_index=True
+    ), prepared.details | found.details

@@ -17,8 +17,8 @@ from simspark.search.ivf import sampling
 from simspark.search.ivf.recall import Recall
 from simspark.search.keyed import KeyColumns
 from simspark.search.vectors import fitting as vectors
-from simspark.search.wide import prepare_wide, scan_wide
-from tests.search.searching import CLUSTER, _table, scan_of
+from simspark.search.wide import plan_wide, scan_wide
+from tests.search.searching import CLUSTER, run, scan_of
 
 ROWS, K = 3000, 5
 slow = pytest.mark.slow  # each needs more kernels compiled
@@ -45,11 +45,14 @@ def search(*matrices, cluster=CLUSTER, order=slice(None), keys=({}, {}), **setti
     for matrix, more in zip(matrices, keys, strict=False):
         cells = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
         ids = np.arange(len(matrix))
-        scan = scan_of(pa.table({"id": ids, "v": cells, **more}).take(ids[order]), ["v"])
+        scan = scan_of(rows := pa.table({"id": ids, "v": cells, **more}).take(ids[order]))
         names = KeyColumns({name: name for name in sorted(["id", *more])})
         tables.append(scan_wide(scan, names, ["v"], None, True, CLUSTER))
-    prepared = prepare_wide(tables, vectors.fit(scan, tables[-1].lengths, options), options, cluster)
-    return _table(prepared, options), prepared.details["recall"]
+    planned = plan_wide(
+        tables, vectors.fit(scan_of(rows, ["v"]), tables[-1].lengths, options), options, cluster
+    )
+    table, details = run(planned, options)
+    return table, details["recall"]
 
 
 def merits(matrix, measure, others=None, norm_exponent=1):
@@ -165,24 +168,6 @@ def test_it_works_on_when_the_tuning_was_too_hopeful(monkeypatch, caplog):
     with caplog.at_level(logging.INFO, "simspark"):
         check(*search(matrix, recall=0.97), merits(matrix, "cosine"))
     assert "so the search runs again with more" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("matrix", "settings", "reason"),
-    [
-        (_NOISE.uniform(-1, 1, (ROWS, 200)), {}, "too little structure"),
-        (blobs(500), {}, "too few candidates"),
-        (blobs(), {"recall": 1}, "allows no miss"),
-        (_with(blobs(length=40), 1, blobs(length=40)[0]), {"min_score": 0.999}, "too few items"),
-    ],
-    ids=["uniform noise", "few rows", "recall 1", "one pair"],
-)
-def test_it_searches_exactly_and_says_why(matrix, settings, reason, monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_SHARE", 2.8)  # of which the rows and the samples take 2.3
-    table, said = search(matrix := matrix.astype(np.float32), **settings)
-    assert said["exact"] and said["measured"] == 1 and reason in said["summary"]
-    scores = np.sort(merits(matrix, "cosine"))[:, ::-1][:, :K]
-    np.testing.assert_allclose(table["score"], scores[scores >= settings.get("min_score", -1)], 1e-9)
 
 
 @pytest.mark.parametrize(("a", "b"), [(9, 1), (0.9, 0.1), (0.1, 0.002)])

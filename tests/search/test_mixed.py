@@ -31,7 +31,7 @@ def search(table, specs, k, measure="gower", **tile_settings):
     tile = Tile(
         rows, rows, np.arange(count), np.array([[0, count, 0, count]]), k, -np.inf, np.full(count, -np.inf)
     )
-    found = scorer.score(replace(tile, **tile_settings))
+    found = scorer.top_k(replace(tile, **tile_settings))
     queries = np.repeat(np.arange(count), np.diff(found.starts))
     return list(
         zip(queries.tolist(), found.entries["neighbor"].tolist(), -found.entries["merit"], strict=True)

@@ -65,8 +65,8 @@ def test_the_float32_screen_loses_no_neighbor(seed, measure, plan, size):
         "jaccard": lambda: 1 - cdist(matrix > 0, matrix > 0, "jaccard"),
         "matching": lambda: 1 - cdist(matrix, matrix, "hamming"),
     }[measure]()
-    floor = np.sort(scores * (1 if measure in DISTANCES else -1), axis=1)[:, 5:6]
-    scores[scores * (1 if measure in DISTANCES else -1) > floor] = np.nan  # keeps the reference quick
+    threshold = np.sort(scores * (1 if measure in DISTANCES else -1), axis=1)[:, 5:6]
+    scores[scores * (1 if measure in DISTANCES else -1) > threshold] = np.nan  # keeps the reference quick
     assert_top_k(
         search_vectors(matrix, 3, plan, measure=measure), all_scores(scores), 3, measure in DISTANCES
     )

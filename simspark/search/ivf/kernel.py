@@ -19,7 +19,7 @@ from simspark.search.ivf.quantized import (
     new_panels,
     square_of,
 )
-from simspark.search.topk import Best, Found, insert
+from simspark.search.topk import Found, TopK, insert
 from simspark.search.vectors.kernel import VectorTile, dense_merit
 
 STRIP_CANDIDATES, STRIP_QUERIES = 256, 2048
@@ -31,8 +31,8 @@ class Shortlists(NamedTuple):
 
     points: Points
     keys: np.ndarray  # (queries, k), ascending
-    bars: np.ndarray  # a candidate at a greater squared distance is certainly not among the k best
-    slacks: np.ndarray  # a bar is (the k-th distance * growth + slack) squared
+    radii: np.ndarray  # a candidate at a greater squared distance is certainly not among the k best
+    slacks: np.ndarray  # a radius is (the k-th distance * growth + slack) squared
     growth: float
     spill: np.ndarray  # rows of query and key
     spilled: np.ndarray  # its one cell counts them
@@ -130,8 +130,8 @@ def _shortlist(lists: Shortlists, query: int, candidate: int, square: float) -> 
             place -= 1
         keys[np.uint32(place)] = key
         reach = np.sqrt(square_of(keys[-1])) * lists.growth + lists.slacks[query]
-        lists.bars[query] = min(lists.bars[query], reach * reach)
-    if left_out < NO_KEY and square_of(left_out) <= lists.bars[query]:
+        lists.radii[query] = min(lists.radii[query], reach * reach)
+    if left_out < NO_KEY and square_of(left_out) <= lists.radii[query]:
         lists.spill[lists.spilled[0], 0], lists.spill[lists.spilled[0], 1] = query, left_out
         lists.spilled[0] += 1
 
@@ -140,40 +140,40 @@ def _shortlist(lists: Shortlists, query: int, candidate: int, square: float) -> 
 def screen(
     queries: Shortlists,
     candidates: Shortlists,
-    visitors: np.ndarray,
+    probing: np.ndarray,
     members: np.ndarray,
     strips: np.ndarray,
     self_rows: np.ndarray,
     mirrored: bool,
     scratch: tuple[Points, np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
-    """Meet each strip's run of `visitors` with its run of `members`, until a spill is full: how many were."""
-    panels, bars, squares, batch = scratch
+    """Meet each strip's run of `probing` with its run of `members`, until a spill is full: how many were."""
+    panels, radii, squares, batch = scratch
     for done, strip in enumerate(strips):
         if max(queries.spilled[0], candidates.spilled[0]) + SPILL_ROOM > len(queries.spill):
             return done
         bottom, rows = strip[1], members[strip[2] : strip[3]]
         fill_panels(panels, candidates.points, rows)
         for place, row in enumerate(rows):
-            bars[place] = candidates.bars[row] if mirrored else -np.inf
+            radii[place] = candidates.radii[row] if mirrored else -np.inf
         for top in range(strip[0], bottom, ROWS):
             for line in range(ROWS):
-                batch[line] = visitors[min(top + line, bottom - 1)]
-                _fetch(queries, visitors[min(top + ROWS + line, bottom - 1)])
+                batch[line] = probing[min(top + line, bottom - 1)]
+                _fetch(queries, probing[min(top + ROWS + line, bottom - 1)])
             for first in range(0, len(rows), LANES):
                 distances(queries.points, batch, panels, first // LANES, squares, 0)
                 for line in range(min(ROWS, bottom - top)):
                     query = batch[line]
-                    mask = lanes_within(squares[line], queries.bars[query], bars[first:])
+                    mask = lanes_within(squares[line], queries.radii[query], radii[first:])
                     while mask:
                         lane = np.int64(lowest_bit(mask))
                         mask &= mask - 1
                         square, candidate = squares[line, lane], rows[first + lane]
-                        if square <= queries.bars[query] and candidate != self_rows[query]:
+                        if square <= queries.radii[query] and candidate != self_rows[query]:
                             _shortlist(queries, query, candidate, square)
-                        if square <= bars[first + lane]:
+                        if square <= radii[first + lane]:
                             _shortlist(candidates, candidate, query, square)
-                            bars[first + lane] = candidates.bars[candidate]
+                            radii[first + lane] = candidates.radii[candidate]
     return len(strips)
 
 
@@ -184,12 +184,12 @@ def _fetch(lists: Shortlists, row: int) -> None:
         prefetch(lists.points.codes, row * width + at)
     prefetch(lists.points.scales, row)
     prefetch(lists.points.squares, row)
-    prefetch(lists.bars, row)
+    prefetch(lists.radii, row)
     prefetch(lists.keys, row * lists.keys.shape[1])
 
 
 @inlined
-def _is_listed(best: Best, query: int, neighbor: int) -> bool:
+def _is_listed(best: TopK, query: int, neighbor: int) -> bool:
     listed = False
     for place in range(best.sizes[query]):
         listed |= best.entries[query, place]["neighbor"] == neighbor
@@ -198,12 +198,12 @@ def _is_listed(best: Best, query: int, neighbor: int) -> bool:
 
 @lean_kernel
 def rescore(
-    best: Best, tile: VectorTile, lists: Shortlists, queries: np.ndarray, keys: np.ndarray, pair: np.ndarray
+    best: TopK, tile: VectorTile, lists: Shortlists, queries: np.ndarray, keys: np.ndarray, pair: np.ndarray
 ) -> None:
-    """List by their exact scores the candidates in each row of keys that still pass their query's bar."""
-    xs, ys, length, others = pair[0], pair[1], tile.length, tile.candidates.rows.values
+    """List by their exact scores the candidates in each row of keys that still pass their query's radius."""
+    xs, ys, length, others = pair[0], pair[1], tile.length, tile.candidates.rows.data
     for line, query in enumerate(queries):
-        _widen(tile.queries.rows.values[query * length :], xs)
+        _widen(tile.queries.rows.data[query * length :], xs)
         for place, key in enumerate(keys[line]):
             coming = keys[line, place + 1] if place + 1 < keys.shape[1] else keys[(line + 1) % len(keys), 0]
             for at in range(0, length, 16):
@@ -211,7 +211,7 @@ def rescore(
             candidate = key & NUMBER_MASK
             if (
                 key < NO_KEY
-                and square_of(key) <= lists.bars[query]
+                and square_of(key) <= lists.radii[query]
                 and not _is_listed(best, query, candidate)
             ):
                 _widen(others[candidate * length :], ys)
@@ -226,10 +226,10 @@ def _widen(values: np.ndarray, out: np.ndarray) -> None:
 
 
 @lean_kernel
-def absorb(best: Best, found: Found, queries: np.ndarray, neighbors: np.ndarray) -> None:
+def absorb(best: TopK, found: Found, queries: np.ndarray, neighbors: np.ndarray) -> None:
     """Add the lists of some queries, given the new numbers of those and of their neighbours."""
     for row, query in enumerate(queries):
         for entry in found.entries[found.starts[row] : found.starts[row + 1]]:
             merit, neighbor = entry["merit"], neighbors[entry["neighbor"]]
-            if merit >= best.floors[query] and not _is_listed(best, query, neighbor):
+            if merit >= best.thresholds[query] and not _is_listed(best, query, neighbor):
                 insert(best, query, neighbor, merit, merit, entry["support"])

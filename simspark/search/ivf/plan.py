@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from simspark.search.tiling import Search
 from simspark.search.workload import Cluster, Workload
 from simspark.spark.chunks import Chunk, Chunks
 
-_RESIDENTS, _VISITORS = 0, 1
+_MEMBERS, _QUERIES = 0, 1
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Probing(Plan):
     pairs: float
     visits: float  # the tasks that a query goes to, on average
     row_bytes: int
-    room: int  # the rows that a task holds of its own, and again of its visitors
+    room: int  # the rows that a task holds of its members, and again of the queries that pass
 
     kind = "approximate"
 
@@ -72,8 +71,8 @@ class Probing(Plan):
 
     @property
     def held(self) -> float:
-        visitors = min(self.room, self.workload.queries.items * self.visits / self.tasks)
-        rows = self.workload.candidates.items / self.tasks + visitors
+        queries = min(self.room, self.workload.queries.items * self.visits / self.tasks)
+        rows = self.workload.candidates.items / self.tasks + queries
         return rows * held_for_row(self.row_bytes, self.workload.k, self.probes)
 
     @property
@@ -91,7 +90,7 @@ class Probing(Plan):
             f"{self.cluster.memory / 2**20:,.0f} MiB; about {self.work:.1e} steps of work."
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         layout = {
             "regions": len(self.prober.regions),
             "probes": self.probes,
@@ -112,8 +111,8 @@ class Probing(Plan):
                 homes, visited = task_of[block.rows.homes], np.sort(task_of[block.rows.probes], axis=1)
                 visited[:, 1:][visited[:, 1:] == visited[:, :-1]] = -1
                 for order, tasks in (
-                    (_RESIDENTS, homes),
-                    (_VISITORS, np.where(visited == homes, -1, visited)),
+                    (_MEMBERS, homes),
+                    (_QUERIES, np.where(visited == homes, -1, visited)),
                 ):
                     starts, rows = by_region(tasks, 0, len(bounds) - 1)
                     for task in np.flatnonzero(np.diff(starts)).tolist():
@@ -122,11 +121,13 @@ class Probing(Plan):
                                 block.take(rows[first : min(first + step, starts[task + 1])]), task, order
                             )
 
-        def host(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def search_regions(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             first = next(chunks)
             blocks = _batches(chain([first], chunks), room)
             span, nobody = (bounds[first.key], bounds[first.key + 1]), first.value.take(np.empty(0, int))
-            for lists in prober.host(span, next(blocks) if first.order == _RESIDENTS else nobody, blocks):
+            for lists in prober.search_regions(
+                span, next(blocks) if first.order == _MEMBERS else nobody, blocks
+            ):
                 for share, rows in keys.split(keys.buckets(lists.queries, shares)):
                     yield Chunk(lists.take(rows), share)
 
@@ -136,7 +137,7 @@ class Probing(Plan):
         routed = self._spread(queries).map(route)
         if candidates is not queries:
             routed = routed.union(self._spread(candidates).map(route))
-        return routed.shuffle(self.tasks, host).shuffle(shares, merge)
+        return routed.shuffle(self.tasks, search_regions).shuffle(shares, merge)
 
 
 def held_for_row(row_bytes: int, k: int, probes: int) -> float:
@@ -145,13 +146,13 @@ def held_for_row(row_bytes: int, k: int, probes: int) -> float:
 
 
 def _batches(chunks: Iterator[Chunk], room: int) -> Iterator[Block]:
-    """All residents as one block, and then the visitors in blocks of about `room` rows."""
+    """All members as one block, and then the queries in blocks of about `room` rows."""
     for order, same in groupby(chunks, lambda chunk: chunk.order):
         waiting: list[Block] = []
         rows = 0
         for chunk in same:
             waiting.append(chunk.value)
-            if order == _VISITORS and (rows := rows + len(chunk.value)) >= 0.9 * room:
+            if order == _QUERIES and (rows := rows + len(chunk.value)) >= 0.9 * room:
                 waiting, rows = [joined(waiting)], 0
                 yield waiting.pop()
         if waiting:

@@ -2,11 +2,9 @@
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -29,9 +27,9 @@ from simspark.search.ivf.sampling import (
     noted,
 )
 from simspark.search.lists import Lists
-from simspark.search.matrix import BlockMatrix, Pieces, PlanChosen, Planned
+from simspark.search.matrix import BlockMatrix, Index, Pieces, Searched
 from simspark.search.options import SearchOptions
-from simspark.search.planner import MOST_BLOCKS
+from simspark.search.planner import MOST_BLOCKS, choose_plan
 from simspark.search.ratings.weighting import is_extreme
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
@@ -49,20 +47,10 @@ _NO_STRUCTURE = "these vectors have too little structure to reach that recall wi
 _TOO_FEW = "too few items have neighbours to measure the recall on a sample"
 
 
-@dataclass(frozen=True)
-class Searched(Planned):
-    """Its lists were needed to settle the plan, so they are there already."""
-
-    found: tuple[Chunks, Counter[str]]
-
-    def search(self, search: Search) -> tuple[Chunks, Counter[str]]:
-        return self.found
-
-
-def with_recall(
+def plan_ivf(
     sources: list[Pieces], scorer: VectorScorer, workload: Workload, options: SearchOptions, cluster: Cluster
-) -> tuple[Planned, dict[str, Any]]:
-    """A search that meets `options.recall`, and the manifest's section on it."""
+) -> "IvfIndex | str":
+    """An index that is tuned to meet `options.recall`, or else the reason to search exactly."""
     try:
         if options.recall == 1:
             raise SearchExactly("that allows no miss")
@@ -72,15 +60,57 @@ def with_recall(
         both = (keys.IS_QUERY, keys.IS_CANDIDATE)
         roles = [both] if len(sources) == 1 else [both[:1], both[1:]]
         sides = zip(sources, (workload.queries, workload.candidates), roles, strict=False)
-        return search_blocks(
-            [_build(*side, options.k, cluster) for side in sides], scorer, workload, options, cluster
-        )
+        matrices = [_build(*side, options.k, cluster) for side in sides]
+
+        def exact() -> Index:
+            return Index.build(choose_plan(workload, cluster), sources[0], sources[-1])
+
+        return tuned_index(matrices, scorer, exact, workload, options, cluster)
     except SearchExactly as reason:
-        summary = f"The table is exact despite --recall {options.recall:g}, because {reason}."
-    if cluster.dry_run:
-        log.info("%s", summary)
-    section = {"target": options.recall, "exact": True, "measured": 1.0, "interval": [1.0, 1.0]}
-    return Planned.of(sources[0], sources[-1], workload, cluster), section | {"summary": summary}
+        return str(reason)
+
+
+def exact_recall(target: float, reason: str) -> dict[str, object]:
+    """The manifest's section on a search that was exact after all."""
+    summary = f"The table is exact despite --recall {target:g}, because {reason}."
+    return {"target": target, "exact": True, "measured": 1.0, "interval": [1.0, 1.0], "summary": summary}
+
+
+@dataclass(frozen=True)
+class IvfIndex(Index):
+    plan: Probing
+    target: float
+    checking: Lists  # exact lists that the tuning has not seen
+    plan_for: Callable[[int], Probing]  # so many probes
+    exact: Callable[[], Index]
+
+    def search(self, search: Search) -> Searched:
+        """Probe more regions until the measured recall meets the target."""
+        plan = self.plan
+        try:
+            while True:
+                found = Index(plan, self.queries, self.candidates).search(search)
+                recall = _measured(found.lists, self.checking)
+                low, high = recall.interval()
+                said = f"{recall.share:.3f} (95% interval {low:.3f} to {high:.3f})"
+                if low >= self.target:
+                    break
+                if plan.probes >= np.diff(plan.prober.regions.starts).max() or recall.share == 1:
+                    raise SearchExactly(_TOO_FEW)
+                log.info(
+                    "%d probes gave a recall of %s, so the search runs again with more.", plan.probes, said
+                )
+                plan = self.plan_for(math.ceil(1.6 * plan.probes))
+        except SearchExactly as reason:
+            return replace(
+                self.exact().search(search), details={"recall": exact_recall(self.target, str(reason))}
+            )
+        summary = (
+            f"The table is approximate: its recall is {said}, measured on the exact lists of "
+            f"{recall.queries:,} items. The listed scores are exact."
+        )
+        section = {"target": self.target, "exact": False, "measured": recall.share, "interval": [low, high]}
+        return replace(found, details={"recall": section | {"summary": summary}})
 
 
 def _check_size(workload: Workload, width: int, options: SearchOptions) -> None:
@@ -99,7 +129,7 @@ def _build(source: Pieces, size: Size, roles: tuple[str, ...], k: int, cluster: 
 
     def compact(pieces: list[Block]) -> tuple[Block, Note]:
         block, counts = assemble(pieces)
-        extreme = is_extreme(row_peaks(block.rows.matrix.starts, block.rows.matrix.values)).any()
+        extreme = is_extreme(row_peaks(block.rows.matrix.indptr, block.rows.matrix.data)).any()
         return noted(block.items, block.rows.array, roles, k, counts, bool(extreme))
 
     count = math.ceil(size.items / cluster.block_items) if cluster.block_items else 0
@@ -107,22 +137,23 @@ def _build(source: Pieces, size: Size, roles: tuple[str, ...], k: int, cluster: 
     return BlockMatrix.build(Pieces(source.parts, compact), size, count, cluster)
 
 
-def search_blocks(
+def tuned_index(
     matrices: list[BlockMatrix],
     scorer: VectorScorer,
+    exact: Callable[[], Index],
     workload: Workload,
     options: SearchOptions,
     cluster: Cluster,
-) -> tuple[Planned, dict[str, Any]]:
+) -> IvfIndex:
     """From the blocks of the input, or of it and --against, with the notes of `noted`."""
-    target, notes = options.recall, [note for matrix in matrices for note in matrix.notes]
+    target, notes = options.recall, [each for matrix in matrices for each in matrix.notes]
     assert target is not None
-    if any(note.is_extreme for note in notes):
+    if any(each.is_extreme for each in notes):
         raise SearchExactly("the vectors hold values of extreme size")
     survey = Survey.of(notes, scorer.width, options.k, sample_size(target, options.k), workload.symmetric)
     survey.check_cost(0, AS_QUICK)
     training, tested = _samples(survey, matrices, options.seed)
-    space = Space.around(scorer, training.rows, max(note.longest for note in notes))
+    space = Space.around(scorer, training.rows, max(each.longest for each in notes))
     regions, distinct, loads = survey.regions_from(training, space, options.seed)
     _check_regions(distinct, scorer.width, cluster)
     least = -np.inf if options.min_score is None else options.min_score
@@ -130,33 +161,16 @@ def search_blocks(
     tuning, checking = _exact_lists(prober, tested, matrices[-1].blocks, len(matrices) == 1, options.seed)
     if (probes := fewest_probes(tuning, target)) is None:
         raise SearchExactly(_TOO_FEW)
+    row_bytes = training.rows.values[0].nbytes
 
-    blocks = [BlockMatrix(matrix.blocks, [note.counts for note in matrix.notes]) for matrix in matrices]
-    probes, search = max(2, probes), Search(scorer, options.k, least, options.against is None)
-    while True:
+    def plan_for(probes: int) -> Probing:
         probed = prober.routed(tested, probes).rows.probes
         pairs = distinct[probed[probed >= 0]].sum() / len(tested) * survey.queries.sum()
         survey.check_cost(pairs, _NO_STRUCTURE)
-        row_bytes = training.rows.values[0].nbytes
-        plan = Probing.of(workload, cluster, prober, loads, probed, pairs, row_bytes)
-        if cluster.dry_run:
-            raise PlanChosen(plan)
-        found = Planned(plan, blocks[0], blocks[-1]).search(search)
-        recall = _measured(found[0], checking)
-        low, high = recall.interval()
-        said = f"{recall.share:.3f} (95% interval {low:.3f} to {high:.3f})"
-        if low >= target:
-            break
-        if probes >= np.diff(regions.starts).max() or recall.share == 1:
-            raise SearchExactly(_TOO_FEW)
-        log.info("%d probes gave a recall of %s, so the search runs again with more.", probes, said)
-        probes = math.ceil(1.6 * probes)
-    summary = (
-        f"The table is approximate: its recall is {said}, measured on the exact lists of "
-        f"{recall.queries:,} items. The listed scores are exact."
-    )
-    section = {"target": target, "exact": False, "measured": recall.share, "interval": [low, high]}
-    return Searched(plan, blocks[0], blocks[-1], found), section | {"summary": summary}
+        return Probing.of(workload, cluster, prober, loads, probed, pairs, row_bytes)
+
+    blocks = [BlockMatrix(matrix.blocks, [each.counts for each in matrix.notes]) for matrix in matrices]
+    return IvfIndex(plan_for(max(2, probes)), blocks[0], blocks[-1], target, checking, plan_for, exact)
 
 
 def _check_regions(sizes: np.ndarray, width: int, cluster: Cluster) -> None:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from simspark.search import keys
-from simspark.search.csr import starts_of
+from simspark.search.csr import CSR, starts_of
 from simspark.search.ivf import kernel as probing
 from simspark.search.ivf.quantized import LANES, NO_KEY, ROWS, Points, new_panels, relative_error
 from simspark.search.ivf.regions import LISTABLE, Regions, Rows, Space, has_role
 from simspark.search.lists import Lists
-from simspark.search.pairs import Sparse
 from simspark.search.tile import Block
-from simspark.search.topk import Best, finish, new_best
+from simspark.search.topk import TopK, finish, new_top_k
 from simspark.search.vectors import kernel as vectors
 
 _TIED = 1e-5  # on the unit sphere, scores that round alike are of distances that differ by less
@@ -27,7 +26,7 @@ class Prober:
     regions: Regions
     k: int
     least: float
-    mirrored: bool  # a query that visits a region is also a candidate for those who live there
+    mirrored: bool  # a query that visits a region is also a candidate for that region's members
 
     def routed(self, block: Block, probes: int) -> Block:
         """With each candidate's home, and the regions that each query probes."""
@@ -43,39 +42,41 @@ class Prober:
             homes = self.regions.nearest(self.space.points(block.rows), groups, 1, is_candidate)
         return Block(block.items, block.rows._replace(homes=homes, probes=probed))
 
-    def host(self, span: tuple[int, int], residents: Block, visitors: Iterable[Block]) -> Iterator[Lists]:
-        """Parts of the lists of the residents of a span of regions, and of other blocks that visit them."""
-        points, bars = self.space.points(residents.rows), np.full(len(residents), np.inf)
-        members = probing.by_region(residents.rows.homes, *span)
-        if len(queries := np.flatnonzero(has_role(residents, keys.IS_QUERY))):
-            own = self._side(residents, residents, points if self.space.is_symmetric else None, bars)
-            self._visit(own, own, points, members, span, np.arange(len(residents), dtype=np.int32))
+    def search_regions(
+        self, span: tuple[int, int], members: Block, arrivals: Iterable[Block]
+    ) -> Iterator[Lists]:
+        """Parts of the lists of the members of a span of regions, and of other blocks that visit them."""
+        points, radii = self.space.points(members.rows), np.full(len(members), np.inf)
+        by_home = probing.by_region(members.rows.homes, *span)
+        if len(queries := np.flatnonzero(has_role(members, keys.IS_QUERY))):
+            own = self._side(members, members, points if self.space.is_symmetric else None, radii)
+            self._visit(own, own, points, by_home, span, np.arange(len(members), dtype=np.int32))
             lists = own.lists()
-            yield lists if len(queries) == len(residents) else lists.take(queries)
+            yield lists if len(queries) == len(members) else lists.take(queries)
             del own, lists
-        for block in visitors:
-            guests = self._side(block, residents)
-            hosts = self._side(residents, block, points, bars) if self.mirrored else guests
-            self._visit(guests, hosts, points, members, span, np.full(len(block), -1, np.int32))
-            yield guests.lists()
+        for block in arrivals:
+            incoming = self._side(block, members)
+            local = self._side(members, block, points, radii) if self.mirrored else incoming
+            self._visit(incoming, local, points, by_home, span, np.full(len(block), -1, np.int32))
+            yield incoming.lists()
             if self.mirrored:
-                lists = hosts.lists()
+                lists = local.lists()
                 yield lists.take(np.flatnonzero(lists.sizes))
-            del block, guests, hosts
+            del block, incoming, local
 
     def exactly(self, queries: Block, block: Block, one_table: bool) -> Lists:
         """The queries' lists among all candidates of a block."""
         own, homes = (self.regions.group_numbers(each.items)[:, None] for each in (queries, block))
         span, self_rows = (0, len(self.regions.starts) - 1), np.full(len(queries), -1, np.int32)
-        members = probing.by_region(np.where(has_role(block, LISTABLE)[:, None], homes, -1), *span)
+        by_home = probing.by_region(np.where(has_role(block, LISTABLE)[:, None], homes, -1), *span)
         if one_table:
             self_rows = keys.locate(keys.identity(queries.items), keys.identity(block.items))
         side = self._side(Block(queries.items, queries.rows._replace(probes=own)), block)
-        self._visit(side, side, self.space.points(block.rows), members, span, self_rows)
+        self._visit(side, side, self.space.points(block.rows), by_home, span, self_rows)
         return side.lists()
 
     def _side(
-        self, block: Block, others: Block, points: Points | None = None, bars: np.ndarray | None = None
+        self, block: Block, others: Block, points: Points | None = None, radii: np.ndarray | None = None
     ) -> "_Side":
         points, count = points or self.space.points(block.rows, as_queries=True), len(block)
         # Both ends of a pair move, the far one by a share of its length, which the distance bounds.
@@ -83,36 +84,36 @@ class Prober:
         shortlists = probing.Shortlists(
             points,
             np.full((count, self.k), NO_KEY),
-            np.full(count, np.inf) if bars is None else bars,
+            np.full(count, np.inf) if radii is None else radii,
             4.3 * error * np.sqrt(points.squares) + _TIED * self.space.is_spherical,
             1 + 3 * error,
             np.empty((2 * probing.SPILL_ROOM, 2), np.int64),
             np.zeros(1, np.int64),
         )
         tile = self.space.scorer.laid_out(_flat(block.rows), _flat(others.rows), np.empty(0, np.int32), False)
-        return _Side(block, others, shortlists, new_best(np.full(count, -np.inf), self.k, self.least), tile)
+        return _Side(block, others, shortlists, new_top_k(np.full(count, -np.inf), self.k, self.least), tile)
 
     def _visit(
         self,
-        guests: "_Side",
-        hosts: "_Side",
+        incoming: "_Side",
+        local: "_Side",
         points: Points,
         members: tuple[np.ndarray, np.ndarray],
         span: tuple[int, int],
         self_rows: np.ndarray,
     ) -> None:
-        room, probes = probing.STRIP_CANDIDATES, guests.block.rows.probes
+        room, probes = probing.STRIP_CANDIDATES, incoming.block.rows.probes
         scratch = new_panels(points, room), np.empty(room), np.empty((ROWS, LANES)), np.empty(ROWS, np.int32)
-        sides = guests.shortlists, hosts.shortlists._replace(points=points)
-        # The nearest region sets a bar that few others pass. Those who live there meet from both ends.
+        sides = incoming.shortlists, local.shortlists._replace(points=points)
+        # The nearest region sets a radius that few others pass. Its members meet from both ends.
         for some, mirrored in ((probes[:, :1], False), (probes[:, 1:], self.mirrored)):
-            starts, visitors = probing.by_region(np.array(some), *span)
+            starts, arrivals = probing.by_region(np.array(some), *span)
             strips = _strips(starts, members[0])
             while len(strips):
-                done = probing.screen(*sides, visitors, members[1], strips, self_rows, mirrored, scratch)
+                done = probing.screen(*sides, arrivals, members[1], strips, self_rows, mirrored, scratch)
                 if len(strips := strips[done:]):
-                    guests.empty_spill()
-                    hosts.empty_spill()
+                    incoming.empty_spill()
+                    local.empty_spill()
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class _Side:
     block: Block
     others: Block
     shortlists: probing.Shortlists
-    best: Best
+    best: TopK
     tile: vectors.VectorTile
 
     def empty_spill(self) -> None:
@@ -143,12 +144,12 @@ class _Side:
 
 def _flat(rows: Rows) -> vectors.Side:
     unused = np.empty(0, np.int64), np.empty(0, np.uint32)
-    return vectors.Side(Sparse(*unused, rows.values.reshape(-1)), rows.squares, rows.sums)
+    return vectors.Side(CSR(*unused, rows.values.reshape(-1)), rows.squares, rows.sums)
 
 
-def _strips(visitors: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """From the starts of each region's visitors and members: pairs of runs of them, none too long."""
-    strips = np.column_stack([visitors[:-1], visitors[1:], members[:-1], members[1:]])
+def _strips(arrivals: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """From the starts of each region's queries and members: pairs of runs of them, none too long."""
+    strips = np.column_stack([arrivals[:-1], arrivals[1:], members[:-1], members[1:]])
     for first, longest in ((0, probing.STRIP_QUERIES), (2, probing.STRIP_CANDIDATES)):
         counts = -((strips[:, first] - strips[:, first + 1]) // longest)
         strips = np.repeat(strips, counts, axis=0)
@@ -171,7 +172,7 @@ def merge_any(parts: Iterable[Lists], k: int) -> Lists:
 def _merged(parts: Sequence[Lists], k: int) -> Lists:
     queries, rows = keys.unify([part.queries for part in parts], keys.id_order)
     neighbors, numbers = keys.unify([part.neighbors for part in parts], keys.id_order)
-    best = new_best(np.full(queries.num_rows, -np.inf), k, -np.inf)
+    best = new_top_k(np.full(queries.num_rows, -np.inf), k, -np.inf)
     for part, own, theirs in zip(parts, rows, numbers, strict=True):
         probing.absorb(best, part.found, own, theirs.astype(np.int32))
     return Lists(queries, finish(best), neighbors).trimmed()

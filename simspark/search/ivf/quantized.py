@@ -147,8 +147,8 @@ def distances(typing: Any, points: Any, rows: Any, panels: Any, panel: Any, out:
 
 
 @intrinsic
-def lanes_within(typing: Any, squares: Any, bar: Any, bars: Any) -> Any:
-    """Bit i says whether squares[i] is at most `bar` or at most bars[i], for LANES of them."""
+def lanes_within(typing: Any, squares: Any, radius: Any, radii: Any) -> Any:
+    """Bit i says whether squares[i] is at most `radius` or at most radii[i], for LANES of them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats = ir.VectorType(ir.DoubleType(), LANES)
@@ -161,4 +161,4 @@ def lanes_within(typing: Any, squares: Any, bar: Any, bars: Any) -> Any:
         passed = builder.or_(builder.fcmp_ordered("<=", own, same), builder.fcmp_ordered("<=", own, others))
         return builder.zext(builder.bitcast(passed, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(squares, types.float64, bars), generate
+    return types.int64(squares, types.float64, radii), generate

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simspark.evaluate.metrics import NORMAL_95
 from simspark.search import keys
 from simspark.search.lists import Lists
 
+NORMAL_95 = 1.959964
 # The sample that measures is twice the one that tunes. With this to spare, it confirms nine times in ten.
 _TUNING_Z = NORMAL_95 * 0.5**0.5 + 1.3 * 1.5**0.5
 

@@ -3,35 +3,35 @@
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel
-from simspark.search.pairs import Sparse
-from simspark.search.topk import Best, offer
+from simspark.search.csr import CSR
+from simspark.search.topk import TopK, offer
 
 REASONS = 3
 
 
 @kernel
 def sum_links(
-    best: Best, history: Sparse, lists: np.ndarray, seen_as: np.ndarray, links: Sparse, size: int
+    best: TopK, history: CSR, lists: np.ndarray, seen_as: np.ndarray, links: CSR, size: int
 ) -> None:
     """For each item, `lists` is its row in `links` and `seen_as` its candidate number, or -1."""
     sums, touched = np.zeros(size), np.empty(size, np.int64)
     last_user = np.full(size, -1)  # who touched each sum last
-    for user in range(len(history.starts) - 1):
-        items = history.columns[history.starts[user] : history.starts[user + 1]]
+    for user in range(len(history.indptr) - 1):
+        items = history.indices[history.indptr[user] : history.indptr[user + 1]]
         count = 0
         for item in items:
             if seen_as[item] >= 0:  # seen: marked, but never listed in `touched`
                 last_user[seen_as[item]] = user
         for item in items:
             if lists[item] >= 0:
-                for at in range(links.starts[lists[item]], links.starts[lists[item] + 1]):
-                    candidate = links.columns[at]
+                for at in range(links.indptr[lists[item]], links.indptr[lists[item] + 1]):
+                    candidate = links.indices[at]
                     if last_user[candidate] != user:
                         last_user[candidate], sums[candidate], touched[count] = user, 0.0, candidate
                         count += 1
-                    sums[candidate] += links.values[at]
+                    sums[candidate] += links.data[at]
         for candidate in touched[:count]:
-            if sums[candidate] >= best.floors[user]:
+            if sums[candidate] >= best.thresholds[user]:
                 offer(best, user, candidate, sums[candidate])
 
 
@@ -47,7 +47,7 @@ def _add_reason(row: np.ndarray, item: int, score: float) -> None:
 
 @kernel
 def strongest_links(
-    users: np.ndarray, candidates: np.ndarray, history: Sparse, lists: np.ndarray, links: Sparse, size: int
+    users: np.ndarray, candidates: np.ndarray, history: CSR, lists: np.ndarray, links: CSR, size: int
 ) -> np.ndarray:
     """For each recommendation, the REASONS items that added most (-1 past the last), then their scores."""
     reasons = np.full((len(users), 2 * REASONS), -1.0)
@@ -58,10 +58,10 @@ def strongest_links(
             continue
         for pair in range(first, stop):
             pair_of[candidates[pair]] = pair
-        for item in history.columns[history.starts[users[first]] : history.starts[users[first] + 1]]:
+        for item in history.indices[history.indptr[users[first]] : history.indptr[users[first] + 1]]:
             if lists[item] >= 0:
-                for at in range(links.starts[lists[item]], links.starts[lists[item] + 1]):
-                    if pair_of[links.columns[at]] >= first:
-                        _add_reason(reasons[pair_of[links.columns[at]]], item, links.values[at])
+                for at in range(links.indptr[lists[item]], links.indptr[lists[item] + 1]):
+                    if pair_of[links.indices[at]] >= first:
+                        _add_reason(reasons[pair_of[links.indices[at]]], item, links.data[at])
         first = stop
     return reasons

@@ -9,7 +9,7 @@ from simspark.search import keys
 from simspark.search.links.scorer import as_candidates, join_edges
 from simspark.search.plans import Plan
 from simspark.search.tiling import Search
-from simspark.search.workload import BUCKETS, deal
+from simspark.search.workload import BUCKETS, Cluster, Workload, deal
 from simspark.spark.chunks import Chunk, Chunks
 
 _FIRST = -1
@@ -23,6 +23,15 @@ class Lookup(Plan):
     link_blocks: int
 
     kind = "tiles"
+
+    @classmethod
+    def of(cls, workload: Workload, cluster: Cluster) -> "Lookup":
+        users, links = workload.queries, workload.candidates
+        asked = links.held * workload.work / links.items
+        user_blocks = cluster.tasks_for(workload.work, users.held + workload.list_bytes + asked)
+        return cls(
+            workload, cluster, min(users.items, user_blocks), cluster.tasks_for(links.sent, links.held)
+        )
 
     @property
     def tasks(self) -> int:

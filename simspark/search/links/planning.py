@@ -13,10 +13,14 @@ from simspark.errors import InputError
 from simspark.numerics.cells import to_numbers
 from simspark.search.keyed import as_type, is_present, leave_out, refuse_empty
 from simspark.search.keys import ID, id_hashes, normalized
+from simspark.search.links.plan import Lookup
 from simspark.search.links.scorer import link_block, link_piece
 from simspark.search.lists import Lists
-from simspark.search.matrix import Pieces, Planned, read_pieces
+from simspark.search.matrix import Index, Pieces, read_pieces
+from simspark.search.planner import choose_plan
+from simspark.search.plans import Plan
 from simspark.search.table import IS_DISTANCE
+from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster, Size, Workload
 from simspark.spark.chunks import Chunk, Chunks, note
@@ -26,14 +30,14 @@ from simspark.spark.table import Table
 
 # On the way and in a task, for an item of a user's and for a link.
 _HISTORY_BYTES, _LINK_BYTES = np.array([5, 20]), np.array([13, 40])
-_SAMPLED_LISTS, _STEP_SECONDS = 256, 1e-8
+_SAMPLED_LISTS = 256
 
 
 @dataclass(frozen=True)
 class Links:
     """The rows of a neighbour table, in pieces whose items are those with the lists."""
 
-    pieces: Chunks
+    pieces: Chunks[Block]
     count: int
     length: float  # of a long list, as those of popular items are
 
@@ -52,7 +56,7 @@ class Links:
             if len(links):
                 piece = link_piece(links[ID], links["neighbor"], links["score"].to_numpy())
                 # The same lists are sampled in every piece, so their parts add up.
-                lengths = pd.Series(np.diff(piece.rows.matrix.starts), id_hashes(piece.items))
+                lengths = pd.Series(np.diff(piece.rows.matrix.indptr), id_hashes(piece.items))
                 lengths = lengths.sort_index().head(_SAMPLED_LISTS)
                 yield Chunk(piece)
             yield note((counts + Counter(usable=len(links)), lengths))
@@ -64,8 +68,8 @@ class Links:
         return cls(pieces, counts["usable"], lengths.quantile(0.9))
 
     @classmethod
-    def of_lists(cls, lists: Chunks, tally: Counter[str], k: int) -> "Links":
-        """The first k of each list that `Planned.search` found."""
+    def of_lists(cls, lists: Chunks[Lists], tally: Counter[str], k: int) -> "Links":
+        """The first k of each list that a search found."""
 
         def cut(part: Lists) -> Chunk:
             kept = part.ranks <= k
@@ -75,22 +79,27 @@ class Links:
         pieces = lists.map(lambda chunks: (cut(each.value) for each in chunks if each.value.sizes.any()))
         return cls(pieces, min(tally["pairs"], tally["listed"] * k), k)
 
-    def planned(
-        self, users: Chunks, user_count: int, ratings: int, search: Search, cluster: Cluster
-    ) -> Planned:
-        """`users` holds blocks of whole histories."""
+    def plan(self, users: int, ratings: int, search: Search, cluster: Cluster) -> Plan:
         queries, candidates = (
-            Size(user_count, *ratings * _HISTORY_BYTES),
+            Size(users, *ratings * _HISTORY_BYTES),
             Size(self.count, *self.count * _LINK_BYTES),
         )
         scorer, work = search.scorer, float(ratings * self.length)
         workload = Workload(
-            queries, candidates, search.k, work, _STEP_SECONDS, scorer.detail_bytes, linked=True
+            queries,
+            candidates,
+            search.k,
+            work,
+            scorer.cost(work, work),
+            scorer.detail_bytes,
+            query_name="users",
         )
-        histories = Pieces(users, lambda pieces: (scorer.join(pieces), None))
-        return Planned.of(
-            histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)), workload, cluster
-        )
+        return choose_plan(workload, cluster, Lookup.of(workload, cluster))
+
+    def index(self, plan: Plan, users: Chunks[Block], search: Search) -> Index:
+        """`users` holds whole histories."""
+        histories = Pieces(users, lambda pieces: (search.scorer.join(pieces), None))
+        return Index.build(plan, histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)))
 
 
 def refuse_distances(table: Table) -> None:

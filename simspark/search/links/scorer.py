@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from simspark.errors import InputError
 from simspark.search import csr, keys
+from simspark.search.csr import CSR
 from simspark.search.links.kernel import REASONS, strongest_links, sum_links
-from simspark.search.pairs import Sparse
 from simspark.search.ratings.events import UserBucket
 from simspark.search.ratings.matrix import drop_unused_columns
 from simspark.search.tile import Block, Scorer, Tile
@@ -19,7 +20,7 @@ from simspark.search.topk import Found, finish
 class Edges:
     """For each of `ids` some of `items`: those that a user has, or those in an item's list."""
 
-    matrix: Sparse
+    matrix: CSR
     ids: pa.Table
     items: pa.Table
 
@@ -36,7 +37,7 @@ def join_edges(parts: Sequence[Edges]) -> Edges:
 
 def user_block(bucket: UserBucket) -> Block:
     matrix = bucket.block.rows.matrix
-    present = matrix._replace(values=np.zeros(len(matrix.columns), np.int8))
+    present = matrix._replace(data=np.zeros(len(matrix.indices), np.int8))
     by_user = csr.transpose(present, bucket.users.num_rows)
     return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
 
@@ -46,7 +47,7 @@ def link_piece(ids: pa.Array, neighbors: pa.Array, scores: np.ndarray) -> Block:
     (rows, sources), (columns, listed) = (keys.encode(pa.table({keys.ID: each})) for each in (ids, neighbors))
     starts = csr.starts_of(csr.count_values(rows, sources.num_rows))
     order = csr.counting_order(rows, starts)
-    return Block(sources, Edges(Sparse(starts, columns[order], scores[order]), sources, listed))
+    return Block(sources, Edges(CSR(starts, columns[order], scores[order]), sources, listed))
 
 
 def link_block(pieces: list[Block]) -> Block:
@@ -67,11 +68,17 @@ def as_candidates(links: Edges) -> Block:
 class Recommender(Scorer):
     detail_bytes: int = 64 * REASONS  # or 0, for lists without reasons
 
-    def score(self, tile: Tile) -> Found:
-        users, links, best = tile.queries, tile.candidates, tile.new_best()
+    def top_k(self, tile: Tile) -> Found:
+        users, links, best = tile.queries, tile.candidates, tile.new_top_k()
         lists, seen_as = (keys.locate(users.items, among) for among in (links.ids, links.items))
         sum_links(best, users.matrix, lists, seen_as, links.matrix, links.items.num_rows)
-        return finish(best)
+        found = finish(best)
+        if not np.isfinite(found.entries["merit"]).all():
+            raise InputError("The scores in --neighbors add up to more than a float holds. Scale them down.")
+        return found
+
+    def cost(self, steps: float, pairs: float) -> float:
+        return 1e-8 * steps
 
     def join_rows(self, parts: Sequence[Edges], places: Sequence[np.ndarray]) -> Edges:
         return join_edges(parts)

@@ -11,7 +11,7 @@ import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
 from simspark.search.pairs import Rule, evaluate
-from simspark.search.topk import Best, offer
+from simspark.search.topk import TopK, offer
 
 # How a feature's numbers become a distance.
 DIFFERENCE = 0  # absolute, capped at 1, so that it also compares the codes of categories
@@ -278,9 +278,9 @@ def _screen(
 
 
 @inlined
-def _bound(best: Best, row: int, squared: bool) -> np.float32:
+def _bound(best: TopK, row: int, squared: bool) -> np.float32:
     """The largest weighted mean that can still enter a list."""
-    worst = min(-best.floors[row], 1.0)
+    worst = min(-best.thresholds[row], 1.0)
     # Offers come in ascending order and ties go to the smaller number, so a list full of twins is final.
     if worst == 0 and best.sizes[row] == best.entries.shape[1]:
         return -_ONE
@@ -297,7 +297,7 @@ def _any_within(sums: np.ndarray, bounds: np.ndarray) -> bool:
 
 @lean_kernel
 def nearest(
-    best: Best,
+    best: TopK,
     features: Features,
     screen: Screen,
     queries: FeatureRows,
@@ -337,9 +337,9 @@ def nearest(
                         if sums[j] > bounds[j] or candidate == self_rows[query]:
                             continue
                         merit = -_score(features, queries, query, candidates, candidate, parts)
-                        if merit >= best.floors[query]:
+                        if merit >= best.thresholds[query]:
                             offer(best, query, candidate, merit)
-                        if mirrored and merit >= best.floors[candidate]:
+                        if mirrored and merit >= best.thresholds[candidate]:
                             offer(best, candidate, query, merit)
                             candidate_bounds[j] = _bound(best, candidate, features.squared)
                 if mirrored and query < start + run:

@@ -69,8 +69,8 @@ class FeatureScorer(EncodedScorer):
             Rule(0, 0.0, 0.0),
         )
 
-    def score(self, tile: Tile) -> Found:
-        best, screen = tile.new_best(), self._screen(tile.queries, tile.candidates)
+    def top_k(self, tile: Tile) -> Found:
+        best, screen = tile.new_top_k(), self._screen(tile.queries, tile.candidates)
         sides = (_plain(tile.queries), _plain(tile.candidates))
         scratch = (np.empty((4, gower.RUN), np.float32), np.empty(len(self._features.kinds)))
         rows = tile.self_rows.astype(np.int64)

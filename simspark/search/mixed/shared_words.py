@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 from simspark.features.encoders import Set
 from simspark.features.encoding import EncodedRows, Encoding
 from simspark.features.terms import GRAM_MARK
-from simspark.search.csr import starts_of
+from simspark.search.csr import CSR, starts_of
 from simspark.search.mixed.sharing import heaviest_shared
-from simspark.search.pairs import Sparse
 
 MOST_WORDS = 5
 
@@ -43,6 +42,6 @@ class SharedWords:
         starts = starts_of((codes >= 0).sum(axis=1)).astype(np.int32)
         return pa.ListArray.from_arrays(starts, self._words.take(codes[codes >= 0].astype(np.int32)))
 
-    def _only_words(self, rows: EncodedRows) -> Sparse:
+    def _only_words(self, rows: EncodedRows) -> CSR:
         words = rows.members[:, np.flatnonzero(self._is_word)]
-        return Sparse(words.indptr.astype(np.int64), words.indices.astype(np.uint32), words.data)
+        return CSR(words.indptr.astype(np.int64), words.indices.astype(np.uint32), words.data)

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from simspark.features.encoders import Words
 from simspark.features.encoding import EncodedRows, Encoding
+from simspark.search.csr import CSR
 from simspark.search.mixed.scorer import EncodedScorer
 from simspark.search.mixed.shared_words import MOST_WORDS, SharedWords
 from simspark.search.options import SearchOptions
-from simspark.search.pairs import Sparse
 from simspark.search.ratings.matrix import Ratings, drop_unused_columns
-from simspark.search.ratings.scorer import LongScorer
+from simspark.search.ratings.scorer import RatingsScorer
 from simspark.search.tile import RowScorer, Tile
 from simspark.search.topk import Found
 from simspark.search.vectors.scorer import VectorScorer, VectorSource
@@ -23,7 +23,7 @@ _PAIR_SECONDS = 4e-9
 def text_scorer(encoding: Encoding, options: SearchOptions) -> RowScorer:
     """Several features are laid end to end, so that their cosine is the weighted mean of each one's."""
     if isinstance(encoding.encoders[0], Words):
-        return WordScorer(encoding, LongScorer.of(options, None))
+        return WordScorer(encoding, RatingsScorer.of(options, None))
     length = encoding.number_spans[-1].stop
     source = _SentenceSource(tuple(encoding.columns), length, encoding=encoding)
     return VectorScorer("cosine", options.parameters(options.chosen), source, length)
@@ -52,21 +52,23 @@ class WordScorer(EncodedScorer):
     fields = (pa.field("reasons", pa.list_(pa.string())),)
     detail_bytes = 4 * MOST_WORDS
 
-    def __init__(self, encoding: Encoding, cosine: LongScorer) -> None:
+    def __init__(self, encoding: Encoding, cosine: RatingsScorer) -> None:
         super().__init__(encoding)
-        self.step_seconds = _PAIR_SECONDS / self.width
         self._cosine, self._words = cosine, SharedWords(encoding, encoding.features)
+
+    def cost(self, steps: float, pairs: float) -> float:
+        return _PAIR_SECONDS * pairs
 
     def encode(self, table: pa.Table) -> tuple[EncodedRows, np.ndarray]:
         rows, usable = super().encode(table)
         rows.members.data *= _stretches(self.encoding, self.encoding.member_spans)[rows.members.indices]
         return rows, usable
 
-    def score(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile) -> Found:
         queries = candidates = _as_ratings(tile.queries, tile.groups[:, :2], len(tile.groups))
         if tile.candidates is not tile.queries:
             candidates = _as_ratings(tile.candidates, tile.groups[:, 2:], len(tile.groups) + 1)
-        return self._cosine.score(replace(tile, queries=queries, candidates=candidates))
+        return self._cosine.top_k(replace(tile, queries=queries, candidates=candidates))
 
     def score_pairs(
         self, queries: EncodedRows, left: np.ndarray, candidates: EncodedRows, right: np.ndarray
@@ -92,6 +94,6 @@ def _as_ratings(rows: EncodedRows, groups: np.ndarray, others: int) -> Ratings:
     for number, (first, stop) in enumerate(groups.tolist()):
         group[first:stop] = number
     terms = members.indices + np.repeat(group * width, np.diff(members.indptr))
-    matrix = Sparse(members.indptr.astype(np.int64), terms, np.require(members.data, None, "W"))
+    matrix = CSR(members.indptr.astype(np.int64), terms, np.require(members.data, None, "W"))
     matrix, used = drop_unused_columns(matrix, width * (len(groups) + 2))
     return Ratings(matrix, used, population=np.full(len(group), width))

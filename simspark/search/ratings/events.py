@@ -10,9 +10,9 @@ import pyarrow as pa
 from simspark.errors import InputError
 from simspark.numerics.hashing import scramble
 from simspark.search import csr, keys
-from simspark.search.pairs import Sparse
+from simspark.search.csr import CSR
+from simspark.search.event_options import EventOptions
 from simspark.search.ratings.matrix import Ratings, alike, compact, drop_unused_columns, expand, ones
-from simspark.search.ratings.options import EventOptions
 from simspark.search.tile import Block
 
 _DAY = 86_400
@@ -74,13 +74,11 @@ class Events:
     def by_user(self, buckets: int) -> Iterator[tuple[int, "Events"]]:
         starts, item = csr.starts_of(self.counts), self.item.astype(np.uint32)
         for bucket, users in keys.split(keys.buckets(self.users, buckets)):
-            rows = csr.take_rows(Sparse(starts, item, self.values), users)
-            times = (
-                None if self.times is None else csr.take_rows(Sparse(starts, item, self.times), users).values
-            )
+            rows = csr.take_rows(CSR(starts, item, self.values), users)
+            times = None if self.times is None else csr.take_rows(CSR(starts, item, self.times), users).data
             rows, used = drop_unused_columns(rows, self.items.num_rows)
             tables = self.items.take(used), self.users.take(users)
-            yield bucket, Events(*tables, self.counts[users], _narrow(rows.columns), rows.values, times)
+            yield bucket, Events(*tables, self.counts[users], _narrow(rows.indices), rows.data, times)
 
     def newest(self) -> dict[object, float]:
         """The time of each group's latest event."""
@@ -108,12 +106,12 @@ class UserBucket:
     def without(self, entries: np.ndarray) -> "UserBucket":
         """Drop these ratings, and the items that have no other. Every user must keep one."""
         ratings = self.block.rows
-        kept = np.ones(len(ratings.matrix.columns), bool)
+        kept = np.ones(len(ratings.matrix.indices), bool)
         kept[entries] = False
         counts = ratings.counts - np.bincount(self.item_of(entries), minlength=len(self.block))
-        columns, values = ratings.matrix.columns[kept], compact(ratings.matrix.values[kept])
+        columns, values = ratings.matrix.indices[kept], compact(ratings.matrix.data[kept])
         user_items = csr.count_values(columns, len(ratings.users)).astype(np.uint32)
-        rest = Ratings(Sparse(csr.starts_of(counts[counts > 0]), columns, values), ratings.users, user_items)
+        rest = Ratings(CSR(csr.starts_of(counts[counts > 0]), columns, values), ratings.users, user_items)
         times = None if self.times is None else self.times[kept]
         return UserBucket(Block(self.block.items.filter(counts > 0), rest), self.users, self.counts, times)
 
@@ -124,17 +122,17 @@ class UserBucket:
         )
         block = Block(self.block.items, Ratings(matrix, ratings.users[kept], ratings.user_items[kept]))
         return UserBucket(
-            block.take(np.flatnonzero(np.diff(matrix.starts))), self.users.filter(kept), self.counts
+            block.take(np.flatnonzero(np.diff(matrix.indptr))), self.users.filter(kept), self.counts
         )
 
     def item_of(self, entries: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.block.rows.matrix.starts, entries, "right") - 1
+        return np.searchsorted(self.block.rows.matrix.indptr, entries, "right") - 1
 
     def beyond(self, quotas: np.ndarray, seed: int, by_time: bool = False) -> np.ndarray:
         """The entries past each user's quota: the latest, or a seeded choice that no plan changes."""
         ratings = self.block.rows
-        entries = np.flatnonzero((ratings.user_items > quotas)[ratings.matrix.columns])
-        item, user = self.item_of(entries), ratings.matrix.columns[entries]
+        entries = np.flatnonzero((ratings.user_items > quotas)[ratings.matrix.indices])
+        item, user = self.item_of(entries), ratings.matrix.indices[entries]
         draws = keys.id_hashes(self.block.items, seed + 1)[item] + keys.id_hashes(self.users, seed + 2)[user]
         times = [self.times[entries]] if by_time and self.times is not None else []
         order = np.lexsort((scramble(draws), *times, user))
@@ -149,15 +147,15 @@ def merge_events(
     users, user_places = keys.unify([batch.users for batch in batches], keys.hash_order)
     items, item_places = keys.unify([batch.items for batch in batches], keys.id_order)
 
-    def by_item(values: Sequence[np.ndarray]) -> Sparse:
+    def by_item(values: Sequence[np.ndarray]) -> CSR:
         pairs = zip(batches, values, strict=True)
-        parts = [Sparse(csr.starts_of(batch.counts), batch.item, each) for batch, each in pairs]
+        parts = [CSR(csr.starts_of(batch.counts), batch.item, each) for batch, each in pairs]
         return csr.transpose(csr.join(parts, user_places, item_places), items.num_rows)
 
     half_life = rules.half_life
     matrix = by_item(alike([each.faded(newest, half_life) if half_life else each.values for each in batches]))
     timed = rules.keeps_times or rules.repeats == "last"
-    times = by_item([batch.times for batch in batches if batch.times is not None]).values if timed else None
+    times = by_item([batch.times for batch in batches if batch.times is not None]).data if timed else None
     counts: Counter[str] = Counter()
     item, user = csr.first_repeat(matrix)
     if item >= 0:
@@ -167,13 +165,13 @@ def merge_events(
                 f"{users[keys.ID][user].as_py()!r} occur together more than once. "
                 "Remove the repeats, or merge them with --repeats mean, sum, max or last."
             )
-        events = len(matrix.values)
+        events = len(matrix.data)
         matrix, times = _without_repeats(matrix, times, _MERGING[rules.repeats])
-        counts["repeats_merged"] = events - len(matrix.values)
+        counts["repeats_merged"] = events - len(matrix.data)
 
-    user_items = csr.count_values(matrix.columns, users.num_rows).astype(np.uint32)
+    user_items = csr.count_values(matrix.indices, users.num_rows).astype(np.uint32)
     numbers = np.arange(users.num_rows) + (bucket << 32)
-    ratings = Ratings(matrix._replace(values=compact(matrix.values)), numbers, user_items)
+    ratings = Ratings(matrix._replace(data=compact(matrix.data)), numbers, user_items)
     merged = UserBucket(Block(items, ratings), users, counts, times if rules.keeps_times else None)
     if rules.max_per_user and (heavy := np.count_nonzero(user_items > rules.max_per_user)):
         dropped = merged.beyond(np.full(users.num_rows, rules.max_per_user), rules.seed)
@@ -182,9 +180,9 @@ def merge_events(
     return merged
 
 
-def _without_repeats(matrix: Sparse, times: np.ndarray | None, how: int) -> tuple[Sparse, np.ndarray | None]:
-    expanded = matrix._replace(values=expand(matrix.values))
+def _without_repeats(matrix: CSR, times: np.ndarray | None, how: int) -> tuple[CSR, np.ndarray | None]:
+    expanded = matrix._replace(data=expand(matrix.data))
     merged = csr.merge_repeats(expanded, np.empty(0) if times is None else times, how)
     if times is None:
         return merged, None
-    return merged, -csr.merge_repeats(matrix._replace(values=-times), times, csr.MAX).values
+    return merged, -csr.merge_repeats(matrix._replace(data=-times), times, csr.MAX).data

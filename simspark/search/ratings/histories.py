@@ -20,6 +20,7 @@ from simspark.numerics.cells import to_numbers
 from simspark.numerics.times import TimeColumn, to_seconds
 from simspark.search import keys
 from simspark.search.csr import row_steps
+from simspark.search.event_options import EventOptions
 from simspark.search.keyed import (
     KeyColumns,
     check_key_type,
@@ -31,7 +32,6 @@ from simspark.search.keyed import (
 from simspark.search.matrix import read_pieces
 from simspark.search.ratings.events import EventRules, Events, UserBucket, merge_events
 from simspark.search.ratings.matrix import UNITS, expand
-from simspark.search.ratings.options import EventOptions
 from simspark.search.workload import BUCKETS, Cluster
 from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
 from simspark.spark.scan import Scan
@@ -47,7 +47,7 @@ _SKETCH, _HEAVIEST = 2048, 100
 
 
 @dataclass
-class Census:
+class RatingCounts:
     """What the planner needs to know about the ratings. Those of separate users add up."""
 
     counts: Counter[str] = field(default_factory=Counter)
@@ -60,12 +60,12 @@ class Census:
     levels: int = 0  # the distinct values of the most rated item, roughly
 
     @classmethod
-    def of(cls, merged: UserBucket) -> "Census":
+    def of(cls, merged: UserBucket) -> "RatingCounts":
         items, ratings = merged.block.items, merged.block.rows
         if not items.num_rows:  # a sample may leave a bucket empty
             return cls(merged.counts)
         bucket, first = keys.buckets(items, BUCKETS), ratings.counts.argmax()
-        start, stop = ratings.matrix.starts[first : first + 2]
+        start, stop = ratings.matrix.indptr[first : first + 2]
         return cls(
             merged.counts,
             keys.group_sizes(merged.users),
@@ -73,12 +73,12 @@ class Census:
             np.bincount(bucket, row_steps(ratings.matrix, ratings.user_items), BUCKETS),
             np.sort(keys.key_hashes(items))[:_SKETCH],
             np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
-            UNITS.get(ratings.matrix.values.dtype, 0.0),
-            len(np.unique(expand(ratings.matrix.values[start:stop][:_SKETCH]))),
+            UNITS.get(ratings.matrix.data.dtype, 0.0),
+            len(np.unique(expand(ratings.matrix.data[start:stop][:_SKETCH]))),
         )
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(
+    def __add__(self, other: "RatingCounts") -> "RatingCounts":
+        return RatingCounts(
             self.counts + other.counts,
             self.users + other.users,
             self.ratings + other.ratings,
@@ -90,6 +90,11 @@ class Census:
         )
 
     @property
+    def tied_pairs(self) -> float:
+        """Roughly. A heavy user alone links them, and items with few ratings have few distinct norms."""
+        return float(min(np.square(self.heaviest).sum(), self.items**2) * self.items / self.ratings.sum())
+
+    @property
     def items(self) -> int:
         """Exact for a few, else within a few per cent."""
         if len(self.lowest_hashes) < _SKETCH:
@@ -99,10 +104,10 @@ class Census:
 
 @dataclass(frozen=True)
 class Histories:
-    """Chunks of `UserBucket`, each under its number."""
+    """The ratings in buckets of whole users, each under its number."""
 
-    parts: Chunks
-    census: Census
+    parts: Chunks[UserBucket]
+    census: RatingCounts
     counts: Counter[str]
 
     def changed(
@@ -113,11 +118,11 @@ class Histories:
         def step(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             for chunk in chunks:
                 merged, aside = change(chunk.value)
-                yield from (Chunk(merged, chunk.key), note((Census.of(merged), aside)))
+                yield from (Chunk(merged, chunk.key), note((RatingCounts.of(merged), aside)))
 
         parts, notes = self.parts.map(step).compute(cluster.cleanup)
         censuses, asides = zip(*notes, strict=True)
-        return Histories(parts, sum(censuses, Census()), self.counts), list(asides)
+        return Histories(parts, sum(censuses, RatingCounts()), self.counts), list(asides)
 
 
 @dataclass(frozen=True)
@@ -165,12 +170,12 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
         batches, (bucket, *_), _ = zip(*chunks, strict=True)
         merged = merge_events(batches, rules, newest, bucket)
         del batches
-        yield from (Chunk(merged, bucket), note(Census.of(merged)))
+        yield from (Chunk(merged, bucket), note(RatingCounts.of(merged)))
 
     parts, notes = (
         (events if buckets == 1 else events.map(split)).shuffle(buckets, merge).compute(cluster.cleanup)
     )
-    census = sum(notes, Census())
+    census = sum(notes, RatingCounts())
     counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
     return Histories(parts, census, +counts)
 
@@ -209,7 +214,7 @@ def _events(
     yield note((counts, newest))
 
 
-def advise_on_heavy_users(census: Census, options: EventOptions) -> None:
+def advise_on_heavy_users(census: RatingCounts, options: EventOptions) -> None:
     """A user with n items makes n * n steps of work."""
     work, shares = census.work.sum(), np.cumsum(census.heaviest[::-1] ** 2)
     few = int(np.searchsorted(shares, work / 2)) + 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simspark.search import csr, keys
-from simspark.search.pairs import Sparse
+from simspark.search.csr import CSR
 from simspark.search.ratings.kernels.deltas import from_deltas, to_deltas
 
 # Stars, half stars and clicks travel as one byte each, which counts halves; or quarters, where two repeats
@@ -46,33 +46,33 @@ def alike(parts: Sequence[np.ndarray]) -> list[np.ndarray]:
     return list(parts if len(kinds) == 1 else map(expand, parts))
 
 
-def drop_unused_columns(matrix: Sparse, width: int) -> tuple[Sparse, np.ndarray]:
+def drop_unused_columns(matrix: CSR, width: int) -> tuple[CSR, np.ndarray]:
     """The matrix without its empty columns, and the numbers that the others had."""
-    if 20 * len(matrix.columns) < width:
-        used, columns = np.unique(matrix.columns, return_inverse=True)
+    if 20 * len(matrix.indices) < width:
+        used, columns = np.unique(matrix.indices, return_inverse=True)
     else:
-        columns, used = keys.renumbered(matrix.columns, width)
-    return matrix._replace(columns=columns.astype(np.uint32, copy=False)), used
+        columns, used = keys.renumbered(matrix.indices, width)
+    return matrix._replace(indices=columns.astype(np.uint32, copy=False)), used
 
 
 @dataclass(frozen=True)
 class Ratings:
-    matrix: Sparse
+    matrix: CSR
     users: np.ndarray  # a rising number for each column, the same in every block
     user_items: np.ndarray | None = None  # how many items each has in the whole input, until weighted
     population: np.ndarray | None = None  # for each item, the users of its group, once weighted
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Between tasks, the users' numbers travel as differences: less than half the bytes."""
-        packed = self.matrix._replace(columns=to_deltas(self.matrix.columns))
+        packed = self.matrix._replace(indices=to_deltas(self.matrix.indices))
         return _unpacked, (packed, to_deltas(self.users), len(self.users), self.user_items, self.population)
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.matrix.starts)
+        return np.diff(self.matrix.indptr)
 
     def with_values(self, values: np.ndarray) -> "Ratings":
-        return replace(self, matrix=self.matrix._replace(values=values))
+        return replace(self, matrix=self.matrix._replace(data=values))
 
     def take(self, rows: np.ndarray) -> "Ratings":
         """These items, with only their users."""
@@ -89,17 +89,17 @@ class Ratings:
         is_new = np.diff(users := users[order], prepend=-1) > 0
         users, places[order] = users[is_new], np.cumsum(is_new, dtype=np.uint32) - 1
         columns = np.split(places, np.cumsum([len(part.users) for part in parts])[:-1])
-        values = alike([part.matrix.values for part in parts])
-        matrices = [part.matrix._replace(values=each) for part, each in zip(parts, values, strict=True)]
+        values = alike([part.matrix.data for part in parts])
+        matrices = [part.matrix._replace(data=each) for part, each in zip(parts, values, strict=True)]
         user_items = _placed([part.user_items for part in parts], columns)
         population = _placed([part.population for part in parts], rows)
         return cls(csr.join(matrices, rows, columns), users, user_items, population)
 
 
-def _unpacked(matrix: Sparse, users: np.ndarray, user_count: int, *rest: np.ndarray | None) -> Ratings:
-    columns = from_deltas(matrix.columns, np.empty(len(matrix.values), np.uint32))
+def _unpacked(matrix: CSR, users: np.ndarray, user_count: int, *rest: np.ndarray | None) -> Ratings:
+    columns = from_deltas(matrix.indices, np.empty(len(matrix.data), np.uint32))
     return Ratings(
-        matrix._replace(columns=columns), from_deltas(users, np.empty(user_count, np.int64)), *rest
+        matrix._replace(indices=columns), from_deltas(users, np.empty(user_count, np.int64)), *rest
     )
 
 

@@ -8,19 +8,31 @@ import pyarrow as pa
 
 from simspark.errors import InputError
 from simspark.search import csr
+from simspark.search.csr import CSR
 from simspark.search.measures import MEASURES, Sums
 from simspark.search.options import SearchOptions
-from simspark.search.pairs import MOST_CANDIDATES, Rule, Sparse, SparseTile
+from simspark.search.pairs import MOST_CANDIDATES, Rule, SparseTile
 from simspark.search.ratings.kernels import corated, products, ranking
 from simspark.search.ratings.kernels.tables import MOST_LEVELS, levelled, place_among_levels, score_tables
 from simspark.search.ratings.kernels.whole_products import score_whole_products, user_rows
 from simspark.search.ratings.matrix import HALVES, UNITS, Ratings, alike, expand
 from simspark.search.tile import Scorer, Tile, rule_of, unscored
-from simspark.search.topk import Best, Found, finish, new_best
+from simspark.search.topk import Found, TopK, finish, new_top_k
 
 _MOST_WHOLE = 32  # larger products would fill the 16-bit lanes after a few users
 _FIRST_TURNS = 500
 _CORATED = {Sums.CENTERED: corated.CENTERED, Sums.RANKED: corated.RANKED, Sums.SIGNS: corated.SIGNS}
+
+
+# Core-seconds: for each user that a pair shares, and for each pair.
+_KERNEL_SECONDS: dict[object, tuple[float, float]] = {
+    "whole": (1e-9, 3e-9),
+    "floats": (3e-9, 1e-8),
+    "tables": (4e-9, 4e-8),
+    Sums.CENTERED: (1e-8, 3e-8),
+    Sums.RANKED: (8e-8, 1e-7),
+    Sums.SIGNS: (8e-8, 1e-7),
+}
 
 
 def distinct_halves(values: np.ndarray) -> frozenset[int] | None:
@@ -33,13 +45,13 @@ def distinct_halves(values: np.ndarray) -> frozenset[int] | None:
 
 def as_levels(ratings: Ratings) -> Ratings:
     """Each value as its place among its item's own, if those are few. No rank correlation can tell."""
-    places = np.empty(len(ratings.matrix.values), np.int8)
-    are_few = place_among_levels(ratings.matrix.starts, expand(ratings.matrix.values), places)
+    places = np.empty(len(ratings.matrix.data), np.int8)
+    are_few = place_among_levels(ratings.matrix.indptr, expand(ratings.matrix.data), places)
     return ratings.with_values(places.view(HALVES)) if are_few else ratings
 
 
 @dataclass(frozen=True)
-class LongScorer(Scorer):
+class RatingsScorer(Scorer):
     measure: str
     parameters: tuple[float, float]
     skips_missing: bool
@@ -47,19 +59,24 @@ class LongScorer(Scorer):
     min_support: int
     # The whole input's few distinct halves. Tables and sorting round differently, so all tiles must agree.
     levels: tuple[int, ...] | None
+    kernel: object = "floats"  # the one that most tiles are expected to take
 
     fields = (pa.field("raw_score", pa.float64()), pa.field("support", pa.int64()))
 
     @classmethod
-    def of(cls, options: SearchOptions, halves: frozenset[int] | None) -> "LongScorer":
+    def of(cls, options: SearchOptions, halves: frozenset[int] | None) -> "RatingsScorer":
         measure, skips = options.chosen, options.skips_missing
         tabled = skips and measure.sums in _CORATED and not options.weighs_by_corpus
         levels = tuple(sorted(halves)) if tabled and halves and len(halves) <= MOST_LEVELS else None
         parameters = options.parameters(measure)
         return cls(measure.name, parameters, skips, options.shrinks_by, options.min_support, levels)
 
-    def score(self, tile: Tile) -> Found:
-        return self.lay_out(tile).score(tile)
+    def top_k(self, tile: Tile) -> Found:
+        return self.lay_out(tile).top_k(tile)
+
+    def cost(self, steps: float, pairs: float) -> float:
+        step, pair = _KERNEL_SECONDS[self.kernel]
+        return step * steps + pair * min(steps, pairs)
 
     def lay_out(self, tile: Tile) -> "LaidOutTile":
         measure = MEASURES[self.measure]
@@ -78,19 +95,19 @@ class LongScorer(Scorer):
         queries = ordered if tile.mirrored else _over_users_of(tile.queries, tile.candidates)
         rows = order if tile.mirrored else np.arange(len(tile.self_rows))
         del ordered
-        xs, ys = alike([queries.values, users.values])
+        xs, ys = alike([queries.data, users.data])
 
         function: Callable[..., None]
         extra: tuple[object, ...]
         if totals is not None:
             query_totals = totals if tile.queries is tile.candidates else self._totals(tile.queries)
-            bounded = self._with_ceilings(query_totals[rows], totals[order], order)
+            bounded = self._with_bounds(query_totals[rows], totals[order], order)
             if top := _top_if_whole(xs, ys, tile.candidates):
-                xs, users = xs.view(np.int8), users._replace(values=ys.view(np.int8))
+                xs, users = xs.view(np.int8), users._replace(data=ys.view(np.int8))
                 function, extra = score_whole_products, (user_rows(users, top, UNITS[ys.dtype] ** 2), bounded)
             else:
                 xs = expand(xs)
-                function, extra = products.score_products, (users._replace(values=expand(ys)), bounded)
+                function, extra = products.score_products, (users._replace(data=expand(ys)), bounded)
         elif self.levels is not None:
             places = np.zeros(256, np.uint8)
             places[list(self.levels)] = np.arange(len(self.levels))
@@ -100,13 +117,13 @@ class LongScorer(Scorer):
             )
             function, extra = score_tables, (rated, _CORATED[measure.sums])
         else:
-            xs, users = expand(xs), users._replace(values=expand(ys))
+            xs, users = expand(xs), users._replace(data=expand(ys))
             if measure.sums == Sums.PRODUCTS:
                 function, extra = corated.score_corated_products, (users,)
             else:
                 function, extra = corated.score_gathered, (users, _CORATED[measure.sums])
         self_rows = numbers[tile.self_rows[rows]]
-        laid_out = SparseTile(queries._replace(values=xs), rows, self_rows, order, tile.mirrored)
+        laid_out = SparseTile(queries._replace(data=xs), rows, self_rows, order, tile.mirrored)
         rule = rule_of(measure, *self.parameters, self.shrinkage, self.min_support)
         return LaidOutTile(function, rule, laid_out, extra, rows, numbers[:-1])
 
@@ -114,27 +131,25 @@ class LongScorer(Scorer):
         matrix, measure = ratings.matrix, MEASURES[self.measure]
         if measure.sets:
             sums = squares = ratings.counts * 1.0
-        elif unit := UNITS.get(matrix.values.dtype):
-            sums, squares = csr.row_totals(matrix.starts, matrix.values.view(np.int8))
+        elif unit := UNITS.get(matrix.data.dtype):
+            sums, squares = csr.row_totals(matrix.indptr, matrix.data.view(np.int8))
             sums, squares = sums * unit, squares * unit**2
         else:
-            sums, squares = csr.row_totals(matrix.starts, matrix.values)
+            sums, squares = csr.row_totals(matrix.indptr, matrix.data)
         assert ratings.population is not None
         # Only a correlation reads the plain sums, and without them many candidates are of one kind.
         return np.column_stack([ratings.population, squares, sums if measure.is_correlation else 0 * squares])
 
-    def _with_ceilings(
-        self, queries: np.ndarray, candidates: np.ndarray, labels: np.ndarray
-    ) -> ranking.Totals:
+    def _with_bounds(self, queries: np.ndarray, candidates: np.ndarray, labels: np.ndarray) -> ranking.Totals:
         measure = MEASURES[self.measure]
 
         def factors(totals: np.ndarray, role: int) -> np.ndarray:
             found = np.full(len(totals), np.inf)
-            # Rows that zeros fill up are not centred, so a correlation's ceiling does not hold for them.
-            if measure.ceiling and measure.sums == Sums.PRODUCTS:
+            # Rows that zeros fill up are not centred, so a correlation's upper bound does not hold for them.
+            if measure.upper_bound and measure.sums == Sums.PRODUCTS:
                 squares, users = totals[:, ranking.SQUARES], totals[:, ranking.USERS]
                 with np.errstate(divide="ignore"):
-                    found[:] = measure.ceiling(squares, users, self.parameters[0])[role]
+                    found[:] = measure.upper_bound(squares, users, self.parameters[0])[role]
             return found
 
         coarseness = (len(candidates) >> 13).bit_length()
@@ -155,7 +170,7 @@ class LongScorer(Scorer):
         (rows, left), (columns, right) = (np.unique(side, return_inverse=True) for side in (left, right))
         nobody, cutoffs = np.full(len(rows), -1, np.int32), np.full(len(rows), -np.inf)
         sides = queries.take(rows), candidates.take(columns)
-        found = self.score(Tile(*sides, nobody, np.empty(0), len(columns), -np.inf, cutoffs))
+        found = self.top_k(Tile(*sides, nobody, np.empty(0), len(columns), -np.inf, cutoffs))
         square = unscored(len(rows) * len(columns)).reshape(len(rows), -1)
         square[np.repeat(np.arange(len(rows)), np.diff(found.starts)), found.entries["neighbor"]] = (
             found.entries
@@ -180,16 +195,16 @@ class LaidOutTile:
     query_of_list: np.ndarray
     list_of_query: np.ndarray  # of a mirrored tile
 
-    def score(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile) -> Found:
         turns = np.arange(len(tile.self_rows))
-        best = new_best(tile.cutoffs[self.query_of_list], tile.k, tile.least)
+        best = new_top_k(tile.cutoffs[self.query_of_list], tile.k, tile.least)
         self.fill(best, turns[tile.in_share(turns)])
         return self.finish(best)
 
-    def finish(self, best: Best) -> Found:
+    def finish(self, best: TopK) -> Found:
         return finish(best, self.list_of_query if self.tile.mirrored else None)
 
-    def fill(self, best: Best, turns: np.ndarray) -> None:
+    def fill(self, best: TopK, turns: np.ndarray) -> None:
         """`turns` are ascending."""
         done = 0
         while self.tile.mirrored and done < len(turns):
@@ -203,11 +218,11 @@ class LaidOutTile:
                 break
         self._take_turns(best, turns[done:][:: -1 if done else 1])
 
-    def _take_turns(self, best: Best, turns: np.ndarray) -> None:
+    def _take_turns(self, best: TopK, turns: np.ndarray) -> None:
         self.kernel(best, self.rule, self.tile._replace(query_rows=turns.copy()), *self.arguments)
 
 
-def _over_users_of(queries: Ratings, candidates: Ratings) -> Sparse:
+def _over_users_of(queries: Ratings, candidates: Ratings) -> CSR:
     """The queries' entries, in the candidates' numbering of users."""
     if queries is candidates:
         return queries.matrix

@@ -36,7 +36,7 @@ def refuse_extremes(peaks: np.ndarray, column: str, measure: str) -> None:
 
 def weigh_by_user(ratings: Ratings, options: SearchOptions) -> Ratings:
     """The steps that need nothing but whole users."""
-    measure, values = options.chosen, ratings.matrix.values
+    measure, values = options.chosen, ratings.matrix.data
     if measure.sets or options.weighting == "binary":
         return ratings.with_values(ones(len(values)))
     if options.weighting != "none" and (least := expand(values).min()) < 0:
@@ -47,12 +47,12 @@ def weigh_by_user(ratings: Ratings, options: SearchOptions) -> Ratings:
     if options.weighting == "log":
         ratings = ratings.with_values(compact(csr.log1p(expand(values))))
     if measure.centered_by == "user":
-        peak = np.abs(expand(ratings.matrix.values)).max(keepdims=True)  # before it spoils its user's mean
+        peak = np.abs(expand(ratings.matrix.data)).max(keepdims=True)  # before it spoils its user's mean
         refuse_extremes(peak[peak > 1], f"Column {options.value!r}", measure.name)
         users = csr.transpose(ratings.matrix, len(ratings.users))
-        centered = csr.center_rows(users.starts, expand(users.values), np.ones(len(ratings.users), bool))
-        turned = csr.transpose(users._replace(values=centered), len(ratings.counts))
-        ratings = ratings.with_values(turned.values)
+        centered = csr.center_rows(users.indptr, expand(users.data), np.ones(len(ratings.users), bool))
+        turned = csr.transpose(users._replace(data=centered), len(ratings.counts))
+        ratings = ratings.with_values(turned.data)
     return ratings
 
 
@@ -68,7 +68,7 @@ class Corpus:
     def of(cls, block: Block) -> "Corpus":
         codes, names = keys.groups(block.items)
         counts = np.bincount(codes)
-        lengths = csr.row_totals(block.rows.matrix.starts, expand(block.rows.matrix.values))[0]
+        lengths = csr.row_totals(block.rows.matrix.indptr, expand(block.rows.matrix.data))[0]
         lengths = np.minimum(lengths, 1e200)  # so that fsum cannot overflow before such a value is refused
         by_group = np.split(lengths[np.argsort(codes, kind="stable")], np.cumsum(counts)[:-1])
         totals = {name: _exact_terms(part.tolist()) for name, part in zip(names, by_group, strict=True)}

@@ -10,15 +10,13 @@ import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
 from simspark.numerics.machine import prefetch
-from simspark.search.pairs import Sparse
-from simspark.search.topk import Best, insert
+from simspark.search.csr import CSR
+from simspark.search.topk import TopK, insert
 
 
 class Gram(NamedTuple):
-    pools: (
-        Sparse  # each pool's members in rising order, with their places in its system; the target's is last
-    )
-    uses: Sparse  # each member's pools
+    pools: CSR  # each pool's members in rising order, with their places in its system; the target's is last
+    uses: CSR  # each member's pools
     head: int
     origins: np.ndarray  # where each pool's triangle would begin, if it had its head rows too
     cells: np.ndarray
@@ -32,9 +30,9 @@ def _before(row: int) -> int:
 
 @inlined
 def _exchange(gram: Gram, member: int, positions: np.ndarray, sums: np.ndarray, saves: bool) -> None:
-    for pool in gram.uses.columns[gram.uses.starts[member] : gram.uses.starts[member + 1]]:
+    for pool in gram.uses.indices[gram.uses.indptr[member] : gram.uses.indptr[member + 1]]:
         position = positions[pool]
-        others = gram.pools.columns[gram.pools.starts[pool] :]
+        others = gram.pools.indices[gram.pools.indptr[pool] :]
         cells = gram.cells[gram.origins[pool] + _before(position) :]
         if saves:
             for at in range(np.uint64(position + 1)):
@@ -46,7 +44,7 @@ def _exchange(gram: Gram, member: int, positions: np.ndarray, sums: np.ndarray, 
 
 @kernel
 def add_users(
-    gram: Gram, ratings: Sparse, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray, met: np.ndarray
+    gram: Gram, ratings: CSR, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray, met: np.ndarray
 ) -> None:
     """Add some users' products. Each sum goes on where it stood, so their grouping changes no bit.
 
@@ -54,25 +52,25 @@ def add_users(
     members that each user has, from that user's place in `starts`.
     """
     ends, positions = starts.copy(), np.zeros(len(gram.origins), np.int64)
-    met_values, line = np.empty(len(ratings.values)), 64 // met.itemsize
+    met_values, line = np.empty(len(ratings.data)), 64 // met.itemsize
     spare = np.zeros(len(rows))  # only the cells that pools load are ever read
     for member, row in enumerate(rows):
         if row >= 0:
             sums = gram.cells[_before(member) :] if member < gram.head else spare
             if member >= gram.head:
                 _exchange(gram, member, positions, sums, False)
-            for entry in range(ratings.starts[row], ratings.starts[row + 1]):
-                if entry + 8 < len(ratings.columns):
-                    prefetch(starts, ratings.columns[entry + 8])
-                    prefetch(ends, ratings.columns[entry + 8])
-                    soon = ratings.columns[entry + 4]
+            for entry in range(ratings.indptr[row], ratings.indptr[row + 1]):
+                if entry + 8 < len(ratings.indices):
+                    prefetch(starts, ratings.indices[entry + 8])
+                    prefetch(ends, ratings.indices[entry + 8])
+                    soon = ratings.indices[entry + 4]
                     for at in range(starts[soon], min(ends[soon] + 1, starts[soon] + 32 * line), line):
                         prefetch(met, at)
-                user = ratings.columns[entry]
+                user = ratings.indices[entry]
                 first, last, weight = np.uint64(starts[user]), ends[user], weights[user]
                 met[last], ends[user] = member, last + 1
                 if len(met_values):
-                    met_values[last] = value = ratings.values[entry]
+                    met_values[last] = value = ratings.data[entry]
                     for at in range(first, np.uint64(last + 1)):
                         sums[met[at]] += value * met_values[at] * weight
                 else:
@@ -80,7 +78,7 @@ def add_users(
                         sums[met[at]] += weight
             if member >= gram.head:
                 _exchange(gram, member, positions, sums, True)
-        for pool in gram.uses.columns[gram.uses.starts[member] : gram.uses.starts[member + 1]]:
+        for pool in gram.uses.indices[gram.uses.indptr[member] : gram.uses.indptr[member + 1]]:
             positions[pool] += 1
 
 
@@ -89,8 +87,8 @@ def lay_out_systems(gram: Gram, first: int, starts: np.ndarray, penalty: float, 
     """For each pool from `first`, at its start: the lower half of a square, with the target last."""
     for turn, start in enumerate(starts):
         pool, system = first + turn, out[start:]
-        members = gram.pools.columns[gram.pools.starts[pool] : gram.pools.starts[pool + 1]]
-        places, size = gram.pools.values[gram.pools.starts[pool] :], np.uint32(len(members))
+        members = gram.pools.indices[gram.pools.indptr[pool] : gram.pools.indptr[pool + 1]]
+        places, size = gram.pools.data[gram.pools.indptr[pool] :], np.uint32(len(members))
         for position, member in enumerate(members):
             place = places[position]
             if member < gram.head:
@@ -120,17 +118,17 @@ def read_weights(inverses: np.ndarray, starts: np.ndarray, sizes: np.ndarray, ou
 
 
 @kernel
-def list_weights(best: Best, links: Sparse, width: int, rows: np.ndarray, shrinkage: float) -> None:
+def list_weights(best: TopK, links: CSR, width: int, rows: np.ndarray, shrinkage: float) -> None:
     """Each query's best links; of two to one neighbour, the first. `rows` has its row in `links`, or -1."""
     last_query = np.full(width, -1)
     for query, row in enumerate(rows):
-        for at in range(links.starts[row], links.starts[row + 1]) if row >= 0 else range(0, 0):
+        for at in range(links.indptr[row], links.indptr[row + 1]) if row >= 0 else range(0, 0):
             neighbor, weight, support = (
-                links.columns[at],
-                links.values[at]["weight"],
-                links.values[at]["support"],
+                links.indices[at],
+                links.data[at]["weight"],
+                links.data[at]["support"],
             )
             merit = weight * (support / (support + shrinkage))
-            if last_query[neighbor] != query and merit >= best.floors[query]:
+            if last_query[neighbor] != query and merit >= best.thresholds[query]:
                 insert(best, query, neighbor, merit, weight, support)
             last_query[neighbor] = query

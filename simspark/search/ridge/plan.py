@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import pyarrow as pa
 
@@ -15,12 +14,14 @@ from simspark.search.links.scorer import join_edges
 from simspark.search.options import SearchOptions
 from simspark.search.plans import Plan
 from simspark.search.ratings.histories import Histories
-from simspark.search.ratings.scorer import LongScorer
+from simspark.search.ratings.planning import plan_ratings
+from simspark.search.ratings.scorer import RatingsScorer
 from simspark.search.ratings.weighting import weigh_by_user
 from simspark.search.ridge.regression import Regression, as_pools, best_links
+from simspark.search.searching import Planned, Prepared
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
-from simspark.search.workload import BUCKETS
+from simspark.search.workload import BUCKETS, Cluster
 from simspark.spark.chunks import Chunk, Chunks, LocalChunks
 
 # The search for pools must not see the roles, since --queries and --candidates change no weight.
@@ -31,13 +32,25 @@ _MEMBER_BYTES, _SENT_MEMBER_BYTES, _SHARE_FOR_POOLS = 110, 40, 0.5
 _RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.2e-8, 4.5e-6
 
 
-def pooling(options: SearchOptions) -> SearchOptions:
+def plan_ridge(histories: Histories, options: SearchOptions, cluster: Cluster) -> Planned:
+    options = options.without_tables()
+    pools = plan_ratings(_without_roles(histories), _pooling(options), cluster)
+    plan = Ridge(pools.plan.workload, cluster, pools.plan, histories, options)
+
+    def prepare() -> Prepared:
+        prepared = pools.prepare()
+        return Prepared(replace(prepared.index, plan=plan), RatingsScorer.of(options, None), prepared.counts)
+
+    return Planned(plan, prepare)
+
+
+def _pooling(options: SearchOptions) -> SearchOptions:
     """The search for pools. Plain cosine would fill a popular item's pool with items of one user."""
     changes = {"measure": "asymmetric-cosine", "asymmetry": 0.6, "k": options.pool, "shrinkage": 0}
     return options.without_tables().model_copy(update=changes)
 
 
-def without_roles(histories: Histories) -> Histories:
+def _without_roles(histories: Histories) -> Histories:
     def hide(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for bucket, *rest in chunks:
             items = bucket.block.items
@@ -109,14 +122,13 @@ class Ridge(Plan):
             f"whose weights are then learned in {batches}."
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return self.pools.to_json() | {"learning_tasks": self.tasks, "estimates": self.estimates()}
 
     def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
-        assert isinstance(search.scorer, LongScorer)
+        assert isinstance(search.scorer, RatingsScorer)
         options, batches, cut = self.options, self.tasks, (search.k, search.least, search.scorer.shrinkage)
-        discount = options.popularity_exponent if options.given("popularity_exponent") else 0.0
-        regression = Regression(options.penalty, options.user_exponent, discount)
+        regression = Regression(options.penalty, options.user_exponent, options.parameters(options.chosen)[0])
 
         def weighed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             for bucket, number, _ in chunks:
@@ -153,7 +165,7 @@ class Ridge(Plan):
             items, *pieces = (chunk.value for chunk in chunks)
             yield Chunk(best_links(items, pieces, *cut))
 
-        finding = Search(LongScorer.of(pooling(options), None), options.pool)
+        finding = Search(RatingsScorer.of(_pooling(options), None), options.pool)
         pools = self.pools.run(queries, candidates, finding).map(deal)
         if not at_hand:
             pools = pools.union(users.copies(range(batches), batches))

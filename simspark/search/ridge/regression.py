@@ -10,13 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from simspark.errors import InputError
 from simspark.search import csr, keys
+from simspark.search.csr import CSR
 from simspark.search.links.scorer import Edges, join_edges
 from simspark.search.lists import Lists
-from simspark.search.pairs import Sparse
 from simspark.search.ratings.matrix import HALVES, Ratings, expand
 from simspark.search.ridge.kernel import Gram, add_users, lay_out_systems, list_weights, read_weights
 from simspark.search.tile import Block, unscored
-from simspark.search.topk import Found, finish, new_best
+from simspark.search.topk import Found, finish, new_top_k
 
 _LINK = np.dtype([("weight", "f8"), ("support", "i4")])
 _CELLS_AT_ONCE = 100_000  # of systems, which then stay in the processor's cache
@@ -29,7 +29,7 @@ def as_pools(lists: Lists) -> Edges:
     if keys.GROUP in targets.column_names:
         groups = targets[keys.GROUP].take(lists.query_rows)
         columns, members = keys.encode(pa.table({keys.GROUP: groups, keys.ID: lists.neighbor_ids}))
-    return Edges(Sparse(lists.found.starts, columns, entries["support"].copy()), targets, members)
+    return Edges(CSR(lists.found.starts, columns, entries["support"].copy()), targets, members)
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,21 @@ class Regression:
             is_candidate |= np.append(keys.has_role(block.items, keys.IS_CANDIDATE), False)[rows]
             self._add(gram, block.rows, rows[order])
             del block  # before the next one arrives
-        weights = self._solved(gram, pools.matrix.starts)
+        weights = self._solved(gram, pools.matrix.indptr)
         del gram
         discounts = _shares(users, self.popularity_exponent)
 
-        def linked(weights: np.ndarray, ends: np.ndarray) -> Sparse:
+        def linked(weights: np.ndarray, ends: np.ndarray) -> CSR:
             """By target, without the links that end at an item which may not be listed."""
             kept, links = is_candidate[ends], np.empty(len(weights), _LINK)
-            links["weight"], links["support"] = weights * discounts[ends], pools.matrix.values
-            return Sparse(csr.starts_of(kept)[pools.matrix.starts], pools.matrix.columns[kept], links[kept])
+            links["weight"], links["support"] = weights * discounts[ends], pools.matrix.data
+            return CSR(csr.starts_of(kept)[pools.matrix.indptr], pools.matrix.indices[kept], links[kept])
 
-        inward = linked(weights[:, 0], np.repeat(of_target, np.diff(pools.matrix.starts)))
+        inward = linked(weights[:, 0], np.repeat(of_target, np.diff(pools.matrix.indptr)))
         return (
             Edges(csr.transpose(inward, len(pools.items)), pools.items, pools.ids.select([keys.ID])),
             Edges(
-                linked(weights[:, 1], of_member[pools.matrix.columns]),
+                linked(weights[:, 1], of_member[pools.matrix.indices]),
                 pools.ids,
                 pools.items.select([keys.ID]),
             ),
@@ -75,7 +75,7 @@ class Regression:
         (starts, columns, values), sizes = ratings.matrix, ratings.user_items
         assert sizes is not None
         is_binary = values.dtype == HALVES and (values["halves"] == 2).all()
-        matrix = Sparse(starts, columns, np.empty(0) if is_binary else expand(values))
+        matrix = CSR(starts, columns, np.empty(0) if is_binary else expand(values))
         met = np.empty(
             len(columns), np.uint16 if len(rows) <= 1 << 16 else np.uint32
         )  # read from memory most
@@ -108,20 +108,20 @@ def _shares(counts: np.ndarray, exponent: float) -> np.ndarray:
 
 
 def _empty_gram(
-    pools: Sparse, of_member: np.ndarray, of_target: np.ndarray, count: int
+    pools: CSR, of_member: np.ndarray, of_target: np.ndarray, count: int
 ) -> tuple[Gram, np.ndarray]:
     """With the head that takes the least memory, and the order of its members."""
-    columns = np.insert(of_member[pools.columns], pools.starts[1:], of_target)
-    starts = pools.starts + np.arange(len(pools.starts))
+    columns = np.insert(of_member[pools.indices], pools.indptr[1:], of_target)
+    starts = pools.indptr + np.arange(len(pools.indptr))
     sizes = np.diff(starts)
     positions = (np.arange(len(columns)) - np.repeat(starts[:-1], sizes)).astype(np.uint32)
     order = np.argsort(-csr.count_values(columns, count), kind="stable")
-    uses = csr.transpose(Sparse(starts, np.argsort(order).astype(np.uint32)[columns], positions), count)
+    uses = csr.transpose(CSR(starts, np.argsort(order).astype(np.uint32)[columns], positions), count)
     ordered = csr.transpose(uses, len(sizes))
     # A member's row takes a cell for each one before it: in the head once, or else in each of its pools.
-    saved = np.bincount(ordered.columns, positions + 1, count) - np.arange(1, count + 1)
+    saved = np.bincount(ordered.indices, positions + 1, count) - np.arange(1, count + 1)
     head = int(np.argmax(csr.starts_of(saved)))
-    in_head = np.add.reduceat(ordered.columns < head, starts[:-1], dtype=np.int64)
+    in_head = np.add.reduceat(ordered.indices < head, starts[:-1], dtype=np.int64)
     skipped, whole, shared = (rows * (rows + 1) // 2 for rows in (in_head, sizes, np.int64(head)))
     ends = shared + np.cumsum(whole - skipped)
     return Gram(ordered, uses, head, ends - whole, np.zeros(ends[-1])), order
@@ -135,8 +135,8 @@ def best_links(items: pa.Table, pieces: Sequence[Edges], k: int, least: float, s
         )
     links = join_edges(pieces)
     rows = keys.locate(keys.identity(items), links.ids)
-    best = new_best(
-        np.full(len(rows), -np.inf), min(k, int(np.diff(links.matrix.starts).max(initial=1))), least
+    best = new_top_k(
+        np.full(len(rows), -np.inf), min(k, int(np.diff(links.matrix.indptr).max(initial=1))), least
     )
     list_weights(best, links.matrix, len(links.items), rows, shrinkage)
     return Lists(items, finish(best), links.items)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,6 @@ from simspark.errors import InputError, refuse
 from simspark.names import folded
 from simspark.numerics.scales import Scale
 from simspark.numerics.whitening import whitening_matrix
-from simspark.outliers.model import OutlierModel
 from simspark.search.measures import Sums
 from simspark.search.options import SearchOptions
 from simspark.search.vectors.scorer import VectorScorer, VectorSource
@@ -26,6 +26,14 @@ LONGEST_DENSE, LONGEST_WHITENED = 1_000_000, 5_000
 # MLlib stores short rows sparsely whenever they hold a few zeros. That is no reason to refuse them a scale.
 _ALWAYS_DENSE = 256
 _NUMBERS = (T.NumericType, T.BooleanType, T.StringType)
+
+
+class FittedWhitening(NamedTuple):
+    """What --model brings."""
+
+    columns: list[str]
+    scale: Scale
+    matrix: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -121,7 +129,7 @@ def fit(scan: Scan, lengths: Lengths, options: SearchOptions) -> VectorScorer:
 
 
 def _from_model(options: SearchOptions, source: VectorSource) -> tuple[Scale, np.ndarray]:
-    model = OutlierModel.load(options.model)
+    model: FittedWhitening = options.model
     own = [folded(name) for name in model.columns]
     agrees = len(own) == source.length if source.is_column else own == [folded(name) for name in source.names]
     if not agrees:
@@ -129,4 +137,4 @@ def _from_model(options: SearchOptions, source: VectorSource) -> tuple[Scale, np
             f"--model was fitted on {len(own)} columns. Give the same ones in the same order: "
             f"--columns {','.join(model.columns)}"
         )
-    return model.scale, model.whitening()[1]
+    return model.scale, model.matrix

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
-from simspark.search.pairs import Rule, Sparse, evaluate
+from simspark.search.csr import CSR
+from simspark.search.pairs import Rule, evaluate
 from simspark.search.sums import sign_sums
-from simspark.search.topk import Best, offer
+from simspark.search.topk import TopK, offer
 
 PRODUCTS, SIGNS, SQUARES, WHITENED, ABSOLUTE, LARGEST, POWERS = range(7)
 
@@ -16,7 +17,7 @@ _LEAST_SQUARES = 1e-290  # a smaller sum may have lost terms
 
 
 class Side(NamedTuple):
-    rows: Sparse  # dense rows have no columns
+    rows: CSR  # dense rows have no columns
     squares: np.ndarray
     sums: np.ndarray
 
@@ -61,7 +62,7 @@ def _product_merit(tile: VectorTile, query: int, candidate: int, xy: float) -> f
 
 
 @inlined
-def _negated_distance(tile: VectorTile, xs: np.ndarray, ys: np.ndarray, floor: float) -> float:
+def _negated_distance(tile: VectorTile, xs: np.ndarray, ys: np.ndarray, threshold: float) -> float:
     total, unit = 0.0, 1.0
     if tile.kind == SQUARES:
         total = _total(SQUARES, xs, ys)
@@ -79,7 +80,7 @@ def _negated_distance(tile: VectorTile, xs: np.ndarray, ys: np.ndarray, floor: f
         total = unit = 0.0
         for at in range(len(xs)):
             unit = max(unit, abs(xs[at] - ys[at]))
-        if -unit < floor:
+        if -unit < threshold:
             return np.nan
         if tile.kind == LARGEST:
             total = unit
@@ -90,42 +91,44 @@ def _negated_distance(tile: VectorTile, xs: np.ndarray, ys: np.ndarray, floor: f
 
 
 @inlined
-def _floor(best: Best, tile: VectorTile, query: int, candidate: int) -> float:
-    return min(best.floors[query], best.floors[candidate]) if tile.mirrored else best.floors[query]
+def _threshold(best: TopK, tile: VectorTile, query: int, candidate: int) -> float:
+    return (
+        min(best.thresholds[query], best.thresholds[candidate]) if tile.mirrored else best.thresholds[query]
+    )
 
 
 @inlined
-def _offer_both(best: Best, tile: VectorTile, query: int, candidate: int, merit: float) -> None:
-    if merit >= best.floors[query]:
+def _offer_both(best: TopK, tile: VectorTile, query: int, candidate: int, merit: float) -> None:
+    if merit >= best.thresholds[query]:
         offer(best, query, candidate, merit)
-    if tile.mirrored and merit >= best.floors[candidate]:
+    if tile.mirrored and merit >= best.thresholds[candidate]:
         offer(best, candidate, query, merit)
 
 
 @inlined
 def _row(side: Side, row: int) -> np.ndarray:
-    return side.rows.values[side.rows.starts[row] : side.rows.starts[row + 1]]
+    return side.rows.data[side.rows.indptr[row] : side.rows.indptr[row + 1]]
 
 
 @inlined
 def dense_merit(
-    tile: VectorTile, query: int, candidate: int, xs: np.ndarray, ys: np.ndarray, floor: float
+    tile: VectorTile, query: int, candidate: int, xs: np.ndarray, ys: np.ndarray, threshold: float
 ) -> float:
-    """Of two rows in float64. It may be NaN if it is below the floor."""
+    """Of two rows in float64. It may be NaN if it is below the threshold."""
     if tile.kind == PRODUCTS:
         return _product_merit(tile, query, candidate, _total(PRODUCTS, xs, ys))
-    return _negated_distance(tile, xs, ys, floor)
+    return _negated_distance(tile, xs, ys, threshold)
 
 
 @inlined
-def _score_dense(best: Best, tile: VectorTile, query: int, candidate: int) -> None:
+def _score_dense(best: TopK, tile: VectorTile, query: int, candidate: int) -> None:
     xs, ys = _row(tile.queries, query), _row(tile.candidates, candidate)
-    merit = dense_merit(tile, query, candidate, xs, ys, _floor(best, tile, query, candidate))
+    merit = dense_merit(tile, query, candidate, xs, ys, _threshold(best, tile, query, candidate))
     _offer_both(best, tile, query, candidate, merit)
 
 
 @lean_kernel
-def score_dense(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
+def score_dense(best: TopK, tile: VectorTile, strips: np.ndarray) -> None:
     """Every pair of each strip: a row of first query, query stop, first candidate and candidate stop."""
     step = max(1, 4096 // max(1, tile.length))  # so many candidates stay in the first cache
     for strip in strips:
@@ -137,7 +140,7 @@ def score_dense(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
 
 
 @kernel
-def score_dense_signs(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
+def score_dense_signs(best: TopK, tile: VectorTile, strips: np.ndarray) -> None:
     for strip in strips:
         for query in range(strip[0], strip[1]):
             for candidate in range(strip[2], query if tile.mirrored else strip[3]):
@@ -147,58 +150,58 @@ def score_dense_signs(best: Best, tile: VectorTile, strips: np.ndarray) -> None:
 
 
 @inlined
-def _bar(floor: float, squared: bool, unit: float) -> np.float32:
-    """A floor in the screen's terms, rounded down."""
-    bar = (-floor * floor if squared else floor) / unit
-    return np.float32(bar - abs(bar) * 1e-6)
+def _cutoff(threshold: float, squared: bool, unit: float) -> np.float32:
+    """A threshold in the screen's terms, rounded down."""
+    cutoff = (-threshold * threshold if squared else threshold) / unit
+    return np.float32(cutoff - abs(cutoff) * 1e-6)
 
 
 @lean_kernel
 def score_screened(
-    best: Best, tile: VectorTile, bounds: np.ndarray, top: int, start: int, unit: float, bars: np.ndarray
+    best: TopK, tile: VectorTile, bounds: np.ndarray, top: int, start: int, unit: float, cutoffs: np.ndarray
 ) -> None:
-    """Score the pairs whose bound reaches a floor. bounds[0, 0] is query `top` with candidate `start`."""
+    """Score the pairs whose bound reaches a threshold. bounds[0, 0] is query `top` with candidate `start`."""
     squared = tile.kind != PRODUCTS
     for at in range(bounds.shape[1]):
-        bars[at] = _bar(best.floors[start + at], squared, unit) if tile.mirrored else np.inf
+        cutoffs[at] = _cutoff(best.thresholds[start + at], squared, unit) if tile.mirrored else np.inf
     for row in range(len(bounds)):
         query = top + row
-        bar = _bar(best.floors[query], squared, unit)
+        cutoff = _cutoff(best.thresholds[query], squared, unit)
         width = min(bounds.shape[1], query - start) if tile.mirrored else bounds.shape[1]
         for first in range(0, width, _RUN):
-            run, run_bars = bounds[row, first : min(first + _RUN, width)], bars[first:]
+            run, run_cutoffs = bounds[row, first : min(first + _RUN, width)], cutoffs[first:]
             hits = np.int32(0)
             for at in range(len(run)):
-                hits = np.int32(hits + ((run[at] >= bar) | (run[at] >= run_bars[at])))
+                hits = np.int32(hits + ((run[at] >= cutoff) | (run[at] >= run_cutoffs[at])))
             for at in range(len(run) if hits else 0):
                 candidate = start + first + at
-                if (run[at] >= bar or run[at] >= run_bars[at]) and candidate != tile.self_rows[query]:
+                if (run[at] >= cutoff or run[at] >= run_cutoffs[at]) and candidate != tile.self_rows[query]:
                     _score_dense(best, tile, query, candidate)
-                    bar = _bar(best.floors[query], squared, unit)
+                    cutoff = _cutoff(best.thresholds[query], squared, unit)
                     if tile.mirrored:
-                        run_bars[at] = _bar(best.floors[candidate], squared, unit)
+                        run_cutoffs[at] = _cutoff(best.thresholds[candidate], squared, unit)
 
 
 @lean_kernel
-def _align(left: Sparse, query: int, right: Sparse, candidate: int, xs: np.ndarray, ys: np.ndarray) -> int:
+def _align(left: CSR, query: int, right: CSR, candidate: int, xs: np.ndarray, ys: np.ndarray) -> int:
     """Write both rows over the positions that either uses, and return how many those are."""
-    a, a_end = left.starts[query], left.starts[query + 1]
-    b, b_end = right.starts[candidate], right.starts[candidate + 1]
+    a, a_end = left.indptr[query], left.indptr[query + 1]
+    b, b_end = right.indptr[candidate], right.indptr[candidate + 1]
     used = 0
     while a < a_end or b < b_end:
-        in_a = b == b_end or (a < a_end and left.columns[a] <= right.columns[b])
-        in_b = a == a_end or (b < b_end and right.columns[b] <= left.columns[a])
-        xs[used], ys[used] = left.values[a] if in_a else 0.0, right.values[b] if in_b else 0.0
+        in_a = b == b_end or (a < a_end and left.indices[a] <= right.indices[b])
+        in_b = a == a_end or (b < b_end and right.indices[b] <= left.indices[a])
+        xs[used], ys[used] = left.data[a] if in_a else 0.0, right.data[b] if in_b else 0.0
         a, b, used = a + in_a, b + in_b, used + 1
     return used
 
 
 @kernel
-def score_sparse(best: Best, tile: VectorTile, strips: np.ndarray, by_position: Sparse) -> None:
+def score_sparse(best: TopK, tile: VectorTile, strips: np.ndarray, by_position: CSR) -> None:
     """Like `score_dense`: rows that share no position are scored too. `by_position` turns the candidates."""
     left, right = tile.queries.rows, tile.candidates.rows
-    longest = np.diff(left.starts).max() + np.diff(right.starts).max()
-    xs, ys, products = np.empty(longest), np.empty(longest), np.zeros(len(right.starts))
+    longest = np.diff(left.indptr).max() + np.diff(right.indptr).max()
+    xs, ys, products = np.empty(longest), np.empty(longest), np.zeros(len(right.indptr))
     for strip in strips:
         for query in range(strip[0], strip[1]):
             stop = query if tile.mirrored else strip[3]
@@ -211,23 +214,26 @@ def score_sparse(best: Best, tile: VectorTile, strips: np.ndarray, by_position: 
                 if tile.kind == PRODUCTS:
                     _offer_both(best, tile, query, candidate, _product_merit(tile, query, candidate, xy))
                     continue
-                floor = _floor(best, tile, query, candidate)
+                threshold = _threshold(best, tile, query, candidate)
                 squares = tile.queries.squares[query] + tile.candidates.squares[candidate]
-                if tile.kind == SQUARES and squares * (1 - 1e-8) - 2 * xy > floor * floor + _LEAST_SQUARES:
+                if (
+                    tile.kind == SQUARES
+                    and squares * (1 - 1e-8) - 2 * xy > threshold * threshold + _LEAST_SQUARES
+                ):
                     continue
                 used = _align(left, query, right, candidate, xs, ys)
                 if tile.kind == SIGNS:
                     merit = evaluate(tile.rule, sign_sums(xs[:used], ys[:used], tile.length - used))
                 else:
-                    merit = _negated_distance(tile, xs[:used], ys[:used], floor)
+                    merit = _negated_distance(tile, xs[:used], ys[:used], threshold)
                 _offer_both(best, tile, query, candidate, merit)
 
 
 @lean_kernel
-def _multiply(left: Sparse, query: int, by_position: Sparse, first: int, stop: int, into: np.ndarray) -> None:
-    for entry in range(left.starts[query], left.starts[query + 1]):
-        start, end = by_position.starts[left.columns[entry]], by_position.starts[left.columns[entry] + 1]
-        for at in range(start + np.searchsorted(by_position.columns[start:end], first), end):
-            if by_position.columns[at] >= stop:
+def _multiply(left: CSR, query: int, by_position: CSR, first: int, stop: int, into: np.ndarray) -> None:
+    for entry in range(left.indptr[query], left.indptr[query + 1]):
+        start, end = by_position.indptr[left.indices[entry]], by_position.indptr[left.indices[entry] + 1]
+        for at in range(start + np.searchsorted(by_position.indices[start:end], first), end):
+            if by_position.indices[at] >= stop:
                 break
-            into[by_position.columns[at]] += left.values[entry] * by_position.values[at]
+            into[by_position.indices[at]] += left.data[entry] * by_position.data[at]

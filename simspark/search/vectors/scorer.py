@@ -11,11 +11,11 @@ from simspark.errors import InputError
 from simspark.numerics.cells import to_matrix, to_numbers
 from simspark.numerics.scales import Scale
 from simspark.search import csr, keys
+from simspark.search.csr import CSR
 from simspark.search.measures import MEASURES, Measure, Sums
-from simspark.search.pairs import Sparse
 from simspark.search.ratings.weighting import for_correlation, is_extreme, refuse_extremes
 from simspark.search.tile import RowScorer, Tile, rule_of
-from simspark.search.topk import Best, Found, finish
+from simspark.search.topk import Found, TopK, finish
 from simspark.search.vectors import kernel as vectors
 
 _KINDS = {
@@ -33,7 +33,7 @@ _FEWEST_PAIRS_TO_SCREEN = 4096
 
 @dataclass(frozen=True)
 class Vectors:
-    matrix: Sparse  # without columns when dense
+    matrix: CSR  # without columns when dense
     length: int
     is_dense: bool
 
@@ -41,11 +41,11 @@ class Vectors:
     def dense(cls, values: np.ndarray) -> "Vectors":
         flat = np.require(values, np.float64, ["C", "W"]).reshape(-1)
         starts = np.arange(len(values) + 1) * values.shape[1]
-        return cls(Sparse(starts, np.empty(0, np.uint32), flat), values.shape[1], True)
+        return cls(CSR(starts, np.empty(0, np.uint32), flat), values.shape[1], True)
 
     @property
     def array(self) -> np.ndarray:
-        return self.matrix.values.reshape(-1, self.length)
+        return self.matrix.data.reshape(-1, self.length)
 
     def take(self, rows: np.ndarray) -> "Vectors":
         if self.is_dense:
@@ -67,14 +67,14 @@ class VectorSource:
         if not self.is_column:
             return to_matrix(table, list(self.names))
         rows, present = self.to_sparse(table)
-        if len(rows.values) == table.num_rows * self.length:
-            return rows.values.reshape(-1, self.length)
+        if len(rows.data) == table.num_rows * self.length:
+            return rows.data.reshape(-1, self.length)
         matrix = np.zeros((table.num_rows, self.length))
-        matrix[np.repeat(np.arange(table.num_rows), np.diff(rows.starts)), rows.columns] = rows.values
+        matrix[np.repeat(np.arange(table.num_rows), np.diff(rows.indptr)), rows.indices] = rows.data
         matrix[~present] = np.nan
         return matrix
 
-    def to_sparse(self, table: pa.Table) -> tuple[Sparse, np.ndarray]:
+    def to_sparse(self, table: pa.Table) -> tuple[CSR, np.ndarray]:
         """Compressed rows, and a mask of the rows that have a vector."""
         cells = table[self.names[0]]
         is_mllib = pa.types.is_struct(cells.type)
@@ -86,7 +86,7 @@ class VectorSource:
             indices = pc.struct_field(cells, "indices")
             columns[np.repeat(indices.is_valid().to_numpy(), counts)] = pc.list_flatten(indices).to_numpy()
         values = np.require(to_numbers(pc.list_flatten(lists), self.names[0]), None, "W")
-        return Sparse(starts, columns, values), cells.is_valid().to_numpy()
+        return CSR(starts, columns, values), cells.is_valid().to_numpy()
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class VectorScorer(RowScorer):
         else:
             sparse, present = self.source.to_sparse(table)
             if self.scale:  # only a scale that treats all positions alike, and keeps 0, gets here
-                sparse = sparse._replace(values=self.scale.apply(sparse.values[:, None])[:, 0])
+                sparse = sparse._replace(data=self.scale.apply(sparse.data[:, None])[:, 0])
             rows = Vectors(sparse, self.source.length, False)
         starts, _, values = rows.matrix
         return self.readied(rows), present & ~np.isnan(csr.row_totals(starts, values)[1])
@@ -122,7 +122,7 @@ class VectorScorer(RowScorer):
         if measure.sums in (Sums.PRODUCTS, Sums.CENTERED):
             values = self._in_range(starts, values)
         values = for_correlation(measure.sums, starts, values, np.full(len(starts) - 1, rows.length))
-        return replace(rows, matrix=rows.matrix._replace(values=values))
+        return replace(rows, matrix=rows.matrix._replace(data=values))
 
     def _in_range(self, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The values, such that each row's sum of squares neither overflows nor vanishes."""
@@ -133,10 +133,9 @@ class VectorScorer(RowScorer):
             return values
         return np.ldexp(values, np.repeat(-np.frexp(peaks)[1] * extreme, np.diff(starts)))  # which is exact
 
-    @property
-    def step_seconds(self) -> float:  # type: ignore[override]
-        is_screened = self.source.is_dense and MEASURES[self.measure].ceiling
-        return 5e-11 + 1e-9 / self.width if is_screened else 1e-9
+    def cost(self, steps: float, pairs: float) -> float:
+        is_screened = self.source.is_dense and MEASURES[self.measure].upper_bound
+        return 5e-11 * steps + 1e-9 * pairs if is_screened else 1e-9 * steps
 
     def join_rows(self, parts: Sequence[Vectors], places: Sequence[np.ndarray]) -> Vectors:
         if self.source.is_dense:
@@ -151,13 +150,13 @@ class VectorScorer(RowScorer):
             pa.binary(8 * rows.length), len(rows.array), [None, pa.py_buffer(rows.array)]
         )
 
-    def score(self, tile: Tile) -> Found:
-        measure, best, strips = MEASURES[self.measure], tile.new_best(), tile.strips()
+    def top_k(self, tile: Tile) -> Found:
+        measure, best, strips = MEASURES[self.measure], tile.new_top_k(), tile.strips()
         left, right = tile.queries.matrix, tile.candidates.matrix
         if not tile.queries.is_dense:
-            used, columns = np.unique(np.concatenate([left.columns, right.columns]), return_inverse=True)
-            left_columns, right_columns = np.split(columns.astype(np.uint32), [len(left.columns)])
-            left, right = left._replace(columns=left_columns), right._replace(columns=right_columns)
+            used, columns = np.unique(np.concatenate([left.indices, right.indices]), return_inverse=True)
+            left_columns, right_columns = np.split(columns.astype(np.uint32), [len(left.indices)])
+            left, right = left._replace(indices=left_columns), right._replace(indices=right_columns)
         laid_out = self.laid_out(_side(left), _side(right), tile.self_rows, tile.mirrored)
         if not tile.queries.is_dense:
             vectors.score_sparse(best, laid_out, strips, csr.transpose(right, len(used)))
@@ -165,9 +164,9 @@ class VectorScorer(RowScorer):
             vectors.score_dense_signs(best, laid_out, strips)
         else:
             pairs = (strips[:, 1] - strips[:, 0]) * (strips[:, 3] - strips[:, 2])
-            screened = (pairs >= _FEWEST_PAIRS_TO_SCREEN) & (measure.ceiling is not None)
+            screened = (pairs >= _FEWEST_PAIRS_TO_SCREEN) & (measure.upper_bound is not None)
             if screened.any() and any(
-                is_extreme(csr.row_peaks(side.starts, side.values)).any() for side in (left, right)
+                is_extreme(csr.row_peaks(side.indptr, side.data)).any() for side in (left, right)
             ):
                 screened[:] = False  # one such row would spoil the bounds of all
             if screened.any():
@@ -176,7 +175,7 @@ class VectorScorer(RowScorer):
                 vectors.score_dense(best, laid_out, strips[~screened])
         found = finish(best)
         if measure.is_distance and np.isinf(found.entries["merit"]).any():
-            peak = np.abs(np.concatenate([left.values, right.values])).max(keepdims=True)
+            peak = np.abs(np.concatenate([left.data, right.data])).max(keepdims=True)
             refuse_extremes(peak, self._named, measure.name)
         return found
 
@@ -192,7 +191,7 @@ class VectorScorer(RowScorer):
     def _named(self) -> str:
         return " or ".join(map(repr, self.source.names)) or "A vector"
 
-    def _screen(self, best: Best, laid_out: vectors.VectorTile, tile: Tile, strips: np.ndarray) -> None:
+    def _screen(self, best: TopK, laid_out: vectors.VectorTile, tile: Tile, strips: np.ndarray) -> None:
         """Let BLAS bound every score in float32, and compute exactly only those that might be listed."""
         measure = MEASURES[self.measure]
         center = tile.candidates.array.mean(axis=0) if measure.is_distance else None
@@ -202,24 +201,24 @@ class VectorScorer(RowScorer):
         left, right = _factor(*lifted[0], unit, 0), _factor(*lifted[-1], unit, 1)
         del lifted
         space = np.empty(int((strips[:, 1] - strips[:, 0]).max()) * _SCREENED_CANDIDATES, np.float32)
-        bars = np.empty(_SCREENED_CANDIDATES, np.float32)
+        cutoffs = np.empty(_SCREENED_CANDIDATES, np.float32)
         for top, bottom, first, stop in strips.tolist():
             for start in range(first, stop, _SCREENED_CANDIDATES):
                 end = min(start + _SCREENED_CANDIDATES, stop)
                 bounds = space[: (bottom - top) * (end - start)].reshape(bottom - top, -1)
                 np.matmul(left[top:bottom], right[start:end].T, out=bounds)
-                vectors.score_screened(best, laid_out, bounds, top, start, unit, bars)
+                vectors.score_screened(best, laid_out, bounds, top, start, unit, cutoffs)
 
     def _lifted(
         self, measure: Measure, rows: np.ndarray, center: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Points and offsets such that point . point + offset + offset bounds a merit, and their sizes."""
-        assert measure.ceiling
+        assert measure.upper_bound
         if center is not None:
             rows = rows - center if self.whitening is None else (rows - center) @ self.whitening
         squares = np.einsum("ij,ij->i", rows, rows)
         with np.errstate(divide="ignore"):
-            factors = measure.ceiling(squares, self.source.length, self.parameters[0])[0]
+            factors = measure.upper_bound(squares, self.source.length, self.parameters[0])[0]
         factors = np.where(squares > 0, factors, 0.0)
         offsets = measure.offset(squares, self.source.length) if measure.offset else np.zeros(len(rows))
         return rows * factors[:, None], offsets, squares * factors * factors / 2 + np.abs(offsets)
@@ -234,6 +233,6 @@ def _factor(points: np.ndarray, offsets: np.ndarray, reach: np.ndarray, unit: fl
     return factor
 
 
-def _side(rows: Sparse) -> vectors.Side:
-    sums, squares = csr.row_totals(rows.starts, rows.values)
+def _side(rows: CSR) -> vectors.Side:
+    sums, squares = csr.row_totals(rows.indptr, rows.data)
     return vectors.Side(rows, squares, sums)

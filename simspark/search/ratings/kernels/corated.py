@@ -3,10 +3,10 @@
 import numpy as np
 
 from simspark.numerics.compiling import kernel, lean_kernel
+from simspark.search.csr import CSR, average_ranks
 from simspark.search.pairs import (
     Rule,
     Slots,
-    Sparse,
     SparseTile,
     candidate_in,
     close_slots,
@@ -18,31 +18,31 @@ from simspark.search.pairs import (
     slot_of,
     span,
 )
-from simspark.search.sums import average_ranks, centered_sums, sign_sums
-from simspark.search.topk import Best
+from simspark.search.sums import centered_sums, sign_sums
+from simspark.search.topk import TopK
 
 CENTERED, RANKED, SIGNS = range(3)
 
 
-def score_corated_products(best: Best, rule: Rule, tile: SparseTile, users: Sparse) -> None:
+def score_corated_products(best: TopK, rule: Rule, tile: SparseTile, users: CSR) -> None:
     """The cosines: four running sums for each candidate."""
     _score_products(best, rule, tile, users, new_slots(len(tile.labels)), np.zeros((len(tile.labels), 4)))
 
 
 @lean_kernel
 def _score_products(
-    best: Best, rule: Rule, tile: SparseTile, users: Sparse, slots: Slots, sums: np.ndarray
+    best: TopK, rule: Rule, tile: SparseTile, users: CSR, slots: Slots, sums: np.ndarray
 ) -> None:
     for query in tile.query_rows:
         start, stop, limit = span(tile, query)
-        used = first_count(tile, query, users.starts)
+        used = first_count(tile, query, users.indptr)
         for entry in range(start, stop):
-            look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
-            user, x = tile.queries.columns[entry], tile.queries.values[entry]
-            for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
-                if users.columns[at] >= limit:
+            look_ahead(tile.queries.indices, entry, stop, users.indptr, users.indices)
+            user, x = tile.queries.indices[entry], tile.queries.data[entry]
+            for at in range(np.uint64(users.indptr[user]), np.uint64(users.indptr[user + 1])):
+                if users.indices[at] >= limit:
                     break
-                (slot, used), y = slot_of(slots, used, users.columns[at]), users.values[at]
+                (slot, used), y = slot_of(slots, used, users.indices[at]), users.data[at]
                 sums[slot, 0] += 1
                 sums[slot, 1] += x * y
                 sums[slot, 2] += x * x
@@ -56,7 +56,7 @@ def _score_products(
 
 
 @kernel
-def score_gathered(best: Best, rule: Rule, tile: SparseTile, users: Sparse, kind: int) -> None:
+def score_gathered(best: TopK, rule: Rule, tile: SparseTile, users: CSR, kind: int) -> None:
     """Correlations of continuous values: count each pair's users, then lay their values side by side."""
     touched = np.empty(len(tile.labels) + 1, np.uint32)
     supports, ends = np.zeros(len(tile.labels), np.uint32), np.zeros(len(tile.labels), np.uint64)
@@ -65,9 +65,9 @@ def score_gathered(best: Best, rule: Rule, tile: SparseTile, users: Sparse, kind
         start, stop, limit = span(tile, query)
         count = 0
         for entry in range(start, stop):
-            look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
-            user = tile.queries.columns[entry]
-            for candidate in users.columns[users.starts[user] : users.starts[user + 1]]:
+            look_ahead(tile.queries.indices, entry, stop, users.indptr, users.indices)
+            user = tile.queries.indices[entry]
+            for candidate in users.indices[users.indptr[user] : users.indptr[user + 1]]:
                 if candidate >= limit:
                     break
                 touched[np.uint32(count)] = candidate
@@ -80,12 +80,12 @@ def score_gathered(best: Best, rule: Rule, tile: SparseTile, users: Sparse, kind
         if needed > len(xs):
             xs, ys = np.empty(needed), np.empty(needed)
         for entry in range(start, stop):
-            user, x = tile.queries.columns[entry], tile.queries.values[entry]
-            for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
-                candidate = users.columns[at]
+            user, x = tile.queries.indices[entry], tile.queries.data[entry]
+            for at in range(np.uint64(users.indptr[user]), np.uint64(users.indptr[user + 1])):
+                candidate = users.indices[at]
                 if candidate >= limit:
                     break
-                xs[ends[candidate]], ys[ends[candidate]] = x, users.values[at]
+                xs[ends[candidate]], ys[ends[candidate]] = x, users.data[at]
                 ends[candidate] += 1
         for candidate in touched[:count]:
             n, end = np.int64(supports[candidate]), np.int64(ends[candidate])

@@ -3,17 +3,9 @@
 import numpy as np
 
 from simspark.numerics.compiling import inlined, lean_kernel
-from simspark.numerics.machine import MASK_BITS
-from simspark.search.pairs import (
-    MOST_SCATTERED,
-    Rule,
-    Sparse,
-    SparseTile,
-    Whole,
-    is_scattered,
-    look_ahead,
-    span,
-)
+from simspark.numerics.machine import MASK_BITS, Whole
+from simspark.search.csr import CSR
+from simspark.search.pairs import MOST_SCATTERED, Rule, SparseTile, is_scattered, look_ahead, span
 from simspark.search.ratings.kernels.ranking import (
     Shortlist,
     Totals,
@@ -24,10 +16,10 @@ from simspark.search.ratings.kernels.ranking import (
     run_at,
 )
 from simspark.search.ratings.kernels.scattered import Steps, new_steps, rank_steps
-from simspark.search.topk import Best
+from simspark.search.topk import TopK
 
 
-def score_products(best: Best, rule: Rule, tile: SparseTile, users: Sparse, totals: Totals) -> None:
+def score_products(best: TopK, rule: Rule, tile: SparseTile, users: CSR, totals: Totals) -> None:
     """For any values."""
     size = len(tile.labels)
     _score(
@@ -37,15 +29,15 @@ def score_products(best: Best, rule: Rule, tile: SparseTile, users: Sparse, tota
 
 @inlined
 def _add_up(
-    tile: SparseTile, query: int, users: Sparse, sums: np.ndarray, steps: Steps, scattered: bool
+    tile: SparseTile, query: int, users: CSR, sums: np.ndarray, steps: Steps, scattered: bool
 ) -> Whole:
     """Into `sums`, or as the steps of a scattered query, which are counted."""
     (start, stop, limit), count = span(tile, query), np.int64(0)
     for entry in range(start, stop):
-        look_ahead(tile.queries.columns, entry, stop, users.starts, users.columns)
-        user, x = tile.queries.columns[entry], tile.queries.values[entry]
-        for at in range(np.uint64(users.starts[user]), np.uint64(users.starts[user + 1])):
-            candidate, product = users.columns[at], x * users.values[at]
+        look_ahead(tile.queries.indices, entry, stop, users.indptr, users.indices)
+        user, x = tile.queries.indices[entry], tile.queries.data[entry]
+        for at in range(np.uint64(users.indptr[user]), np.uint64(users.indptr[user + 1])):
+            candidate, product = users.indices[at], x * users.data[at]
             if candidate >= limit:
                 break
             if scattered:
@@ -59,31 +51,31 @@ def _add_up(
 
 @inlined
 def is_promising(
-    best: Best, tile: SparseTile, totals: Totals, query: int, candidate: int, product: float
+    best: TopK, tile: SparseTile, totals: Totals, query: int, candidate: int, product: float
 ) -> bool:
-    """Written with `not`: a measure without a ceiling has infinite factors, and 0 times those is NaN."""
+    """Written with `not`: a measure without an upper bound has infinite factors, and 0 times those is NaN."""
     shift, xy = np.uint64(totals.coarseness), max(product, 0.0)
-    if not xy * totals.as_query[query] * totals.as_neighbor[candidate >> shift] < best.floors[query]:
+    if not xy * totals.as_query[query] * totals.as_neighbor[candidate >> shift] < best.thresholds[query]:
         return True
     return tile.mirrored and not (
         xy * totals.as_neighbor[np.uint64(query) >> shift] * totals.as_query[candidate]
-        < best.floors[candidate]
+        < best.thresholds[candidate]
     )
 
 
 @lean_kernel
 def _score(
-    best: Best,
+    best: TopK,
     rule: Rule,
     tile: SparseTile,
-    users: Sparse,
+    users: CSR,
     totals: Totals,
     shortlist: Shortlist,
     steps: Steps,
     sums: np.ndarray,
 ) -> None:
     for query in tile.query_rows:
-        if is_scattered(tile, query, users.starts, 1):
+        if is_scattered(tile, query, users.indptr, 1):
             rank_steps(
                 best,
                 rule,

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.numerics.compiling import inlined, lean_kernel
-from simspark.numerics.machine import MASK_BITS, float_bits, prefetch
-from simspark.search.pairs import Rule, SparseTile, Whole, judge
-from simspark.search.topk import Best
+from simspark.numerics.machine import MASK_BITS, Whole, float_bits, prefetch
+from simspark.search.pairs import Rule, SparseTile, judge
+from simspark.search.topk import TopK
 
 USERS, SQUARES, SUM = range(3)
 LABEL, KIND = range(2)
 
 _BINS, _AHEAD = 256, 10
-# A scan ranks its shortlist at so many times k. The floor that this sets turns most later candidates away.
+# A scan ranks its shortlist at so many times k. The new threshold turns most later candidates away.
 _ROUND = 12
 
 
@@ -47,7 +47,7 @@ def new_shortlist(size: int) -> Shortlist:
 
 
 @inlined
-def run_at(best: Best, turn: int, limit: int) -> Whole:
+def run_at(best: TopK, turn: int, limit: int) -> Whole:
     """The first candidate of a scan's next run. `turn` counts the candidates of the runs before.
 
     The best neighbours are as a rule the most popular or the least, so a scan begins with some of the first
@@ -58,7 +58,7 @@ def run_at(best: Best, turn: int, limit: int) -> Whole:
 
 
 @inlined
-def is_due(best: Best, count: int, turn: int, limit: int) -> bool:
+def is_due(best: TopK, count: int, turn: int, limit: int) -> bool:
     """Whether to rank the shortlist after this run."""
     return count >= _ROUND * best.entries.shape[1] or turn + MASK_BITS >= limit
 
@@ -91,7 +91,7 @@ def _bin(top: int, bound: float) -> Whole:
 
 @lean_kernel
 def _order_by_bound(shortlist: Shortlist, count: int) -> None:
-    """Nearly sort, best first: then a list fills by appending, and its floor is high at once."""
+    """Nearly sort, best first: then a list fills by appending, and its threshold is high at once."""
     top = 0
     for at in range(count):
         top = max(top, float_bits(shortlist.bounds[at]) >> 47)
@@ -108,18 +108,18 @@ def _order_by_bound(shortlist: Shortlist, count: int) -> None:
 
 @lean_kernel
 def rank(
-    best: Best, rule: Rule, tile: SparseTile, totals: Totals, query: int, shortlist: Shortlist, count: int
+    best: TopK, rule: Rule, tile: SparseTile, totals: Totals, query: int, shortlist: Shortlist, count: int
 ) -> None:
     left, shift = totals.queries[query], np.uint64(totals.coarseness)
     for at in range(count):
         factor = totals.as_query[query] * totals.as_neighbor[shortlist.candidates[at] >> shift]
-        # Without a ceiling even a negative product can score well.
+        # Without an upper bound even a negative product can score well.
         shortlist.bounds[at] = abs(max(shortlist.products[at], 0.0) * factor) if factor < np.inf else np.inf
     _order_by_bound(shortlist, count)
     for turn in range(min(count, _AHEAD)):
         prefetch(totals.candidates, 2 * shortlist.candidates[shortlist.order[turn]])
     for turn, at in enumerate(shortlist.order[:count]):
-        if shortlist.bounds[at] >= best.floors[query]:
+        if shortlist.bounds[at] >= best.thresholds[query]:
             prefetch(
                 totals.candidates, 2 * shortlist.candidates[shortlist.order[min(turn + _AHEAD, count - 1)]]
             )
@@ -134,7 +134,7 @@ def rank(
             * totals.as_neighbor[np.uint64(query) >> shift]
             * totals.as_query[other]
         )
-        if not bound < best.floors[other]:
+        if not bound < best.thresholds[other]:
             right = totals.queries[other]
             sums = (
                 right[USERS],

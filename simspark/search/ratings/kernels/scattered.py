@@ -13,7 +13,7 @@ from simspark.numerics.compiling import inlined, lean_kernel
 from simspark.numerics.machine import MASK_BITS, lowest_bit, mask_at_least
 from simspark.search.pairs import Rule, Slots, SparseTile, close_slots, new_slots, slot_of
 from simspark.search.ratings.kernels.ranking import Shortlist, Totals, admit, rank
-from simspark.search.topk import Best
+from simspark.search.topk import TopK
 
 _CELLS_PER_STEP, _MOST_CELLS = 4, 1 << 16
 _TAKEN = np.float32(np.nan)  # reaches no cut
@@ -59,22 +59,22 @@ def _fill_bounds(totals: Totals, query: int, steps: Steps, count: int) -> None:
 
 
 @lean_kernel
-def _cut(bounds: np.ndarray, wanted: int, floor: float) -> float:
-    """A bound over `floor` that `wanted` steps reach, and not many more; or else `floor`."""
-    low, high = max(floor, 0.0), 0.0
+def _cut(bounds: np.ndarray, wanted: int, threshold: float) -> float:
+    """A bound over `threshold` that `wanted` steps reach, and not many more; or else `threshold`."""
+    low, high = max(threshold, 0.0), 0.0
     for at in range(0, len(bounds), 8):
         high = bounds[at] if bounds[at] > high else high
     for _ in range(6):
         middle, reach = np.float32(0.6 * low + 0.4 * high), np.int32(0)
         for at in range(len(bounds)):
             reach = np.int32(reach + (bounds[at] >= middle))
-        if reach < wanted or middle <= floor:
+        if reach < wanted or middle <= threshold:
             high = float(middle)
         else:
-            floor = low = float(middle)
+            threshold = low = float(middle)
             if reach < wanted * 1.2:
                 break
-    return floor
+    return threshold
 
 
 @lean_kernel
@@ -95,7 +95,7 @@ def _take(steps: Steps, count: int, cut: float, slots: Slots) -> int:
 
 @lean_kernel
 def rank_steps(
-    best: Best,
+    best: TopK,
     rule: Rule,
     tile: SparseTile,
     totals: Totals,
@@ -104,7 +104,7 @@ def rank_steps(
     steps: Steps,
     count: int,
 ) -> None:
-    """Take the highest bounds first, until the list's floor is above all that are left."""
+    """Take the highest bounds first, until the list's threshold is above all that are left."""
     sums, wanted = steps.sums, 3 * best.entries.shape[1] // 2
     # A mirrored pair may be wanted for the candidate's list alone.
     if tile.mirrored or count <= wanted:
@@ -112,7 +112,7 @@ def rank_steps(
     else:
         _fill_bounds(totals, query, steps, count)
     while True:
-        cut = _cut(steps.bounds[:count], wanted, best.floors[query])
+        cut = _cut(steps.bounds[:count], wanted, best.thresholds[query])
         # A small hash table stays in the cache.
         buckets = steps.slots.buckets[: _power_of_two(max(16 * min(wanted, count), count // 4))]
         slots, admitted = Slots(steps.slots.candidates, buckets, steps.slots.chain), np.int64(0)
@@ -122,6 +122,6 @@ def rank_steps(
             )
             sums[slot, 0] = sums[slot, 1] = 0
         rank(best, rule, tile, totals, query, shortlist, admitted)
-        if cut <= best.floors[query]:
+        if cut <= best.thresholds[query]:
             return
         wanted *= 2

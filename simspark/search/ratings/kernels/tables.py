@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
+from simspark.search.csr import CSR
 from simspark.search.pairs import (
     Rule,
     Slots,
-    Sparse,
     SparseTile,
     candidate_in,
     close_slots,
@@ -24,7 +24,7 @@ from simspark.search.pairs import (
     span,
 )
 from simspark.search.ratings.kernels.corated import RANKED, SIGNS
-from simspark.search.topk import Best
+from simspark.search.topk import TopK
 
 _LEVEL_BITS = 4
 MOST_LEVELS = 1 << _LEVEL_BITS
@@ -36,17 +36,17 @@ _N, _XY, _XX, _YY, _UNTIED, _SPARE = range(6)
 class Levelled(NamedTuple):
     """Users' rows. The queries' values are places in `levels`."""
 
-    starts: np.ndarray
+    indptr: np.ndarray
     words: np.ndarray  # candidate << _LEVEL_BITS | the value's place in `levels`
     levels: np.ndarray
 
 
-def levelled(users: Sparse, places: np.ndarray, levels: np.ndarray) -> Levelled:
+def levelled(users: CSR, places: np.ndarray, levels: np.ndarray) -> Levelled:
     """From each value's place in `levels`. The columns are used up."""
-    words = users.columns
+    words = users.indices
     words <<= np.uint32(_LEVEL_BITS)
     words |= places
-    return Levelled(users.starts, words, levels)
+    return Levelled(users.indptr, words, levels)
 
 
 @kernel
@@ -145,7 +145,7 @@ def _sign_sums(batch: _Batch, size: int, width: int) -> None:
 
 @lean_kernel
 def _finish(
-    best: Best,
+    best: TopK,
     rule: Rule,
     tile: SparseTile,
     query: int,
@@ -168,7 +168,7 @@ def _finish(
 
 @lean_kernel
 def _score(
-    best: Best,
+    best: TopK,
     rule: Rule,
     tile: SparseTile,
     users: Levelled,
@@ -179,13 +179,13 @@ def _score(
     (supports, slots, batch), size = scratch, len(users.levels)
     for query in tile.query_rows:
         start, stop, limit = span(tile, query)
-        used = first_count(tile, query, users.starts)
-        bar, cells = np.int64(limit) << _LEVEL_BITS, np.uint32(size * size)
+        used = first_count(tile, query, users.indptr)
+        end_word, cells = np.int64(limit) << _LEVEL_BITS, np.uint32(size * size)
         for entry in range(start, stop):
-            look_ahead(tile.queries.columns, entry, stop, users.starts, users.words)
-            user, row = tile.queries.columns[entry], tables[tile.queries.values[entry] * size :]
-            for word in users.words[users.starts[user] : users.starts[user + 1]]:
-                if word >= bar:
+            look_ahead(tile.queries.indices, entry, stop, users.indptr, users.words)
+            user, row = tile.queries.indices[entry], tables[tile.queries.data[entry] * size :]
+            for word in users.words[users.indptr[user] : users.indptr[user + 1]]:
+                if word >= end_word:
                     break
                 slot, used = slot_of(slots, used, word >> _LEVEL_BITS)
                 supports[slot] += 1
@@ -208,7 +208,7 @@ def _score(
             _finish(best, rule, tile, query, kind, users.levels, batch, count)
 
 
-def score_tables(best: Best, rule: Rule, tile: SparseTile, users: Levelled, kind: int) -> None:
+def score_tables(best: TopK, rule: Rule, tile: SparseTile, users: Levelled, kind: int) -> None:
     candidates, size = len(tile.labels), len(users.levels)
     parts = (
         np.zeros((size * size, _BATCH)),
@@ -219,7 +219,7 @@ def score_tables(best: Best, rule: Rule, tile: SparseTile, users: Levelled, kind
     batch = _Batch(np.zeros(_BATCH, np.int64), *parts)
     scratch = np.zeros(candidates, np.uint32), new_slots(candidates), batch
     # No cell can exceed the query's users, and narrow cells keep more tables in the cache.
-    widths = np.searchsorted([1 << 8, 1 << 16], np.diff(tile.queries.starts)[tile.query_rows], "right")
+    widths = np.searchsorted([1 << 8, 1 << 16], np.diff(tile.queries.indptr)[tile.query_rows], "right")
     for width, cell in reversed(list(enumerate((np.uint8, np.uint16, np.uint32)))):
         if len(query_rows := tile.query_rows[widths == width]):
             tables = np.zeros(candidates * size * size, cell)

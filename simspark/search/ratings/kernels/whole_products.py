@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from simspark.numerics.compiling import inlined, kernel, lean_kernel
-from simspark.numerics.machine import LANES, MASK_BITS, add_lanes, lowest_bit, prefetch
-from simspark.search.pairs import MOST_SCATTERED, Rule, Sparse, SparseTile, Whole, is_scattered, span
+from simspark.numerics.machine import LANES, MASK_BITS, Whole, add_lanes, lowest_bit, prefetch
+from simspark.search.csr import CSR
+from simspark.search.pairs import MOST_SCATTERED, Rule, SparseTile, is_scattered, span
 from simspark.search.ratings.kernels.ranking import (
     Shortlist,
     Totals,
@@ -21,7 +22,7 @@ from simspark.search.ratings.kernels.ranking import (
     run_at,
 )
 from simspark.search.ratings.kernels.scattered import Steps, new_steps, rank_steps
-from simspark.search.topk import Best
+from simspark.search.topk import TopK
 
 # A dense byte costs about this many times less than a sparse entry.
 _DENSE_GAIN = 14
@@ -34,14 +35,14 @@ Scales = tuple[float, float]  # from a product to its bound: in the query's list
 class UserRows(NamedTuple):
     """Each user's row: a dense head over the most popular candidates, then a sparse tail."""
 
-    starts: np.ndarray  # in words: user u's head starts at [2u], and the tail at [2u + 1]
+    indptr: np.ndarray  # in words: user u's head starts at [2u], and the tail at [2u + 1]
     words: np.ndarray  # a tail's word is candidate << 8 | value
     cells: np.ndarray  # the same memory as bytes: a head's values, 0 where absent
     top: int  # the largest value, in queries too
     unit: float  # what a product of 1 stands for
 
 
-def user_rows(users: Sparse, top: int, unit: float) -> UserRows:
+def user_rows(users: CSR, top: int, unit: float) -> UserRows:
     """Values must lie in 1..top."""
     starts = _choose_heads(users)
     words = np.zeros(starts[-1], np.uint32)
@@ -51,11 +52,11 @@ def user_rows(users: Sparse, top: int, unit: float) -> UserRows:
 
 
 @kernel
-def _choose_heads(users: Sparse) -> np.ndarray:
+def _choose_heads(users: CSR) -> np.ndarray:
     """Give each user the head that saves the most."""
-    starts = np.zeros(2 * len(users.starts) - 1, np.uint32)
-    for user in range(len(users.starts) - 1):
-        columns = users.columns[users.starts[user] : users.starts[user + 1]]
+    starts = np.zeros(2 * len(users.indptr) - 1, np.uint32)
+    for user in range(len(users.indptr) - 1):
+        columns = users.indices[users.indptr[user] : users.indptr[user + 1]]
         length = held = saving = 0
         for at in range(len(columns)):
             reach = (columns[at] // LANES + 1) * LANES
@@ -70,14 +71,14 @@ def _choose_heads(users: Sparse) -> np.ndarray:
 
 
 @lean_kernel
-def _fill(users: Sparse, rows: UserRows) -> None:
-    for user in range(len(users.starts) - 1):
-        head = rows.cells[4 * rows.starts[2 * user] :]
-        tail = rows.words[rows.starts[2 * user + 1] : rows.starts[2 * user + 2]]
-        split = users.starts[user + 1] - len(tail)
-        for at in range(np.uint64(users.starts[user]), np.uint64(split)):
-            head[users.columns[at]] = users.values[at]
-        columns, values = users.columns[split:], users.values[split:]
+def _fill(users: CSR, rows: UserRows) -> None:
+    for user in range(len(users.indptr) - 1):
+        head = rows.cells[4 * rows.indptr[2 * user] :]
+        tail = rows.words[rows.indptr[2 * user + 1] : rows.indptr[2 * user + 2]]
+        split = users.indptr[user + 1] - len(tail)
+        for at in range(np.uint64(users.indptr[user]), np.uint64(split)):
+            head[users.indices[at]] = users.data[at]
+        columns, values = users.indices[split:], users.data[split:]
         for at in range(len(tail)):
             tail[at] = columns[at] << 8 | values[at]
 
@@ -86,12 +87,12 @@ def _fill(users: Sparse, rows: UserRows) -> None:
 def _look_ahead(users: UserRows, columns: np.ndarray, entry: int, lanes: int) -> None:
     """Memory is the bottleneck. Entries run on into the next query's, which often comes next."""
     if entry + 12 < len(columns):
-        prefetch(users.starts, 2 * columns[entry + 12])
+        prefetch(users.indptr, 2 * columns[entry + 12])
         user = np.uint64(2 * columns[entry + 2])
         head, tail, end = (
-            users.starts[user],
-            users.starts[user + np.uint64(1)],
-            users.starts[user + np.uint64(2)],
+            users.indptr[user],
+            users.indptr[user + np.uint64(1)],
+            users.indptr[user + np.uint64(2)],
         )
         for word in range(head, min(tail, head + min(lanes // 4, 16 * _LINES_AHEAD)), 16):
             prefetch(users.words, word)
@@ -107,14 +108,14 @@ def _add_up(
 ) -> None:
     """Heads are summed in narrow lanes, which are emptied into `sums` before they can overflow."""
     start, stop, limit = span(tile, query)
-    columns, (products, supports) = tile.queries.columns, lanes
-    whole_lanes, bar = (limit + LANES - 1) // LANES * LANES, np.uint32(limit << 8)
+    columns, (products, supports) = tile.queries.indices, lanes
+    whole_lanes, end_word = (limit + LANES - 1) // LANES * LANES, np.uint32(limit << 8)
     run = min(255, 65535 // (users.top * users.top))
     for first in range(start, stop, run):
         reach = 0
         for entry in range(first, min(first + run, stop)):
             _look_ahead(users, columns, entry, whole_lanes)
-            bounds, x = users.starts[2 * columns[entry] :], np.uint16(tile.queries.values[entry])
+            bounds, x = users.indptr[2 * columns[entry] :], np.uint16(tile.queries.data[entry])
             head, length = (
                 users.cells[4 * bounds[0] :],
                 min(4 * (np.int64(bounds[1]) - bounds[0]), whole_lanes),
@@ -123,7 +124,7 @@ def _add_up(
                 add_lanes(products, supports, head, at, x)
             reach = max(reach, length)
             for word in users.words[bounds[1] : bounds[2]]:
-                if word >= bar:
+                if word >= end_word:
                     break
                 sums[np.uint32(word >> 8)] += (np.int64(x) << 32) * np.int64(word & 255) + 1
         for at in range(min(reach, limit)):
@@ -134,10 +135,10 @@ def _add_up(
 @lean_kernel
 def _lay_out(tile: SparseTile, query: int, users: UserRows, steps: Steps) -> int:
     """A scattered query's steps, and their count."""
-    (start, stop, limit), columns, count = span(tile, query), tile.queries.columns, 0
+    (start, stop, limit), columns, count = span(tile, query), tile.queries.indices, 0
     for entry in range(start, stop):
         _look_ahead(users, columns, entry, limit)
-        bounds, x = users.starts[2 * columns[entry] :], tile.queries.values[entry] * users.unit
+        bounds, x = users.indptr[2 * columns[entry] :], tile.queries.data[entry] * users.unit
         head = users.cells[4 * bounds[0] : 4 * bounds[1]][:limit]
         for candidate in range(len(head)):
             steps.candidates[np.uint32(count)], steps.products[np.uint32(count)] = (
@@ -157,19 +158,21 @@ def _lay_out(tile: SparseTile, query: int, users: UserRows, steps: Steps) -> int
 
 @inlined
 def _promising(
-    best: Best, tile: SparseTile, totals: Totals, query: int, first: int, sums: np.ndarray, scales: Scales
+    best: TopK, tile: SparseTile, totals: Totals, query: int, first: int, sums: np.ndarray, scales: Scales
 ) -> Whole:
     """`products.is_promising` for a run of candidates at once, as a mask."""
-    (scale, mirror_scale), floor, mask = scales, best.floors[query], np.uint64(0)
+    (scale, mirror_scale), threshold, mask = scales, best.thresholds[query], np.uint64(0)
     if tile.mirrored:
-        factors, floors = totals.as_query[first:], best.floors[first:]
+        factors, thresholds = totals.as_query[first:], best.thresholds[first:]
         for at in range(np.uint64(len(sums))):
             product = np.float64(np.int32(sums[at] >> 32))
-            is_hopeless = (product * scale < floor) & (product * mirror_scale * factors[at] < floors[at])
+            is_hopeless = (product * scale < threshold) & (
+                product * mirror_scale * factors[at] < thresholds[at]
+            )
             mask |= np.uint64(not is_hopeless) << at
     else:
         for at in range(np.uint64(len(sums))):
-            mask |= np.uint64(not np.int32(sums[at] >> 32) * scale < floor) << at
+            mask |= np.uint64(not np.int32(sums[at] >> 32) * scale < threshold) << at
     return np.int64(mask)
 
 
@@ -179,7 +182,7 @@ def _aligned_lanes(kind: type) -> np.ndarray:
     return room[-room.ctypes.data % 64 // room.itemsize :]
 
 
-def score_whole_products(best: Best, rule: Rule, tile: SparseTile, users: UserRows, totals: Totals) -> None:
+def score_whole_products(best: TopK, rule: Rule, tile: SparseTile, users: UserRows, totals: Totals) -> None:
     size, lanes = len(tile.labels), (_aligned_lanes(np.uint16), _aligned_lanes(np.uint8))
     steps = new_steps(4 * MOST_SCATTERED)  # a word of a head holds four
     factors = np.repeat(totals.as_neighbor, 1 << totals.coarseness)
@@ -190,7 +193,7 @@ def score_whole_products(best: Best, rule: Rule, tile: SparseTile, users: UserRo
 
 @lean_kernel
 def _score(
-    best: Best,
+    best: TopK,
     rule: Rule,
     tile: SparseTile,
     users: UserRows,
@@ -200,7 +203,7 @@ def _score(
 ) -> None:
     shortlist, steps, lanes, sums = scratch  # a sum is product << 32 | support
     for query in tile.query_rows:
-        if is_scattered(tile, query, users.starts, 2):
+        if is_scattered(tile, query, users.indptr, 2):
             rank_steps(best, rule, tile, totals, query, shortlist, steps, _lay_out(tile, query, users, steps))
             continue
         _add_up(tile, query, users, lanes, sums)
