@@ -1,35 +1,103 @@
-"""A whole job on the S3 server of scripts/lake, which shares this machine's cores with Spark."""
+"""Whole jobs on the S3 server of scripts/lake, which shares this machine's cores with two executors."""
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import scipy.sparse as sp
+from pyarrow import fs
+
+from benchmarks.analytics import measurements
 from benchmarks.harness import OURS, Bench, case
-from benchmarks.sparse import LONG
-from benchmarks.workloads import rating_log
+from benchmarks.sparse import LONG, PEERS, list_rows, same_scores
+from benchmarks.workloads import daily_folders
 from simspark.storage.fs.locations import locate
 from tests.deployment.processes import lake_servers
 
 
-@case("lake-m20", by_default=False)
-def lake_m20(bench: Bench) -> None:
-    """The whole cosine job from S3 to S3, against the same job with Spark's reader on the disk."""
-    source = rating_log(bench, "m20")
-
-    def job(input: Path | str, output: Path | str, **keys: str) -> Path | str:
-        bench.job(kind="neighbors", input=input, output=output, **LONG, **keys)
-        return output
-
-    def agree(*outputs: Path | str) -> None:
-        ours, theirs = (bench.spark.read.parquet(str(output)) for output in outputs)
-        assert ours.count() == theirs.count() and ours.exceptAll(theirs).isEmpty()
-
+@contextmanager
+def _on_s3(bench: Bench, source: Path) -> Iterator[tuple[str, fs.S3FileSystem]]:
+    """The source's address there."""
     with tempfile.TemporaryDirectory() as folder, lake_servers(Path(folder)) as variables:
         os.environ.update(variables)
-        locate(None, "s3a://lake/m20.parquet").write_bytes(source.read_bytes())
+        bench.settings = {"spark.master": "local-cluster[2,1,4096]", "spark.executor.memory": "4g"}
+        s3 = fs.S3FileSystem(endpoint_override=variables["AWS_ENDPOINT_URL"])
+        for file in locate(None, source).data_files():
+            with s3.open_output_stream(f"lake/{file.below(locate(None, source.parent))}") as copy:
+                copy.write(file.read_bytes())
+        yield f"s3a://lake/{source.name}", s3
+
+
+def _script(s3: fs.S3FileSystem, source: str) -> pd.DataFrame:
+    table = pq.read_table(source.removeprefix("s3a://"), columns=["user", "item", "rating"], filesystem=s3)
+    users, items = (table[name].dictionary_encode().combine_chunks() for name in ("user", "item"))
+    cells = table["rating"].to_numpy().astype("f4"), (items.indices.to_numpy(), users.indices.to_numpy())
+    rows = pa.Table.from_pandas(list_rows(PEERS["similaripy"](sp.csr_matrix(cells))))
+    lists = pa.table(
+        {name: items.dictionary.take(rows[name]) for name in ("id", "neighbor")} | {"score": rows["score"]}
+    )
+    pq.write_table(lists, "lake/script.parquet", filesystem=s3)
+    return lists.to_pandas()
+
+
+@case("lake")
+def lake(bench: Bench) -> None:
+    """The headline: cosine top-50 on 20 million ratings with text ids, in 90 daily folders, S3 to S3."""
+    with _on_s3(bench, daily_folders(bench)) as (source, s3):
+        bench.spark.read.parquet(source).where("rating > 0").createOrReplaceTempView("ratings")
+
+        def job(**keys: Any) -> Any:
+            return bench.job(
+                **{"kind": "neighbors", "input": source, "output": "s3a://lake/similar", **LONG, **keys}
+            )
+
+        def through_hadoop() -> Any:
+            bench.spark.conf.set("fs.s3a.benchmark.unknown", "so that only S3A is trusted")
+            bench.spark.conf.set("fs.s3a.impl.disable.cache", "true")
+            try:
+                return job()
+            finally:
+                bench.spark.conf.unset("fs.s3a.benchmark.unknown")
+                bench.spark.conf.unset("fs.s3a.impl.disable.cache")
+
         contenders = {
-            OURS: partial(job, "s3a://lake/m20.parquet", "s3a://lake/neighbors"),
-            "Spark's reader on the disk": partial(job, source, Path(folder, "neighbors"), reader="spark"),
+            "with --half-life 90d": partial(job, time="time", half_life="90d", output="s3a://lake/faded"),
+            "with files through Hadoop": through_hadoop,
+            "from a catalog's view": partial(job, input="table:ratings"),
         }
-        bench.compare("The whole cosine job from S3 to S3, m20", contenders, agree)
+        for warm_up in contenders.values():
+            warm_up()
+        contenders = {OURS: job, "a script with similaripy": partial(_script, s3, source), **contenders}
+        results = bench.compare("The whole cosine job on a lake", contenders, None)
+        ours = pq.read_table("lake/similar", filesystem=s3).to_pandas()
+        same_scores(ours, results.pop("a script with similaripy").answer)
+        print("  The answers agree.")
+        for name, result in results.items():
+            manifest = result.answer.manifest
+            print(
+                f"  {name}: estimated at {manifest['plan']['estimates']['seconds']} s; {manifest['timings']}"
+            )
+
+
+@case("lake-analytics")
+def lake_analytics(bench: Bench) -> None:
+    """stats and outliers on 10 million rows, on S3 and on a disk."""
+    on_disk = measurements(bench, 100_000 if bench.small else 10**7, 8)
+    with _on_s3(bench, on_disk) as (source, _):
+        for kind in ("stats", "outliers"):
+            contenders = {
+                OURS: partial(bench.job, kind=kind, input=source, output=f"s3a://lake/{kind}"),
+                "on a disk": partial(bench.job, kind=kind, input=on_disk, output=bench.folder / kind),
+            }
+            bench.compare(f"{kind} on S3", contenders, _same_counts)
+
+
+def _same_counts(ours: Any, theirs: Any) -> None:
+    assert ours.manifest["counts"] == theirs.manifest["counts"]

@@ -29,7 +29,7 @@ from simspark.search.workload import Cluster, Size, Workload
 from simspark.spark.chunks import LocalChunks
 
 K = 50
-LONG = {"id": "item", "over": "user", "value": "rating", "k": K}
+LONG = {"id": "item", "over": "user", "value": "rating", "k": K, "measure": "cosine"}
 
 
 def matrix_of(path: Path) -> sp.csr_matrix:
@@ -110,7 +110,7 @@ def _peers(bench: Bench) -> list[str]:
     return bench.arguments.get("peers", ",".join(PEERS)).split(",")
 
 
-def _rows(lists: sp.spmatrix) -> pd.DataFrame:
+def list_rows(lists: sp.spmatrix) -> pd.DataFrame:
     lists = lists.tocoo()
     kept = (lists.row != lists.col) & (lists.data != 0)
     return pd.DataFrame({"id": lists.row[kept], "neighbor": lists.col[kept], "score": lists.data[kept]})
@@ -148,7 +148,7 @@ def _cosine(bench: Bench, name: str) -> tuple[sp.csr_matrix, dict[str, Any]]:
     }
     title = f"Cosine top-50 in memory, {name}"
     return matrix, bench.compare(
-        title, contenders, lambda ours, theirs: same_scores(found_rows(ours), _rows(theirs))
+        title, contenders, lambda ours, theirs: same_scores(found_rows(ours), list_rows(theirs))
     )
 
 
@@ -222,7 +222,7 @@ def same_tables(ours: Path, theirs: Path, k: int = K) -> None:
 
 
 def script(peer: str, source: Path, output: Path) -> Path:
-    pq.write_table(pa.Table.from_pandas(_rows(PEERS[peer](matrix_of(source)))), output)
+    pq.write_table(pa.Table.from_pandas(list_rows(PEERS[peer](matrix_of(source)))), output)
     return output
 
 
@@ -234,6 +234,38 @@ def job_m20(bench: Bench) -> None:
     bench.compare(
         "The whole cosine job, m20", {OURS: partial(our_job, bench, source, **LONG)} | scripts, same_tables
     )
+
+
+@case("baskets")
+def baskets(bench: Bench) -> None:
+    """The whole job on 10 million lines of short baskets, beside one DuckDB query."""
+    import duckdb
+
+    source, output = rating_log(bench, "baskets"), bench.folder / "duckdb.parquet"
+    # Each pair is counted once, under narrow keys, and max_by keeps the best without sorting them all.
+    query = f"""
+        copy (
+            with lines as materialized (select "user"::int as basket, item::int as item from read_parquet($source)),
+            sizes as materialized (select item, sqrt(count(*)) as norm from lines group by item),
+            pairs as (
+                select a.item as i, b.item as j, count(*) as shared
+                from lines a join lines b on a.basket = b.basket and a.item < b.item group by all
+            ),
+            scored as (
+                select unnest([i, j]) as id, unnest([j, i]) as neighbor, shared / (a.norm * b.norm) as score
+                from pairs join sizes a on a.item = i join sizes b on b.item = j
+            )
+            select id, unnest(max_by({{'neighbor': neighbor, 'score': score}}, score, {K}), recursive := true)
+            from scored group by id
+        ) to $output (format parquet)
+    """
+
+    def theirs() -> Path:
+        duckdb.execute(query, {"source": str(source), "output": str(output)})
+        return output
+
+    ours = partial(our_job, bench, source, id="item", over="user", k=K, measure="cosine")
+    bench.compare("The whole cosine job, short baskets", {OURS: ours, "DuckDB": theirs}, same_tables)
 
 
 def write_best(pairs: DataFrame, output: Path, k: int = K) -> Path:

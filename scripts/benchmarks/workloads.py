@@ -1,5 +1,6 @@
 """Seeded rating logs with heavy users and a long tail of items."""
 
+import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +28,7 @@ SHAPES = {
     "m20": Shape(138_000, 27_000, 20_000_000, 1.4),
     "wide1": Shape(100_000, 50_000, 1_000_000, 0.9),
     "wide": Shape(1_000_000, 500_000, 10_000_000, 0.9),
+    "baskets": Shape(2_000_000, 30_000, 10_000_000, 1.0),
     "lake20": Shape(400_000, 100_000, 20_000_000, 1.0),
     "lake200": Shape(4_000_000, 1_000_000, 200_000_000, 1.0),
 }
@@ -54,6 +56,31 @@ def rating_log(bench: Bench, name: str, text_ids: bool = False) -> Path:
                 writer.write_table(table, row_group_size=1_000_000)
         path.with_suffix(".partial").rename(path)
     return path
+
+
+def daily_folders(bench: Bench, days: int = 90) -> Path:
+    """`m20` as a lake holds it: UUIDs for users, codes for items, times, and a folder for each day."""
+    if not (folder := bench.folder / f"lake{'-small' * bench.small}").exists():
+        log, rng, unfinished = (
+            pq.read_table(rating_log(bench, "m20")),
+            np.random.default_rng(0),
+            folder.with_suffix(".partial"),
+        )
+        shape = SHAPES["m20"]
+        names = {
+            "user": pa.array(str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(shape.users)),
+            "item": pa.array(f"SKU-{code:08}" for code in rng.choice(10**8, shape.items, replace=False)),
+        }
+        size = -(-len(log) // days)
+        for day in range(days):
+            rows, date = log.slice(day * size, size), np.datetime64("2025-01-01") + day
+            times = date + np.sort(rng.integers(86_400 * 10**6, size=len(rows))).astype("m8[us]")
+            cells = {name: ids.take(rows[name]) for name, ids in names.items()}
+            cells |= {"rating": rows["rating"], "time": pa.array(times, pa.timestamp("us", "UTC"))}
+            (unfinished / f"day={date}").mkdir(parents=True, exist_ok=True)
+            pq.write_table(pa.table(cells), unfinished / f"day={date}/part-0.parquet", store_schema=False)
+        unfinished.rename(folder)
+    return folder
 
 
 def _part(shape: Shape, part: int, parts: int) -> pa.Table:

@@ -1,20 +1,16 @@
 """The rows that get an embedding: one for each id."""
 
 import logging
-from collections.abc import Iterator
 
-import pandas as pd
-import pyarrow as pa
-from pyspark.sql import Column, Window
+from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.names import counted
-from simspark.numerics.times import to_seconds
 from simspark.spark.columns import column
 from simspark.spark.table import Table
-from simspark.spark.times import time_column
+from simspark.spark.times import seconds_of
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +25,7 @@ def one_row_per_id(
     df = whole = table.df
     if isinstance(df.schema[id_column].dataType, T.FloatType | T.DoubleType):
         df = df.withColumn(id_column, F.when(~F.isnan(column(id_column)), column(id_column)))
-    moment = F.lit(0) if time is None else _moment(table, time)
+    moment = F.lit(0) if time is None else seconds_of(table, time)
     is_timed = moment.isNotNull()
     timed = F.col("timed")
     found = (
@@ -73,15 +69,3 @@ def one_row_per_id(
         )
         df = ranked.where(F.col(_RANK) == 1).drop(_RANK, _AT)
     return Table.through_spark(df), counts | {"rows_without_time": found.without_time}
-
-
-def _moment(table: Table, time: str) -> Column:
-    """What orders the rows in time; null where that is missing."""
-    if not isinstance(table.schema[time].dataType, T.StringType | T.NumericType):
-        return column(time)
-    meaning = time_column(table, time)
-
-    def seconds(batches: Iterator[pd.Series]) -> Iterator[pd.Series]:
-        return (pd.Series(to_seconds(pa.array(cells, pa.string()), meaning)) for cells in batches)
-
-    return F.pandas_udf(seconds, "double")(column(time).cast("string"))  # type: ignore[call-overload]

@@ -46,6 +46,18 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def word_at(typing: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from array[index] on, which need not be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return types.uint64(array, types.int64), generate
+
+
+@intrinsic
 def float_bits(typing: Any, value: Any) -> Any:
     """The bits of a float64. Among positive numbers they rise with the value, like a logarithm."""
 

@@ -1,5 +1,6 @@
 """What a --time column means. All of its cells vote on that, so no one cell or batch can change it."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,10 +28,22 @@ class TimeColumn:
     name: str
     # `order`: numbers that only put the rows in order, so that any of them will do.
     meaning: Literal["dates", "epoch", "order"] = "dates"
+    horizon: float = field(default_factory=lambda: _horizon())  # fixed once, for all tasks
+
+
+def _horizon() -> float:
+    """A later time is a mistake. Clocks, zones and dates without an hour may be a day ahead."""
+    return time.time() + 2 * 86_400
 
 
 def to_seconds(cells: Cells, column: TimeColumn) -> np.ndarray:
-    """Float64 seconds since 1970; NaN where a cell is missing or does not fit the column's meaning."""
+    """Float64 seconds since 1970; NaN where a cell is missing, does not fit or lies in the future."""
+    seconds = _seconds(cells, column)
+    is_ahead = (seconds > column.horizon) & (column.meaning != "order")
+    return np.where(is_ahead, np.nan, seconds) if is_ahead.any() else seconds
+
+
+def _seconds(cells: Cells, column: TimeColumn) -> np.ndarray:
     if pa.types.is_temporal(cells.type):
         return to_amounts(cells, column.name)
     numbers, text = _numbers_and_text(cells, column.name)
@@ -39,6 +52,10 @@ def to_seconds(cells: Cells, column: TimeColumn) -> np.ndarray:
         return compact if text is None else np.fmax(compact, to_amounts(parse_times(text), column.name))
     if column.meaning == "epoch":
         numbers = np.where((numbers >= _LEAST_EPOCH) & ~np.isin(numbers, _NO_DATE_NUMBERS), numbers, np.nan)
+    return _in_seconds(numbers)
+
+
+def _in_seconds(numbers: np.ndarray) -> np.ndarray:
     return numbers / (1000.0 ** np.arange(4))[np.digitize(np.abs(numbers), _MILLI_MICRO_NANO)]
 
 
@@ -48,6 +65,7 @@ class TimeVotes:
 
     rows: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    past_epochs: int = 0
 
     @classmethod
     def of(
@@ -71,10 +89,13 @@ class TimeVotes:
                 {form: int((mask if rows is None else rows[mask]).sum()) for form, mask in forms.items()}
             ),
             {form: str(cells[int(mask.argmax())])[:80] for form, mask in forms.items()},
+            int(np.count_nonzero(forms.get("epoch", False) & (_in_seconds(numbers) < _horizon()))),
         )
 
     def __add__(self, other: "TimeVotes") -> "TimeVotes":
-        return TimeVotes(self.rows + other.rows, other.examples | self.examples)
+        return TimeVotes(
+            self.rows + other.rows, other.examples | self.examples, self.past_epochs + other.past_epochs
+        )
 
     def column(self, name: str, needs_unit: bool) -> TimeColumn:
         """`needs_unit`: the job measures spans of time, and does not only put rows in order."""
@@ -82,7 +103,7 @@ class TimeVotes:
         epochs, small = self.rows["epoch"], self.rows["small number"]
         if dates and dates >= max(epochs, small):
             column, fitting = TimeColumn(name, "dates"), ["date", "compact date"]
-        elif not needs_unit:
+        elif not needs_unit and self.past_epochs < (1 - _MOST_MISFITS) * self.rows.total():
             column, fitting = TimeColumn(name, "order"), ["epoch", "small number"]
             fitting += ["compact date"] * (small > epochs)  # a counter passes 20240131 too
         elif small > epochs:

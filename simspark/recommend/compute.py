@@ -45,7 +45,7 @@ def compute(source: Table, options: RecommendOptions) -> Result:
 
     with Cluster.of(source.spark, options.memory) as cluster:
         links = Links.read(neighbors, item, cluster)
-        histories = read_histories(columns.scan(source), columns, rules, cluster)
+        histories = read_histories(source, columns, rules, cluster)
         log_losses(histories.counts, options)
         users = histories.counts["users"]
         plan = links.plan(users, histories.counts["ratings"], search, cluster)

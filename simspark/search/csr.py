@@ -53,6 +53,24 @@ def counting_order(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return order
 
 
+def sorted_by(codes: np.ndarray, starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`values[counting_order(codes, starts)]`, in one pass."""
+    plain = values.view(f"u{values.itemsize}")  # so that few types are compiled
+    into = np.empty_like(plain)
+    _deal(codes, starts.copy(), plain, into)
+    return into.view(values.dtype)
+
+
+@lean_kernel
+def _deal(codes: np.ndarray, ends: np.ndarray, values: np.ndarray, into: np.ndarray) -> None:
+    for at in range(len(codes)):
+        if at + 24 < len(codes):
+            prefetch(ends, codes[at + 24])
+            prefetch(into, ends[codes[at + 12]])
+        into[np.uint64(ends[codes[at]])] = values[at]
+        ends[codes[at]] += 1
+
+
 def transpose(matrix: CSR, width: int) -> CSR:
     starts = starts_of(count_values(matrix.indices, width))
     turned = CSR(starts, np.empty_like(matrix.indices), np.empty_like(matrix.data))

@@ -21,7 +21,7 @@ def read_long(
     keyed = with_roles(keyed, options, (keys.IS_QUERY, keys.IS_CANDIDATE))
     value, time = (name and names[name] for name in (options.value, options.time))
     columns = EventColumns(keyed.keys, names[str(options.over)], value, time)
-    histories = read_histories(columns.scan(keyed.table), columns, rules or EventRules.of(options), cluster)
+    histories = read_histories(keyed.table, columns, rules or EventRules.of(options), cluster)
     advise_on_heavy_users(histories.census, options)
     return keyed, histories
 

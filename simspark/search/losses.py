@@ -14,8 +14,9 @@ def losses(counts: Mapping[str, int], options: LongOptions) -> Iterator[tuple[in
     lack = "no feature has a value" if getattr(options, "shape", "") == "features" else "a number is missing"
     words = {
         f"rows_without_{role}": f"rows were left out: no {getattr(options, role, None)}"
-        for role in ("id", "over", "value", "time", "group")
+        for role in ("id", "over", "value", "group")
     } | {
+        "rows_without_time": f"rows were left out: {options.time} is missing, no time, or in the future",
         "rows_without_numbers": f"rows were left out: {lack}",
         "rows_outside_window": f"rows were left out: {options.time} is outside --window",
         "repeats_merged": f"rows were merged with another of the same {key}",

@@ -15,26 +15,24 @@ from simspark.search.plans import Plan
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import BUCKETS, Cluster, Size, deal
-from simspark.spark.chunks import Chunk, Chunks, LocalChunks, Notes, SparkChunks, note
-from simspark.spark.scan import Scan
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, Notes, SparkChunks, V, note
+from simspark.spark.scan import Scan, Tables
 
 _ENTRIES_PER_CHUNK = 250_000
 
 
 def read_pieces(
-    scan: Scan, pack: Callable[[pa.Table], Iterable[Chunk]], cluster: Cluster, is_small: bool = False
-) -> tuple[Chunks, Notes]:
+    scan: Scan, pack: Callable[[Tables], Iterable[Chunk[V]]], cluster: Cluster, is_small: bool = False
+) -> tuple[Chunks[V], Notes]:
     """Bring the rows into Python. The driver holds the chunks if they are known to be small."""
-
-    def pack_all(tables: Iterable[pa.Table]) -> Iterator[Chunk]:
-        return chain.from_iterable(map(pack, tables))
-
     if cluster.block_items is None and (tables := scan.on_driver()) is not None:
-        return LocalChunks(list(pack_all(tables))).finish()
-    if is_small and (shares := scan.in_threads(lambda tables: list(pack_all(tables)))):
-        return LocalChunks(list(chain.from_iterable(shares))).finish()
-    scanned = SparkChunks.scanned(scan, pack_all)
+        return LocalChunks(list(pack(tables))).finish()
+    scanned = SparkChunks.scanned(scan, pack)
     return (scanned.collect() if is_small else scanned).compute(cluster.cleanup)
+
+
+def each_table(pack: Callable[[pa.Table], Iterable[Chunk[V]]]) -> Callable[[Tables], Iterable[Chunk[V]]]:
+    return lambda tables: chain.from_iterable(map(pack, tables))
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from simspark.search.keyed import (
     refuse_empty,
     with_roles,
 )
-from simspark.search.matrix import Index, Pieces, read_pieces
+from simspark.search.matrix import Index, Pieces, each_table, read_pieces
 from simspark.search.mixed.scorer import FeatureScorer
 from simspark.search.mixed.text import text_scorer
 from simspark.search.options import SearchOptions
@@ -41,10 +41,10 @@ from simspark.search.vectors import fitting
 from simspark.search.vectors.scorer import VectorScorer
 from simspark.search.workload import Cluster, Size
 from simspark.spark.chunks import Chunk, Chunks, note
-from simspark.spark.columns import column, quoted, resolve, seconds_of
+from simspark.spark.columns import column, quoted, resolve
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
-from simspark.spark.times import time_column
+from simspark.spark.times import seconds_of, time_column
 
 log = logging.getLogger(__name__)
 
@@ -182,7 +182,7 @@ def scan_wide(
         yield Chunk(piece)
         yield note((counts, keys.group_sizes(piece.items), piece.items.nbytes + piece.rows.nbytes, lengths))
 
-    pieces, notes = read_pieces(scan, pack, cluster)
+    pieces, notes = read_pieces(scan, each_table(pack), cluster)
     counts, groups, sizes, lengths = zip(*notes, strict=True) if notes else [()] * 4
     return WideTable(
         pieces, sum(counts, Counter()), sum(groups, Counter()), sum(sizes), sum(lengths, fitting.Lengths())

@@ -31,10 +31,12 @@ class Access:
 
     def key(self, path: str) -> str:
         """The path as the filesystem takes it."""
-        return path.partition("://")[2] if self.filesystem else path
+        return path.partition("://")[2] if self.filesystem else re.sub("^file:/+", "/", path)
 
     def open(self, path: str) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.key(path)) if self.filesystem else pa.OSFile(path)
+        return (
+            self.filesystem.open_input_file(self.key(path)) if self.filesystem else pa.OSFile(self.key(path))
+        )
 
 
 def direct_access(spark: SparkSession, path: str) -> Access | None:

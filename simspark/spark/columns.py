@@ -1,15 +1,11 @@
 """Finding the user's columns, whatever their case, dots, spaces or backticks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import pandas as pd
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from simspark.names import spellings
-from simspark.numerics.cells import to_seconds
 from simspark.spark.table import Table
 
 

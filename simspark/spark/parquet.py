@@ -2,9 +2,11 @@
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +16,6 @@ import pyarrow.parquet as pq
 from simspark.errors import InputError
 from simspark.names import folded
 from simspark.numerics.cells import Cells
-from simspark.spark.conditions import Condition
 
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 # Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.
@@ -36,6 +37,7 @@ class Footer:
     schema: pa.Schema  # INT96 times show as seconds, which Parquet has no other way to hold
     sizes: list[tuple[int, int]]  # each row group's rows and bytes
     old_calendar: bool  # only Spark can mend such a file's early dates
+    metadata: pq.FileMetaData
 
     @classmethod
     def of(cls, source: Any, path: str) -> "Footer":
@@ -51,10 +53,49 @@ class Footer:
             [(group.num_rows, group.total_byte_size) for group in groups],
             any(key.startswith(b"org.apache.spark.legacy") for key in notes)
             or notes.get(b"org.apache.spark.version", b"").startswith(b"2."),
+            footer,
         )
 
     def row_groups(self, path: str, partition: Mapping[str, str | None]) -> list[RowGroup]:
         return [RowGroup(path, number, *size, partition) for number, size in enumerate(self.sizes) if size[0]]
+
+    def extremes(self, group: RowGroup, types: pa.Schema) -> pa.Table:
+        """The least and the greatest value, as two rows, of those columns for which they are known."""
+        chunks, found = self._chunks(group.number), {}
+        for field in types:
+            with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
+                if (name := folded(field.name)) in group.partition:
+                    found[field.name] = _of_folder(group, field, 2)
+                # Statistics leave out NaN, and writers disagree on the order of text.
+                elif name in chunks and (pa.types.is_integer(field.type) or pa.types.is_temporal(field.type)):
+                    known, stored = chunks[name].statistics, self.schema.field(chunks[name].path_in_schema)
+                    if known and known.has_min_max and known.physical_type != "INT96":
+                        found[field.name] = _conformed(
+                            pa.array([known.min, known.max], stored.type), field, ""
+                        )
+        return pa.table(found)
+
+    def share_of(self, names: Iterable[str]) -> float:
+        """Of the file's bytes, what these columns take."""
+        wanted, sizes = set(map(folded, names)), self._chunks(0).items()
+        own = sum(
+            chunk.total_compressed_size for name, chunk in sizes if {name, name.partition(".")[0]} & wanted
+        )
+        return own / max(1, sum(chunk.total_compressed_size for _, chunk in sizes))
+
+    def _chunks(self, number: int) -> dict[str, pq.ColumnChunkMetaData]:
+        group = self.metadata.row_group(number)
+        return {folded(chunk.path_in_schema): chunk for chunk in map(group.column, range(group.num_columns))}
+
+
+def read_footers(open: Callable[[str], Any], paths: Sequence[str], threads: int = 16) -> dict[str, Footer]:
+    def footer(path: str) -> Footer:
+        with open(path) as source:
+            return Footer.of(source, path)
+
+    first = footer(paths[0])  # alone, so that a store that cannot be reached is asked once
+    with ThreadPoolExecutor(threads) as pool:
+        return dict(zip(paths, [first, *pool.map(footer, paths[1:])], strict=True))
 
 
 @contextmanager
@@ -73,35 +114,40 @@ def damage_named(path: str, format: str = "Parquet") -> Iterator[None]:
 
 
 def read_row_groups(
-    groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int, condition: Condition | None
+    open: Callable[[str], Any], groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int
 ) -> Iterator[pa.Table]:
-    """Leaves out the row groups whose extremes fail the condition."""
-    for group in groups:
+    settings = {"buffer_size": min(_BUFFER_BYTES, 16 * batch_rows), "pre_buffer": False}
+    for path, of_file in groupby(groups, lambda group: group.path):
         with (
-            damage_named(group.path),
-            pq.ParquetFile(
-                group.path, coerce_int96_timestamp_unit="us", buffer_size=_BUFFER_BYTES, pre_buffer=False
-            ) as file,
+            open(path) as source,
+            damage_named(path),
+            pq.ParquetFile(source, coerce_int96_timestamp_unit="us", **settings) as file,
         ):
-            footer = file.metadata
-            if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
-                raise RuntimeError(f"{group.path} changed during the job.")
-            spelled = {folded(name): name for name in file.schema_arrow.names}
-            inside = spelled.keys() - group.partition.keys()
-            own = {name: spelled[folded(name)] for name in types.names if folded(name) in inside}
-            if condition and not condition.may_pass(_extremes(file, group, own, types, condition)):
-                continue
-            rows = min(batch_rows, _rows_that_fit(footer.row_group(group.number), own.values()))
-            for batch in file.iter_batches(rows, [group.number], [*own.values()], use_threads=False):
-                columns = [
-                    _conformed(batch[own[field.name]], field, group.path)
-                    if field.name in own
-                    else pa.repeat(
-                        pa.scalar(group.partition.get(folded(field.name))).cast(field.type), len(batch)
-                    )
-                    for field in types
-                ]
-                yield pa.table(columns, schema=types)
+            for group in of_file:
+                yield from _tables(file, group, types, batch_rows)
+
+
+def _tables(file: pq.ParquetFile, group: RowGroup, types: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
+    footer = file.metadata
+    if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
+        raise RuntimeError(f"{group.path} changed during the job.")
+    spelled = {folded(name): name for name in file.schema_arrow.names}
+    inside = spelled.keys() - group.partition.keys()
+    own = {name: spelled[folded(name)] for name in types.names if folded(name) in inside}
+    rows = min(batch_rows, _rows_that_fit(footer.row_group(group.number), own.values()))
+    for batch in file.iter_batches(rows, [group.number], [*own.values()], use_threads=False):
+        columns = [
+            _conformed(batch[own[field.name]], field, group.path)
+            if field.name in own
+            else _of_folder(group, field, len(batch))
+            for field in types
+        ]
+        yield pa.table(columns, schema=types)
+
+
+def _of_folder(group: RowGroup, field: pa.Field, rows: int) -> pa.Array:
+    """Null where the file lacks the column, and no folder gives it."""
+    return pa.repeat(pa.scalar(group.partition.get(folded(field.name))).cast(field.type), rows)
 
 
 def _rows_that_fit(group: pq.RowGroupMetaData, names: Iterable[str]) -> int:
@@ -113,25 +159,6 @@ def _rows_that_fit(group: pq.RowGroupMetaData, names: Iterable[str]) -> int:
         if f"{chunk.path_in_schema}.".startswith(prefixes)
     )
     return max(1, group.num_rows * _BATCH_BYTES // max(1, size))
-
-
-def _extremes(
-    file: pq.ParquetFile, group: RowGroup, own: Mapping[str, str], types: pa.Schema, condition: Condition
-) -> pa.Table:
-    footer, found = file.metadata.row_group(group.number), {}
-    chunks = {chunk.path_in_schema: chunk for chunk in map(footer.column, range(footer.num_columns))}
-    for field in (types.field(name) for name in condition.columns if own.get(name) in chunks):
-        known = chunks[own[field.name]].statistics
-        # Extremes leave out NaN, and writers disagree on the order of text.
-        if (
-            known
-            and known.has_min_max
-            and (pa.types.is_integer(field.type) or pa.types.is_temporal(field.type))
-        ):
-            with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
-                stored = file.schema_arrow.field(own[field.name]).type
-                found[field.name] = _conformed(pa.array([known.min, known.max], stored), field, group.path)
-    return pa.table(found)
 
 
 def _conformed(cells: Cells, field: pa.Field, path: str) -> Cells:

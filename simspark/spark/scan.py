@@ -1,27 +1,29 @@
 """Rows into Python: by the tasks themselves where they can read the files, else through Spark's scan."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from simspark.spark.cluster import task_numbers, task_slots
 from simspark.spark.columns import column
 from simspark.spark.conditions import Condition
+from simspark.spark.parquet import RowGroup, read_row_groups
 from simspark.spark.table import Table
 
 Summary = TypeVar("Summary")
+Schema = T.StructType | str
 Tables = Iterator[pa.Table]
 
 _CELLS_PER_TABLE = 3_000_000
 _CELLS_PER_TASK = 100_000_000
 # Up to here the driver reads the files sooner than it could start a job.
 _DRIVER_ROWS, DRIVER_BYTES = 2_000_000, 16 << 20
-_MOST_THREADS = 8
 
 
 class Scan:
@@ -33,17 +35,19 @@ class Scan:
     def __init__(self, source: Table | DataFrame, columns: Sequence[str]) -> None:
         self.table = Table.of(source)
         self.columns = list(dict.fromkeys(columns))
-        self._direct = self.table if set(self.columns) <= set(self.table.direct_columns) else None
+        direct = self.table.direct
+        self._direct = direct if direct and set(self.columns) <= set(direct.columns) else None
 
     @property
     def rows(self) -> int | None:
         """The number of rows, where the files give it for free."""
-        return None if self._direct is None or self._direct.is_filtered else self._direct.listed_rows
+        return None if self._direct is None or self.table.is_filtered else self.table.listed_rows
 
     @property
     def most_rows(self) -> int | None:
-        """The rows before `--where`, where the files give them for free."""
-        return self.table.listed_rows
+        """The rows of the pieces that `--where` leaves, where the files give them for free."""
+        direct = self.table.direct
+        return sum(piece.rows for piece in direct.pieces) if direct else self.table.listed_rows
 
     def on_driver(self) -> Tables | None:
         """The tables, where the files are too small to be worth a job."""
@@ -51,14 +55,6 @@ class Scan:
             return None
         pieces = self._direct.pieces
         return None if sum(piece.size for piece in pieces) > DRIVER_BYTES else self._reader()(pieces)
-
-    def in_threads(self, function: Callable[[Tables], Summary]) -> list[Summary] | None:
-        """Call the function on the driver's own cores, once for each share, if it can read the files."""
-        if self._direct is None:
-            return None
-        pieces, read, threads = self._direct.pieces, self._reader(), min(pa.cpu_count(), _MOST_THREADS)
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(function, (read(pieces[at::threads]) for at in range(threads))))
 
     def sample(self, rows: int) -> pa.Table:
         """About so many rows on the driver, from the first and the last files where there is a choice."""
@@ -72,32 +68,48 @@ class Scan:
     def map(
         self,
         function: Callable[[Tables], Iterable[pa.RecordBatch]],
-        schema: Any,
+        schema: Schema,
         most_tasks: int | None = None,
     ) -> DataFrame:
         """Call the function once per task. It must yield exactly the types of the Spark schema."""
-        names, table_rows = self.columns, self._table_rows
         if self._direct is None:
-            # Arrow UDFs cannot look up a name with a dot.
-            plain = self.table.df.select([column(name).alias(f"c{at}") for at, name in enumerate(names)])
-            plain = plain.coalesce(most_tasks) if most_tasks else plain
+            return self._through_spark(function, schema, most_tasks)
+        pieces, slots = self._direct.pieces, task_slots(self.table.spark)
+        if self._direct.fetch is None:
+            read = self._reader()
+            waves = 1 + (self.most_rows or 0) * len(self.columns) // (_CELLS_PER_TASK * slots)
+            tasks = min(slots * waves, most_tasks or len(pieces))
+            return map_shares(self.table.spark, pieces, tasks, lambda own: function(read(own)), schema)
+        of_file = {path: list(own) for path, own in groupby(pieces, lambda piece: piece.path)}
+        if not of_file or (files := self._direct.fetch(self._types_read.names, of_file)) is None:
+            return self._through_spark(function, schema, most_tasks)
+        read = self._reader(read=partial(_read_fetched, of_file))
+        files = files.coalesce(
+            min(
+                most_tasks or len(of_file),
+                max(slots, (self.most_rows or 0) * len(self.columns) // _CELLS_PER_TASK),
+            )
+        )
+        return files.mapInArrow(lambda batches: iter(function(read(batches))), schema)
 
-            def take_given(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-                tables = (pa.table(batch.columns, names) for batch in batches)
-                return iter(function(gathered(tables, table_rows)))
+    def _through_spark(
+        self, function: Callable[[Tables], Iterable[pa.RecordBatch]], schema: Schema, most_tasks: int | None
+    ) -> DataFrame:
+        names, table_rows = self.columns, self._table_rows
+        # Arrow UDFs cannot look up a name with a dot.
+        plain = self.table.df.select([column(name).alias(f"c{at}") for at, name in enumerate(names)])
+        plain = plain.coalesce(most_tasks) if most_tasks else plain
 
-            return plain.mapInArrow(take_given, schema)
+        def take_given(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            tables = (pa.table(batch.columns, names) for batch in batches)
+            return iter(function(gathered(tables, table_rows)))
 
-        pieces, read = self._direct.pieces, self._reader()
-        slots = task_slots(self.table.spark)
-        waves = 1 + (self.most_rows or 0) * len(names) // (_CELLS_PER_TASK * slots)
-        tasks = min(slots * waves, most_tasks or len(pieces))
-        return map_shares(self.table.spark, pieces, tasks, lambda own: function(read(own)), schema)
+        return plain.mapInArrow(take_given, schema)
 
     def summarize(self, function: Callable[[Tables], Summary]) -> list[Summary]:
         """Run the function once per task, and bring its small results to the driver."""
-        if self.table.spark is None:
-            return [function(self._reader()([piece])) for piece in self.table.pieces]
+        if self.table.spark is None and self._direct:
+            return [function(self._reader()([piece])) for piece in self._direct.pieces]
         if (tables := self.on_driver()) is not None:
             return [function(tables)]
         # Few tasks, so that what reaches the driver does not grow with the rows.
@@ -116,35 +128,44 @@ class Scan:
     def _types(self) -> pa.Schema:
         return self.table.arrow_types(self.columns)
 
-    def _reader(self, rows: int | None = None) -> Callable[[Sequence[Any]], Tables]:
+    @property
+    def _types_read(self) -> pa.Schema:
+        tested = self.table.condition.columns if self.table.condition else []
+        return self.table.arrow_types(list(dict.fromkeys(self.columns + tested)))
+
+    def _reader(self, rows: int | None = None, read: Any = None) -> Callable[[Any], Tables]:
         assert self._direct is not None
-        condition = self._direct.condition
-        types = self.table.arrow_types(
-            list(dict.fromkeys(self.columns + (condition.columns if condition else [])))
-        )
-        return partial(_read, self._direct.read, types, self.columns, condition, rows or self._table_rows)
+        read, rows = read or self._direct.read, rows or self._table_rows
+        return partial(_read, read, self._types_read, self.columns, self.table.condition, rows)
 
 
 def _read(
-    read: Any,
-    types: pa.Schema,
-    names: list[str],
-    condition: Condition | None,
-    rows: int,
-    pieces: Sequence[Any],
+    read: Any, types: pa.Schema, names: list[str], condition: Condition | None, rows: int, pieces: Any
 ) -> Tables:
-    tables = read(pieces, types, rows, condition)
+    tables = read(pieces, types, rows)
     if condition:
         tables = (table.select(names).filter(condition.mask(table)) for table in tables)
     return gathered(tables, rows)
 
 
+def _read_fetched(
+    of_file: Mapping[str, Sequence[RowGroup]], files: Iterable[pa.RecordBatch], types: pa.Schema, rows: int
+) -> Tables:
+    for batch in files:
+        for path, content in zip(batch["path"].to_pylist(), batch["content"], strict=True):
+            yield from read_row_groups(partial(_opened, content.as_buffer()), of_file[path], types, rows)
+
+
+def _opened(content: pa.Buffer, path: str) -> pa.BufferReader:
+    return pa.BufferReader(content)
+
+
 def map_shares(
-    spark: Any,
+    spark: SparkSession,
     pieces: Sequence[Any],
     tasks: int,
     function: Callable[[Any], Iterable[pa.RecordBatch]],
-    schema: Any,
+    schema: Schema,
 ) -> DataFrame:
     """Deal the pieces to so many tasks at most, and call the function on each task's own."""
     tasks = max(1, min(tasks, len(pieces)))

@@ -88,4 +88,4 @@ def _one_row_per_item(baskets: Table, arrays: list[str]) -> Table:
     rows = baskets.df.withColumn("__simspark_item", F.explode_outer(items))
     rows = rows.withColumns({name: F.col("__simspark_item")[str(at)] for at, name in enumerate(arrays)})
     df = rows.drop("__simspark_item")
-    return replace(baskets, schema=df.schema, load=lambda: df, listed_rows=None, direct_columns=())
+    return replace(baskets, schema=df.schema, load=lambda: df, listed_rows=None, direct=None)

@@ -1,9 +1,8 @@
 """An input as a value: its files, schema and filter, and a DataFrame on demand."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import unquote, urlparse
 
@@ -13,9 +12,10 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
+from simspark.spark.access import direct_access
 from simspark.spark.cluster import is_classic
 from simspark.spark.conditions import Condition, translated
-from simspark.spark.parquet import Footer, read_row_groups
+from simspark.spark.parquet import Footer, read_footers, read_row_groups
 from simspark.spark.private import conjuncts, from_arrow_schema, plain_parquet_columns, to_arrow_type
 
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
@@ -26,8 +26,42 @@ _MOST_FILES = 10_000
 
 
 @dataclass(frozen=True)
+class Direct:
+    """How Python reads some of a table's columns itself, in pieces that each have `rows` and a `size`."""
+
+    columns: Collection[str]
+    pieces: Sequence[Any]
+    read: Callable[[Sequence[Any], pa.Schema, int], Iterator[pa.Table]]  # in tables of at most so many rows
+    extremes: Callable[[Any, pa.Schema], pa.Table] = lambda piece, types: pa.table({})
+    # Where only Spark's connector reaches the files, `read` works on the driver alone. For some columns and
+    # paths this then gives each file's `path` and `content`, or None if Spark's reader would be quicker.
+    fetch: Callable[[Sequence[str], Collection[str]], DataFrame | None] | None = None
+
+    @classmethod
+    def of_parquet(
+        cls,
+        columns: Collection[str],
+        footers: Mapping[str, Footer],
+        partitions: Mapping[str, Mapping[str, str | None]],
+        open: Callable[[str], object],
+    ) -> "Direct":
+        """`footers` and `partitions` are by path."""
+        groups = [
+            group
+            for path, each in footers.items()
+            for group in each.row_groups(path, partitions.get(path, {}))
+        ]
+        return cls(
+            columns,
+            groups,
+            partial(read_row_groups, open),
+            lambda group, types: footers[group.path].extremes(group, types),
+        )
+
+
+@dataclass(frozen=True)
 class Table:
-    """`Scan` reads its `direct_columns` from the files, and any others through Spark."""
+    """`Scan` reads the columns of `direct` from the files, and any others through Spark."""
 
     spark: SparkSession
     schema: T.StructType
@@ -36,15 +70,12 @@ class Table:
     listed_rows: int | None = None  # None where unknown, or where a row has become several
     decided: Collection[int] = ()  # the conjuncts of --where that chose the files, and that all rows pass
     is_filtered: bool = False  # whether some rows of the files may be left out
-    # The direct read: of these columns, by pieces that each have `rows` and a `size` in bytes.
-    direct_columns: Collection[str] = ()
-    pieces: Sequence[Any] = ()
-    read: Callable[[Sequence[Any], pa.Schema, int, Condition | None], Iterator[pa.Table]] = read_row_groups
-    condition: Condition | None = None
+    direct: Direct | None = None
+    condition: Condition | None = None  # what is left of --where, for rows that are read directly
 
     @classmethod
     def of(cls, source: "DataFrame | Table") -> "Table":
-        """A bare `read.parquet` from a mounted disk is still read directly."""
+        """A bare `read.parquet` is still read directly, where Python has Spark's access."""
         return source if isinstance(source, Table) else _with_row_groups(cls.through_spark(source))
 
     @classmethod
@@ -55,19 +86,11 @@ class Table:
     def in_memory(cls, rows: pa.Table, pieces: int = 1) -> "Table":
         """Without Spark: `Scan.summarize` runs a task for each piece, in this process."""
         step = max(1, -(-len(rows) // pieces))
-        slices = [_Slice(rows.slice(start, step)) for start in range(0, len(rows), step)]
-        spark: Any = None
+        slices = [_Slice(part := rows.slice(start, step), len(part)) for start in range(0, len(rows), step)]
+        absent: Any = None
+        direct = Direct(rows.column_names, slices, _read_slices)
         return cls(
-            spark,
-            from_arrow_schema(rows.schema),
-            lambda: spark,
-            (),
-            len(rows),
-            (),
-            False,
-            rows.column_names,
-            slices,
-            _read_slices,
+            absent, from_arrow_schema(rows.schema), lambda: absent, listed_rows=len(rows), direct=direct
         )
 
     @property
@@ -92,8 +115,8 @@ class Table:
             undecided = [part.column for at, part in enumerate(parts) if at not in self.decided]
             if parts and not undecided:
                 return replace(self, load=load, decided=())
-            if parts and self.direct_columns:
-                types = self.arrow_types([name for name in self.columns if name in self.direct_columns])
+            if parts and self.direct:
+                types = self.arrow_types([name for name in self.columns if name in self.direct.columns])
                 condition = translated(self.spark, self.schema, types, undecided)
             if not condition:
                 load().schema  # noqa: B018  (Connect analyses lazily)
@@ -102,17 +125,21 @@ class Table:
             raise InputError(
                 f"--where {where!r} is not a valid SQL condition on the input: {reason}"
             ) from None
-        if condition and self.condition:
-            condition = Condition("And", (self.condition, condition))
-        direct = self.direct_columns if condition else ()
-        return replace(
-            self, load=load, decided=(), is_filtered=True, condition=condition, direct_columns=direct
-        )
+        table = replace(self, load=load, decided=(), is_filtered=True, direct=None, condition=None)
+        if not (condition and self.direct):
+            return table
+        tested = self.arrow_types(list(dict.fromkeys(condition.columns)))
+        pieces = [
+            each for each in self.direct.pieces if condition.may_pass(self.direct.extremes(each, tested))
+        ]
+        condition = Condition("And", (self.condition, condition)) if self.condition else condition
+        return replace(table, direct=replace(self.direct, pieces=pieces), condition=condition)
 
     def with_column(self, name: str, cells: Column) -> "Table":
         """The same rows, whose other columns may still be read directly."""
-        df, direct = self.df.withColumn(name, cells), set(self.direct_columns) - {name}
-        return replace(self, schema=df.schema, load=lambda: df, direct_columns=direct)
+        df, direct = self.df.withColumn(name, cells), self.direct
+        direct = direct and replace(direct, columns=set(direct.columns) - {name})
+        return replace(self, schema=df.schema, load=lambda: df, direct=direct)
 
     def arrow_types(self, names: Sequence[str]) -> pa.Schema:
         """As Spark's reader hands them to Python."""
@@ -128,6 +155,7 @@ class Table:
 @dataclass(frozen=True)
 class _Slice:
     cells: pa.Table
+    rows: int
     size: int = 0
 
 
@@ -149,22 +177,21 @@ def _with_row_groups(table: Table) -> Table:
     df = table.df
     if not is_classic(df) or df.is_cached or not (inside := plain_parquet_columns(df)):
         return table
-    addresses = [urlparse(address) for address in sorted(df.inputFiles())]
-    if len(addresses) > _MOST_FILES or any(address.scheme != "file" for address in addresses):
+    paths = [unquote(address) for address in sorted(df.inputFiles())]
+    roots = {urlparse(path)[:2] for path in paths}
+    if len(paths) > _MOST_FILES or len(roots) != 1 or not (access := direct_access(table.spark, paths[0])):
         return table
-    paths = [unquote(address.path) for address in addresses]
     if len(inside) < len(df.columns) and not all("=" in path for path in paths):
         return table  # Spark lists a file beside partition folders, and then does not read it
     try:
-        with ThreadPoolExecutor() as pool:
-            footers = list(pool.map(Footer.of, paths, paths))
-    except FileNotFoundError:
+        footers = read_footers(access.open, paths)
+    except OSError:
         return table
     # The caller chose the types, and a cast to them could turn the id "007" into 7.
-    stored = [set(zip(each.schema.names, each.schema.types, strict=True)) for each in footers]
-    alike = {name for name, _ in set.intersection(*stored or [set()])}
-    columns = direct_columns(df.schema, any(each.old_calendar for each in footers)) & alike & set(inside)
-    groups = [group for path, each in zip(paths, footers, strict=True) for group in each.row_groups(path, {})]
-    return replace(
-        table, listed_rows=sum(group.rows for group in groups), direct_columns=columns, pieces=groups
+    stored = [set(zip(each.schema.names, each.schema.types, strict=True)) for each in footers.values()]
+    alike = {name for name, _ in set.intersection(*stored)}
+    columns = (
+        direct_columns(df.schema, any(each.old_calendar for each in footers.values())) & alike & set(inside)
     )
+    direct = Direct.of_parquet(columns, footers, {}, access.open)
+    return replace(table, listed_rows=sum(group.rows for group in direct.pieces), direct=direct)

@@ -23,7 +23,7 @@ def cells_fingerprint(summary: TableSummary) -> str:
 
 def file_fingerprints(table: Table) -> list[str]:
     """One for each file that is read whole, to catch a day that a glob already took."""
-    is_known = table.files or table.pieces or (is_classic(table.spark) and is_bare_read(table.df))
+    is_known = table.files or table.direct or (is_classic(table.spark) and is_bare_read(table.df))
     is_whole = is_known and not table.is_filtered
     return ["file:" + _digest(_identity(file)) for file in input_files(table)] if is_whole else []
 

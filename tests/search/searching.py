@@ -34,7 +34,9 @@ def scan_of(table, columns=None):
 def search_long(rows, k, plan="mirrored", **settings):
     options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": k, **settings})
     columns = EventColumns(KeyColumns({"id": "item"}), "user", "value", options.time)
-    histories = read_histories(scan_of(pa.Table.from_pandas(rows)), columns, EventRules.of(options), CLUSTER)
+    histories = read_histories(
+        Table.in_memory(pa.Table.from_pandas(rows), 2), columns, EventRules.of(options), CLUSTER
+    )
     with patch("simspark.search.ratings.planning.choose_plan", PLANS[plan]):
         return _table(plan_long(histories, options, CLUSTER), options)
 

@@ -19,7 +19,8 @@ from simspark.search.ratings.histories import EventColumns, read_histories
 from simspark.search.tile import Block
 from simspark.search.workload import BUCKETS, Size, Workload, deal
 from simspark.spark.chunks import LocalChunks
-from tests.search.searching import CLUSTER, scan_of
+from simspark.spark.table import Table
+from tests.search.searching import CLUSTER
 
 
 def ratings(count, items, work, **more):
@@ -46,7 +47,7 @@ def planned_for(log, cluster, **settings):
     options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": 10, **settings})
     columns = EventColumns(KeyColumns({"id": "item"}), "user", "value")
     return plan_long(
-        read_histories(scan_of(log), columns, EventRules.of(options), cluster), options, cluster
+        read_histories(Table.in_memory(log), columns, EventRules.of(options), cluster), options, cluster
     ), options
 
 

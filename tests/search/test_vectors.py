@@ -83,13 +83,13 @@ def test_near_duplicates_far_from_the_origin_are_told_apart(plan):
 
 @pytest.mark.parametrize("plan", PLANS)
 def test_surplus_copies_of_a_vector_are_not_scored_and_no_list_changes(plan, monkeypatch):
-    candidates, score = [], VectorScorer.score
+    candidates, score = [], VectorScorer.top_k
 
     def counted(self, tile):
         candidates.append(len(tile.candidates.array))
         return score(self, tile)
 
-    monkeypatch.setattr(VectorScorer, "score", counted)
+    monkeypatch.setattr(VectorScorer, "top_k", counted)
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(3, 4))[rng.integers(3, size=120)]
     table = search_vectors(matrix, 2, plan, measure="euclidean")

@@ -16,7 +16,7 @@ from simspark.search.keys import ID, id_hashes, normalized
 from simspark.search.links.plan import Lookup
 from simspark.search.links.scorer import link_block, link_piece
 from simspark.search.lists import Lists
-from simspark.search.matrix import Index, Pieces, read_pieces
+from simspark.search.matrix import Index, Pieces, each_table, read_pieces
 from simspark.search.planner import choose_plan
 from simspark.search.plans import Plan
 from simspark.search.table import IS_DISTANCE
@@ -61,7 +61,7 @@ class Links:
                 yield Chunk(piece)
             yield note((counts + Counter(usable=len(links)), lengths))
 
-        pieces, notes = read_pieces(Scan(table, list(names.values())), pack, cluster)
+        pieces, notes = read_pieces(Scan(table, list(names.values())), each_table(pack), cluster)
         counts: Counter[str] = sum((each[0] for each in notes), Counter())
         refuse_empty(counts, counts["usable"], "--neighbors")
         lengths = pd.concat(each[1] for each in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,12 @@ from simspark.errors import InputError
 from simspark.numerics.hashing import scramble
 from simspark.search import csr, keys
 from simspark.search.csr import CSR
+from simspark.search.dictionary import TextDictionary
 from simspark.search.event_options import EventOptions
 from simspark.search.ratings.matrix import Ratings, alike, compact, drop_unused_columns, expand, ones
 from simspark.search.tile import Block
 
+_BUFFERED_BYTES = 80
 _DAY = 86_400
 _MOST_HALVINGS = 400  # the square of a value that faded further would soon underflow
 _MERGING = {"mean": csr.MEAN, "sum": csr.SUM, "max": csr.MAX, "last": csr.LAST}
@@ -61,10 +64,10 @@ class Events:
     ) -> "Events":
         (item, items), (user, users) = keys.encode(items), keys.encode(users)
         counts = csr.count_values(user, users.num_rows)
-        order = csr.counting_order(user, csr.starts_of(counts))
-        values = ones(len(item)) if values is None else compact(values)[order]
-        times = None if times is None else times[order]
-        return cls(items, users, _narrow(counts), _narrow(item)[order], values, times)
+        by_user = partial(csr.sorted_by, user, csr.starts_of(counts))
+        values = ones(len(item)) if values is None else by_user(compact(values))
+        times = None if times is None else by_user(times)
+        return cls(items, users, _narrow(counts), by_user(_narrow(item)), values, times)
 
     @property
     def nbytes(self) -> int:
@@ -92,6 +95,49 @@ class Events:
         codes, names = keys.groups(self.users)
         ages = np.repeat(np.array([newest[name] for name in names])[codes], self.counts) - self.times
         return expand(self.values) * csr.halvings(np.minimum(ages / (half_life * _DAY), _MOST_HALVINGS))
+
+
+class EventBuffer:
+    """Gathers many batches into one `Events`, so that each distinct id travels once for all of them."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._dictionaries: dict[tuple[int, str], TextDictionary] = {}  # by side and column
+        self._keys: tuple[list[pa.Table], list[pa.Table]] = [], []
+        self._values: list[np.ndarray] = []
+        self._times: list[np.ndarray] = []
+
+    @property
+    def nbytes(self) -> int:
+        """At its peak, in `events`."""
+        return _BUFFERED_BYTES * self.rows + sum(each.nbytes for each in self._dictionaries.values())
+
+    def add(
+        self, items: pa.Table, users: pa.Table, values: np.ndarray | None, times: np.ndarray | None
+    ) -> None:
+        for side, table in enumerate((items, users)):
+            for at, field in enumerate(table.schema):
+                if field.type == pa.string():
+                    dictionary = self._dictionaries.setdefault((side, field.name), TextDictionary())
+                    table = table.set_column(at, field.name, dictionary.numbers(table[at]))
+            self._keys[side].append(table)
+        self._values += [] if values is None else [compact(values)]
+        self._times += [] if times is None else [times]
+        self.rows += items.num_rows
+
+    def events(self) -> Events:
+        values, times = (
+            np.concatenate(each) if each else None for each in (alike(self._values), self._times)
+        )
+        items, users = map(pa.concat_tables, self._keys)
+        events = Events.of(items, users, values, times)
+        return replace(events, items=self._spelled(0, events.items), users=self._spelled(1, events.users))
+
+    def _spelled(self, side: int, table: pa.Table) -> pa.Table:
+        for at, name in enumerate(table.column_names):
+            if dictionary := self._dictionaries.get((side, name)):
+                table = table.set_column(at, name, dictionary.texts(table[at]))
+        return table
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.numerics.cells import to_numbers
@@ -30,19 +29,20 @@ from simspark.search.keyed import (
     refuse_empty,
 )
 from simspark.search.matrix import read_pieces
-from simspark.search.ratings.events import EventRules, Events, UserBucket, merge_events
+from simspark.search.ratings.events import EventBuffer, EventRules, Events, UserBucket, merge_events
 from simspark.search.ratings.matrix import UNITS, expand
 from simspark.search.workload import BUCKETS, Cluster
 from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
-from simspark.spark.scan import Scan
-from simspark.spark.table import Table
-from simspark.spark.times import time_column
+from simspark.spark.scan import Scan, Tables
+from simspark.spark.table import TIMES, Table
+from simspark.spark.times import time_column, within
 
 log = logging.getLogger(__name__)
 
 # Bytes for one rating: as sent (twice this at worst, which the driver's limit allows for); in a task that
 # holds them all; while merged.
 _SENT_BYTES, _HELD_BYTES, _MERGING_BYTES = 15, 48, 100
+_MOST_BUFFERED = 1 << 30  # so that the ids of one `Events` fit one Arrow array
 _SKETCH, _HEAVIEST = 2048, 100
 
 
@@ -132,27 +132,36 @@ class EventColumns:
     value: str | None = None
     time: str | None = None
 
-    def scan(self, table: Table) -> Scan:
+    def scan(self, table: Table, span: tuple[float, float] | None) -> Scan:
+        """Dates and timestamps outside the span are skipped as --where would skip them."""
         check_key_type(table, self.over)
+        if span and self.time and isinstance(table.schema[self.time].dataType, TIMES):
+            table = table.where(within(self.time, table.schema[self.time].dataType, *span))
         return Scan(table, [*self.items.names.values(), self.over, *filter(None, (self.value, self.time))])
 
 
-def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster: Cluster) -> Histories:
+def read_histories(table: Table, columns: EventColumns, rules: EventRules, cluster: Cluster) -> Histories:
     def fits(rows: int, size: float) -> bool:
         return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
+    scan = columns.scan(table, rules.span)
     needs_unit = bool(rules.half_life or rules.span)
     time = time_column(scan.table, columns.time, needs_unit) if columns.time else None
-    rows = None if columns.time else scan.most_rows
-    is_small = rows is not None and fits(rows, rows * _SENT_BYTES) and _holds_only_numbers(scan)
-    events, notes = read_pieces(scan, partial(_events, columns, time, rules), cluster, is_small)
+    rows, listed_rows = scan.most_rows, None if table.is_filtered else table.listed_rows
+    is_small = rows is not None and fits(rows, rows * (_SENT_BYTES + 8 * bool(columns.time)))
+    events, notes = read_pieces(
+        scan, partial(_events, columns, time, rules, cluster.usable // 2), cluster, is_small
+    )
     counts: Counter[str] = Counter()
     newest: dict[object, float] = {}
     for batch_counts, batch_newest in notes:
         counts.update(batch_counts)
         newest.update({name: max(at, newest.get(name, at)) for name, at in batch_newest.items()})
     usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
-    if not usable and counts["rows_outside_window"]:
+    if rules.span and listed_rows:
+        skipped = listed_rows - counts["input_rows"]
+        counts.update(input_rows=skipped, rows_outside_window=skipped)
+    if not usable and rules.span and (counts["rows_outside_window"] or not counts["input_rows"]):
         raise InputError(
             "No event is in the --window before --date, which is today unless you give it. "
             f"Check both against the column {columns.time!r}."
@@ -180,13 +189,31 @@ def read_histories(scan: Scan, columns: EventColumns, rules: EventRules, cluster
     return Histories(parts, census, +counts)
 
 
-def _holds_only_numbers(scan: Scan) -> bool:
-    return all(isinstance(scan.table.schema[name].dataType, T.NumericType) for name in scan.columns)
-
-
 def _events(
-    columns: EventColumns, time: TimeColumn | None, rules: EventRules, rows: pa.Table
-) -> Iterator[Chunk]:
+    columns: EventColumns, time: TimeColumn | None, rules: EventRules, room: int, tables: Tables
+) -> Iterator[Chunk[Events]]:
+    """With a note of the counts and the newest times, for each `room` bytes of them."""
+    while True:
+        buffer, counts = EventBuffer(), Counter[str]()
+        for rows in tables:
+            counts.update(_add_usable(buffer, columns, time, rules, rows))
+            if buffer.nbytes >= min(room, _MOST_BUFFERED):
+                break
+        if not counts:
+            return
+        newest = {}
+        if buffer.rows:
+            events = buffer.events()
+            counts.update(usable=buffer.rows, bytes=events.nbytes)
+            newest = events.newest() if rules.half_life else {}
+            del buffer
+            yield Chunk(events)
+        yield note((counts, newest))
+
+
+def _add_usable(
+    buffer: EventBuffer, columns: EventColumns, time: TimeColumn | None, rules: EventRules, rows: pa.Table
+) -> Counter[str]:
     items = columns.items.of(rows)
     users = (
         keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
@@ -205,13 +232,9 @@ def _events(
     if kept is not None:
         items, users = items.take(kept), users.take(kept)
         values, times = (None if cells is None else cells[kept] for cells in (values, times))
-    newest = {}
     if items.num_rows:
-        events = Events.of(items, users, values, times)
-        counts.update(usable=items.num_rows, bytes=events.nbytes)
-        newest = events.newest() if rules.half_life else {}
-        yield Chunk(events)
-    yield note((counts, newest))
+        buffer.add(items, users, values, times)
+    return counts
 
 
 def advise_on_heavy_users(census: RatingCounts, options: EventOptions) -> None:

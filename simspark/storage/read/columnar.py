@@ -1,15 +1,20 @@
 """Parquet and ORC, whose footers give each file's columns and rows."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from simspark.names import folded
-from simspark.spark.parquet import SPARK_SCHEMA, Footer, damage_named
+from simspark.spark.access import direct_access
+from simspark.spark.cluster import task_memory
+from simspark.spark.parquet import SPARK_SCHEMA, Footer, damage_named, read_footers
+from simspark.spark.table import Direct
 from simspark.storage.fs.locations import LocalLocation, in_parallel
 from simspark.storage.read.listing import DataFile, load
 from simspark.storage.read.schemas import parquet_fields
@@ -18,14 +23,52 @@ from simspark.storage.read.unifying import Alike, without_null_columns
 _Source: TypeAlias = BinaryIO | pa.NativeFile
 _Found = TypeVar("_Found")
 
+_FILES_IN_MEMORY, _LEAST_SHARE = 8, 0.3
 
-def open_parquet(files: list[DataFile]) -> tuple[list[Alike], list[Footer]]:
-    footers: list[Footer] = _of_each(files, "Parquet", Footer.of)
+
+def open_parquet(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], Direct, bool]:
+    """The files by their schemas; the way to read them, as yet without columns; and whether dates are old."""
+    opened = {file.path: file.location.open for file in files}
+    access, by_path = direct_access(spark, files[0].path), {}
+    if access:
+        with suppress(OSError):  # Python may lack a route or a certificate that the JVM has
+            by_path = read_footers(access.open, list(opened), 16 if access.filesystem else 1)
+    if not by_path:
+        access, by_path = None, read_footers(lambda path: opened[path](), list(opened))
+    footers = list(by_path.values())
     keys = [(each.schema.serialize().to_pybytes(), each.schema.metadata[SPARK_SCHEMA]) for each in footers]
     schemas = dict(zip(keys, (each.schema for each in footers), strict=True))
     rows = [sum(rows for rows, _ in each.sizes) for each in footers]
     groups = [Alike(parquet_fields(schemas[key]), own) for key, own in _grouped(files, keys, rows).items()]
-    return without_null_columns(groups, partial(_null_columns, "Parquet", _null_in_parquet)), footers
+    partitions = {file.path: {folded(key): text for key, text in file.partition.items()} for file in files}
+    direct = Direct.of_parquet(
+        (), by_path, partitions, access.open if access else lambda path: opened[path]()
+    )
+    if not access:
+        direct = replace(direct, fetch=partial(_whole_files, spark, files, by_path))
+    return (
+        without_null_columns(groups, partial(_null_columns, "Parquet", _null_in_parquet)),
+        direct,
+        any(each.old_calendar for each in footers),
+    )
+
+
+def _whole_files(
+    spark: SparkSession,
+    files: list[DataFile],
+    footers: Mapping[str, Footer],
+    columns: Sequence[str],
+    paths: Collection[str],
+) -> DataFrame | None:
+    """Bytes cross the JVM far faster than rows, unless most are unwanted or a file would crowd a task."""
+    files = [file for file in files if file.path in paths]
+    largest = max(files, key=lambda file: file.size)
+    if (
+        largest.size > task_memory(spark) // _FILES_IN_MEMORY
+        or footers[largest.path].share_of(columns) < _LEAST_SHARE
+    ):
+        return None
+    return load(spark, files, format="binaryFile").select("path", "content")
 
 
 def open_orc(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], int]:

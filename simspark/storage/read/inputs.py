@@ -14,7 +14,6 @@ from simspark.errors import InputError, refuse
 from simspark.names import folded
 from simspark.options.base import Wanted, flag
 from simspark.spark.cluster import is_classic
-from simspark.spark.parquet import Footer
 from simspark.spark.private import causes, from_arrow_schema
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table, direct_columns
@@ -76,7 +75,9 @@ def read_input(
     if format == "csv":
         return read_text(spark, files, options, wanted, where, is_direct)
     _refuse_given(options, for_text, path, format)
-    table = _read_typed(spark, files, format, wanted, where, is_direct and is_classic(spark), declared)
+    table = _read_typed(
+        spark, files, format, wanted, where, options.reader != "spark" and is_classic(spark), declared
+    )
     _check_ids(table, wanted, where)
     return table
 
@@ -130,10 +131,10 @@ def _read_typed(
     of_folders = from_arrow_schema(pa.table(values).schema)
     folder_types = {own.name: (declared or of_folders)[own.name].dataType for own in of_folders}
     files, decided = partitions.pruned(spark, files, texts, where, folder_types)
-    rows, footers = None, list[Footer]()
+    rows, direct = None, None
     if format == "parquet":
-        groups, footers = open_parquet(files)
-        rows = sum(rows for footer in footers for rows, _ in footer.sizes)
+        groups, direct, old_calendar = open_parquet(spark, files)
+        rows = sum(piece.rows for piece in direct.pieces)
     elif format == "orc":
         groups, rows = open_orc(spark, files)
     else:
@@ -150,20 +151,13 @@ def _read_typed(
     table = Table(
         spark, schema, cache(partial(spark_table, spark, format, groups, schema)), files, rows, decided
     )
-    if is_direct and footers:
-        pieces = [
-            piece
-            for file, footer in zip(files, footers, strict=True)
-            for piece in footer.row_groups(
-                file.path, {folded(key): text for key, text in file.partition.items()}
-            )
-        ]
+    if is_direct and direct:
         # The text of a time in a folder's name is in the session's zone, which only Spark applies.
         of_times = {
             own.name for own in schema if own.name in values and "timestamp" in own.dataType.typeName()
         }
-        columns = direct_columns(schema, any(footer.old_calendar for footer in footers)) - of_times
-        table = replace(table, direct_columns=columns, pieces=pieces)
+        columns = direct_columns(schema, old_calendar) - of_times
+        table = replace(table, direct=replace(direct, columns=columns))
     return table
 
 

@@ -19,7 +19,7 @@ from simspark.options.base import Wanted
 from simspark.spark.in_memory import to_spark
 from simspark.spark.private import from_arrow_schema
 from simspark.spark.scan import gathered
-from simspark.spark.table import Table
+from simspark.spark.table import Direct, Table
 from simspark.storage.fs.locations import in_parallel
 from simspark.storage.read.absent_columns import check_columns
 from simspark.storage.read.doubtful_ids import refuse_damaged_ids
@@ -94,9 +94,9 @@ def read_text(
         files=files,
         listed_rows=sum(part.rows for part in parts),
         decided=decided,
-        direct_columns=set(readings) if is_direct else (),
-        pieces=parts,
-        read=lambda own, types, *_: _typed(readings, from_disk(own), types),
+        direct=Direct(set(readings), parts, lambda own, types, _: _typed(readings, from_disk(own), types))
+        if is_direct
+        else None,
     )
     for name, own in traits.items():
         if "doubtful id" in own or ("whole as float" in own and "fraction" in own):
