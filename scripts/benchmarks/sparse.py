@@ -245,7 +245,9 @@ def baskets(bench: Bench) -> None:
     # Each pair is counted once, under narrow keys, and max_by keeps the best without sorting them all.
     query = f"""
         copy (
-            with lines as materialized (select "user"::int as basket, item::int as item from read_parquet($source)),
+            with lines as materialized (
+                select "user"::int as basket, item::int as item from read_parquet($source)
+            ),
             sizes as materialized (select item, sqrt(count(*)) as norm from lines group by item),
             pairs as (
                 select a.item as i, b.item as j, count(*) as shared

@@ -4,10 +4,11 @@ import hashlib
 from urllib.parse import unquote
 
 from simspark.errors import InputError
+from simspark.spark.access import direct_access
 from simspark.spark.table import Table
 from simspark.storage.fs.locations import Listed, in_parallel, locate
 
-_FILES_READ, _BYTES_READ = 16, 256 << 10
+_FILES_READ, _BYTES_READ = 16, 32 << 10
 _MOST_LOOKED_UP = 1000
 
 
@@ -29,10 +30,17 @@ def content_fingerprint(table: Table) -> str | None:
     """Of the files' sizes and the two ends of some, so the same for a copy under other names and times."""
     if not (files := sorted(input_files(table), key=lambda file: file.size)):
         return None
-    ends = []
-    for file in files[:: -(-len(files) // _FILES_READ)]:
-        with file.location.open() as source:
+    access = (
+        direct_access(table.spark, files[0].location.path)
+        if table.direct and not table.direct.fetch
+        else None
+    )
+
+    def digest(file: Listed) -> bytes:
+        with access.open(file.location.path) if access else file.location.open() as source:
             head = source.read(_BYTES_READ)
             source.seek(max(len(head), file.size - _BYTES_READ))
-            ends.append(hashlib.sha256(head + source.read(_BYTES_READ)).digest())
+            return hashlib.sha256(head + source.read(_BYTES_READ)).digest()
+
+    ends = in_parallel(digest, files[:: -(-len(files) // _FILES_READ)], files[0].location)
     return hashlib.sha256(repr(([file.size for file in files], sorted(ends))).encode()).hexdigest()[:24]
