@@ -110,6 +110,23 @@ def add_lanes(typing: Any, products: Any, supports: Any, cells: Any, first: Any,
 
 
 @intrinsic
+def count_and_add(typing: Any, sums: Any, row: Any, term: Any) -> Any:
+    """Add 1 to sums[row, 0] and the term to sums[row, 1], in one instruction."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data, pair = (
+            context.make_array(signature.args[0])(context, builder, values[0]).data,
+            ir.VectorType(ir.DoubleType(), 2),
+        )
+        place = builder.gep(builder.bitcast(data, pair.as_pointer()), [values[1]])
+        terms = builder.insert_element(ir.Constant(pair, [1.0, 1.0]), values[2], ir.IntType(32)(1))
+        builder.store(builder.fadd(builder.load(place, align=8), terms), place, align=8)
+        return context.get_dummy_value()
+
+    return types.void(sums, types.int64, types.float64), generate
+
+
+@intrinsic
 def lowest_bit(typing: Any, mask: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)

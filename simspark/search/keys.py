@@ -33,10 +33,10 @@ def encode(table: pa.Table) -> tuple[np.ndarray, pa.Table]:
 
 def _numbered(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     if pa.types.is_signed_integer(cells.type) and len(cells):
-        numbers = cells.to_numpy().astype(np.int64, copy=False)
+        numbers = cells.to_numpy()
         low = int(numbers.min())
         if (width := int(numbers.max()) - low + 1) < _DENSE_IDS * len(numbers):
-            codes, used = renumbered(numbers - low, width)
+            codes, used = renumbered(np.subtract(numbers, low, dtype=np.int64) if low else numbers, width)
             return codes, pa.array(used + low, cells.type)
     encoded = pc.dictionary_encode(cells).combine_chunks()
     return encoded.indices.to_numpy().astype(np.uint32), encoded.dictionary
@@ -48,7 +48,7 @@ def renumbered(numbers: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]
     present[numbers] = True
     used = np.flatnonzero(present)
     places[used] = np.arange(len(used), dtype=np.uint32)
-    return places.take(numbers), used
+    return numbers.astype(np.uint32) if len(used) == width else places.take(numbers), used
 
 
 def normalized(cells: pa.ChunkedArray) -> pa.ChunkedArray:

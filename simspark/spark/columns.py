@@ -1,9 +1,10 @@
 """Finding the user's columns, whatever their case, dots, spaces or backticks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from simspark.names import spellings
 from simspark.spark.table import Table

@@ -32,9 +32,10 @@ def to_spark(spark: SparkSession, table: Any) -> DataFrame:
         rows = rows.cast(pa.schema([(field.name, _for_spark(field.type)) for field in rows.schema]), False)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"Cannot bring this table into Spark: {error}. Give each column one type.") from None
+    schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
     if hasattr(DataFrame, "toArrow"):  # from Spark 4.0
-        return spark.createDataFrame(rows)
-    return spark.createDataFrame(rows.to_pandas(integer_object_nulls=True), from_arrow_schema(rows.schema))
+        return spark.createDataFrame(rows, schema)
+    return spark.createDataFrame(rows.to_pandas(integer_object_nulls=True), schema)
 
 
 def _to_arrow(table: Any) -> pa.Table:
@@ -57,6 +58,6 @@ def _for_spark(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_unsigned_integer(kind):
         return pa.decimal128(20) if kind == pa.uint64() else pa.int64()
     if pa.types.is_timestamp(kind):
-        return pa.timestamp("us", "UTC")
+        return pa.timestamp("us", kind.tz and "UTC")
     text = dict.fromkeys([pa.large_string(), pa.string_view(), pa.null()], pa.string())
     return {pa.float16(): pa.float32(), **text}.get(kind, kind)

@@ -76,6 +76,7 @@ def test_a_time_split_lets_nothing_of_the_future_into_training(spark):
     options = {"value": "value", "repeats": "sum", "time": "time", "measure": "cosine", "k": 30, "at": 4}
     result = simspark.evaluate(pd.concat([rows, repeats]), **LONG, **options, split="time")
     table = result.toPandas().set_index("measure")
+    assert [row[0] for row in result.select(result.recall).collect()] == table["recall"].tolist()
     assert table.loc["cosine", "recall"] == pytest.approx(hits.mean().mean())
     assert table["ndcg_gap"].tolist() == pytest.approx((table["ndcg"] - table["ndcg"].max()).tolist())
     assert (result.counts["test_users"], result.counts["held_out"]) == (hits.ngroups, len(hidden))

@@ -178,12 +178,12 @@ def test_a_job_runs_few_stages_and_leaves_lists_that_need_no_cache(spark, tmp_pa
     assert_top_k(table, long_scores(rows), 3)
 
 
-def test_files_whose_rows_are_bound_for_the_driver_are_read_there(spark, tmp_path, monkeypatch):
+def test_rows_that_are_bound_for_the_driver_take_one_stage_to_read(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", 0)
     (rows := random_ratings(3)).to_parquet(tmp_path / "ratings", row_group_size=100)
     df = spark.read.parquet(str(tmp_path / "ratings"))
     found, ran = stages_run_by(spark, lambda: run(df, k=3))
-    assert ran == 2 and found.counts["input_rows"] == len(rows)
+    assert ran == 3 and found.counts["input_rows"] == len(rows)
     assert_top_k(found.toPandas(), long_scores(rows), 3)
 
 

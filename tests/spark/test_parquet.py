@@ -13,7 +13,7 @@ def test_a_row_group_of_long_vectors_is_read_in_parts(tmp_path):
     groups = Footer.of(path, path).row_groups(path, {})
     assert len(groups) == 1
 
-    parts = list(read_row_groups(groups, table.schema, 10**6, None))
+    parts = list(read_row_groups(pa.OSFile, groups, table.schema, 10**6))
     assert max(part.nbytes for part in parts) < table.nbytes / 2
     assert pa.concat_tables(parts).equals(table)
-    assert len(list(read_row_groups(groups, table.select(["id"]).schema, 10**6, None))) == 1
+    assert len(list(read_row_groups(pa.OSFile, groups, table.select(["id"]).schema, 10**6))) == 1

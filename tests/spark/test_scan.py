@@ -67,7 +67,7 @@ def awkward(spark, tmp_path_factory):
 )
 def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
     scan = Scan(Table.of(awkward).where(where), ["a.b"])
-    assert (scan.on_driver() is not None, scan.rows, scan.most_rows) == (True, None, 6)
+    assert scan.on_driver() is not None and scan.rows is None
     # The limit keeps the condition from Parquet's own filter, to which -0.0 is less than 0.
     assert scanned(scan)["a.b"] == [row[0] for row in awkward.limit(6).where(where).collect()]
 

@@ -6,6 +6,7 @@ import random
 import pandas as pd
 import pytest
 
+import simspark
 from simspark.options.base import Wanted
 from simspark.spark.scan import Scan
 from simspark.storage.read.inputs import read_input
@@ -100,3 +101,13 @@ def test_every_route_selects_the_rows_that_spark_does(spark, folders, zone, seed
                     )
     finally:
         spark.conf.set(key, before)
+
+
+def test_a_time_without_a_zone_is_compared_as_it_reads(spark, tmp_path):
+    rows = pd.DataFrame({"at": pd.date_range("2025-01-01", periods=24, freq="h"), "x": range(24)})
+    rows.to_parquet(tmp_path / "in.parquet")
+    where = "at >= '2025-01-01 20:00:00'"
+    assert simspark.stats(rows, where=where).counts["input_rows"] == 4
+    for reader in ("auto", "spark"):
+        table = read_input(spark, str(tmp_path), ReadOptions(reader=reader), Wanted(), where).where(where)
+        assert Scan(table, ["x"]).collect()["x"].to_pylist() == [20, 21, 22, 23]

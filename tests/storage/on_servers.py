@@ -19,7 +19,10 @@ from click.testing import CliRunner
 from deltalake import DeltaTable, write_deltalake
 
 from simspark.cli.main import simspark
+from simspark.command.calling import call
 from simspark.errors import InputError
+from simspark.jobs.registry import COMMANDS
+from simspark.neighbors.options import NeighborsOptions
 from simspark.options.base import Wanted
 from simspark.storage.fs.locations import in_parallel, locate
 from simspark.storage.fs.stores import HadoopLocation
@@ -28,6 +31,7 @@ from simspark.storage.read.inputs import read_input
 from simspark.storage.read.options import ReadOptions
 from simspark.storage.write import files as base
 from simspark.storage.write import object_store
+from tests.brute_force import random_ratings
 from tests.deployment.processes import free_port, started, wait_until
 from tests.storage.destinations import Destination, only
 
@@ -276,3 +280,27 @@ def test_a_worker_that_cannot_see_the_drivers_disk(spark, kind, drivers_disk, tm
         with pytest.raises(InputError, match=r"wrote 12 rows .* finds 0"):
             place.publish(2)
     assert private.night_read_by_others() == 1 and not spark.catalog.tableExists(catalog.table)
+
+
+@only("s3")
+def test_every_route_from_a_store_gives_the_same_bits(place, spark, monkeypatch):
+    monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", 0)
+    rows, tables = random_ratings(0, items=30, users=200, values="continuous").astype({"user": str}), []
+    for day in range(3):
+        (locate(spark, place.folder) / f"in/day={day}/a b.parquet").write_bytes(
+            rows[day::3].to_parquet(index=False, row_group_size=300)
+        )
+    # A setting that Python does not know stands for a role, a proxy or an encryption key.
+    unknown = {"fs.s3a.impl.disable.cache": "true", "fs.s3a.some.day": "x"}
+    for route, settings, reader in (("tasks", {}, "auto"), ("files", unknown, "auto"), ("rows", {}, "spark")):
+        with ExitStack() as undo:
+            for key, value in settings.items():
+                spark.conf.set(key, value)
+                undo.callback(spark.conf.unset, key)
+            table = read_input(spark, f"{place.folder}/in", ReadOptions(reader=reader), Wanted())
+            assert route == ("rows" if not table.direct else "files" if table.direct.fetch else "tasks")
+            options = NeighborsOptions.parse(
+                {"id": "item", "over": "user", "value": "value", "measure": "cosine", "where": "day < 2"}
+            )
+            tables.append(sorted(call(COMMANDS["neighbors"], table, options).collect()))
+    assert tables[0] == tables[1] == tables[2] and len(tables[0]) > 100

@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """What every sink must do. `scripts/test --all` runs this file again on real servers."""
 
 import itertools

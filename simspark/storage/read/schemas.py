@@ -36,6 +36,11 @@ class Encoded(T.DataType):
         return self.meant.simpleString()
 
 
+def _from_local_nanoseconds(cells: Column) -> Column:
+    since_1970 = F.expr("interval '0.000001' second") * F.call_function("div", cells, F.lit(1000))
+    return F.expr("timestamp_ntz'1970-01-01 00:00:00'") + since_1970
+
+
 def _from_nanoseconds(cells: Column) -> Column:
     return F.timestamp_micros(F.call_function("div", cells, F.lit(1000)))
 
@@ -103,7 +108,9 @@ def _stored(kind: pa.DataType, is_element: bool = False) -> T.DataType:
         return _HALVES if is_vector else T.ArrayType(_stored(kind.value_type, True))
     if pa.types.is_timestamp(kind):
         if kind.unit == "ns":
-            return Encoded(T.LongType(), T.TimestampType(), _from_nanoseconds)
+            if kind.tz:
+                return Encoded(T.LongType(), T.TimestampType(), _from_nanoseconds)
+            return Encoded(T.LongType(), T.TimestampNTZType(), _from_local_nanoseconds)
         return T.TimestampType() if kind.tz or kind.unit == "s" else T.TimestampNTZType()
     if pa.types.is_time(kind) or pa.types.is_duration(kind):
         return T.LongType() if kind.bit_width == 64 else T.IntegerType()
@@ -189,7 +196,7 @@ def converted(cells: Column, own: T.DataType, to: T.DataType, place: str) -> Col
     if isinstance(own, T.StructType) and isinstance(to, T.StructType):
         return F.when(cells.isNotNull(), F.struct(*matched(cells.getField, own, to, place)))
     if isinstance(own, T.DateType | T.TimestampNTZType) and to == T.TimestampType():
-        # In UTC, as times to the nanosecond are read, and not in the session's zone.
+        # In UTC, and not in the session's zone.
         return F.concat(cells.cast("timestamp_ntz").cast("string"), F.lit("Z")).cast(to)
     if to == T.DoubleType() and own in (T.LongType(), T.DecimalType(20)):
         lossy = refusal(

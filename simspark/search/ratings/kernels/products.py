@@ -3,7 +3,7 @@
 import numpy as np
 
 from simspark.numerics.compiling import inlined, lean_kernel
-from simspark.numerics.machine import MASK_BITS, Whole
+from simspark.numerics.machine import MASK_BITS, Whole, count_and_add, prefetch
 from simspark.search.csr import CSR
 from simspark.search.pairs import MOST_SCATTERED, Rule, SparseTile, is_scattered, look_ahead, span
 from simspark.search.ratings.kernels.ranking import (
@@ -17,6 +17,8 @@ from simspark.search.ratings.kernels.ranking import (
 )
 from simspark.search.ratings.kernels.scattered import Steps, new_steps, rank_steps
 from simspark.search.topk import TopK
+
+_ENTRIES_AHEAD = 64
 
 
 def score_products(best: TopK, rule: Rule, tile: SparseTile, users: CSR, totals: Totals) -> None:
@@ -35,6 +37,10 @@ def _add_up(
     (start, stop, limit), count = span(tile, query), np.int64(0)
     for entry in range(start, stop):
         look_ahead(tile.queries.indices, entry, stop, users.indptr, users.indices)
+        if entry + 1 < stop:  # memory is the bottleneck
+            coming = users.indptr[tile.queries.indices[entry + 1] :]
+            for at in range(coming[0], min(coming[1], coming[0] + _ENTRIES_AHEAD), 8):
+                prefetch(users.data, at)
         user, x = tile.queries.indices[entry], tile.queries.data[entry]
         for at in range(np.uint64(users.indptr[user]), np.uint64(users.indptr[user + 1])):
             candidate, product = users.indices[at], x * users.data[at]
@@ -44,8 +50,7 @@ def _add_up(
                 steps.candidates[np.uint64(count)], steps.products[np.uint64(count)] = candidate, product
                 count += 1
             else:
-                sums[candidate, 0] += 1
-                sums[candidate, 1] += product
+                count_and_add(sums, np.int64(candidate), product)
     return count
 
 
