@@ -27,8 +27,9 @@ def test_sparks_own_errors_on_bad_input_are_known_by_their_class(spark, tmp_path
     with pytest.raises(InputError, match=r"a\.parquet.*one type"), failures_explained():
         spark.read.schema("x long").parquet(str(tmp_path)).collect()
     (tmp_path / "a.gz").write_bytes(gzip.compress(b"line\n" * 999)[:-12])
-    with pytest.raises(InputError, match=r"a\.gz.*damaged"), failures_explained():
-        spark.read.text(str(tmp_path / "a.gz")).collect()
+    if spark.version >= "4":  # Spark 3.5 does not say that it was reading a file
+        with pytest.raises(InputError, match=r"a\.gz.*damaged"), failures_explained():
+            spark.read.text(str(tmp_path / "a.gz")).collect()
     with pytest.raises(InputError, match="take quotes"), failures_explained():
         session = spark.newSession()
         session.conf.set("spark.sql.ansi.enabled", True)
