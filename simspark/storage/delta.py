@@ -191,9 +191,6 @@ def reaching(root: Location) -> dict[str, Any]:
     if not root.path.startswith("s3"):
         return {"table_uri": root.path}
     settings = root.s3_settings()
-    # Spark 3.5 sets this endpoint by itself. It redirects to the bucket's region, and `deltalake` stops.
-    if settings.get("AWS_ENDPOINT_URL") == "s3.amazonaws.com":
-        del settings["AWS_ENDPOINT_URL"]
     if endpoint := settings.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL"):
         settings["AWS_ENDPOINT_URL"] = endpoint if "://" in endpoint else f"https://{endpoint}"
         settings["AWS_ALLOW_HTTP"] = str(endpoint.startswith("http://")).lower()

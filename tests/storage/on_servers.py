@@ -245,6 +245,20 @@ def test_an_output_that_hides_inside_its_input_is_no_part_of_it(spark, kind, sma
 
 
 @only("s3")
+def test_the_store_makes_the_copies_and_delta_has_sparks_keys(spark, kind, small, tmp_path, monkeypatch):
+    def call(location, method, *arguments, real=HadoopLocation._call):
+        assert method != "createFile", "the bytes passed through the driver"
+        return real(location, method, *arguments)
+
+    folder = Destination.new(spark, kind, tmp_path).parent
+    monkeypatch.setattr(HadoopLocation, "_call", call)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    cli("outliers", small, odd := f"{folder}/é a+b=1%20")
+    assert spark.read.parquet(odd).count() == 3000
+    cli("outliers", small, f"{folder}/delta", "--output-format", "delta")
+
+
+@only("s3")
 def test_a_table_that_outgrows_its_parts_never_shows_an_id_twice(spark, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(object_store, "PART_CELLS", 10)
     place, copy = Destination.new(spark, kind, tmp_path), HadoopLocation.copy

@@ -17,6 +17,7 @@ from simspark.storage import delta
 from simspark.storage.fs.locations import LocalLocation, locate
 from simspark.storage.outputs import open_output
 from simspark.storage.read.listing import list_files
+from simspark.storage.write import catalog
 from simspark.storage.write import files as base
 from simspark.storage.write.catalog import CatalogTable
 from simspark.storage.write.ownership import held_copy, keep_newest
@@ -162,7 +163,9 @@ def test_a_failed_or_short_write_publishes_nothing(place, monkeypatch):
     with pytest.raises(Exception, match="disk is full"), place.stage() as sink:
         sink.write("", place.rows_for(2).where("id < 6 OR raise_error('the disk is full') IS NULL"))
     counted = base.counted
-    monkeypatch.setattr(base, "counted", lambda df, write: counted(df, write) + 1)
+    for module in (base, catalog):
+        monkeypatch.setattr(module, "counted", lambda df, write: counted(df, write) + 1)
+    monkeypatch.setattr(base, "can_write_batches", lambda *arguments: False)
     with pytest.raises(InputError, match=r"wrote 14 rows .* finds 13"):
         place.publish(3)
     assert place.night_loaded() == 1

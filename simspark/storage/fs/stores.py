@@ -5,20 +5,21 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from simspark.errors import InputError
 from simspark.storage.fs.base import Listed, Location
+from simspark.storage.fs.s3a import Java, s3a_settings
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
     from pyspark.sql import SparkSession
 
-Java = Any  # Py4J makes its objects' members at run time
+    from simspark.spark.access import Access
 
 ARROW_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "abfs": "abfs", "abfss": "abfss"}
 
@@ -33,13 +34,6 @@ _REFUSALS = {
     r"UnsupportedFileSystemException|ClassNotFoundException: Class \S+FileSystem": (
         "Spark has no connector for this store. Check the scheme, or add the connector"
     ),
-}
-_S3A_SETTINGS = {
-    "AWS_ACCESS_KEY_ID": "access.key",
-    "AWS_SECRET_ACCESS_KEY": "secret.key",
-    "AWS_SESSION_TOKEN": "session.token",
-    "AWS_REGION": "endpoint.region",
-    "AWS_ENDPOINT_URL": "endpoint",
 }
 _CONDITIONAL = "fs.option.create.conditional.overwrite"
 _BUFFER = 1 << 16
@@ -87,17 +81,20 @@ class HadoopLocation(Location):
     _spark: "SparkSession" = field(repr=False)
     _files: Java = field(repr=False)
     _class: Java = field(repr=False)  # Hadoop's Path: finding it takes five calls to the JVM
+    _direct: Callable[[], "Access | None"] = field(repr=False)  # found when it is first needed
     _listing: tuple[Java, int] | None = field(default=None, repr=False)  # from `walk`: statuses, which
 
     @classmethod
     def of(cls, spark: "SparkSession", path: str) -> Self:
+        from simspark.spark.access import direct_access
         from simspark.spark.private import hadoop_settings, jvm
 
         java_class = jvm(spark).org.apache.hadoop.fs.Path
         with refusals_explained(path):
             given = java_class(path)
             files = given.getFileSystem(hadoop_settings(spark))
-            return cls(files.makeQualified(given).toString(), spark, files, java_class)
+            path = files.makeQualified(given).toString()
+        return cls(path, spark, files, java_class, cache(partial(direct_access, spark, path)))
 
     def _at(self, path: str) -> Self:
         return replace(self, path=path, _listing=None)
@@ -157,14 +154,15 @@ class HadoopLocation(Location):
         if target is not self:
             target._rename(self, "OVERWRITE")
 
+    def for_arrow(self) -> "tuple[FileSystem, str] | None":
+        access = self._direct()
+        return (access.filesystem, access.key(self.path)) if access and access.filesystem else None
+
     def copy(self, target: Self) -> None:
-        if (source := self.for_arrow()) and (copy := target.for_arrow()):  # the store copies it
-            try:
-                with refusals_explained(self):
-                    return source[0].copy_file(source[1], copy[1])
-            except OSError:
-                self._call("getFileStatus")  # Arrow does not tell a missing source from other failures
-                raise
+        if (source := self.for_arrow()) and (copy := target.for_arrow()):
+            # The store copies it, up to 5 GB. Hadoop then tells a missing source from other failures.
+            with suppress(OSError):
+                return source[0].copy_file(source[1], copy[1])
         # Hadoop has no copy, so the bytes pass through the driver. A connector that has conditional
         # writes, as S3A does from 3.4.2, refuses them if the target has changed meanwhile.
         builder = target._call("createFile").recursive().overwrite(True)
@@ -213,10 +211,8 @@ class HadoopLocation(Location):
         self._call("setPermission", self._java.org.apache.hadoop.fs.permission.FsPermission(mode))
 
     def s3_settings(self) -> dict[str, str]:
-        settings = self._files.getConf()
-        return {
-            name: value for name, key in _S3A_SETTINGS.items() if (value := settings.get(f"fs.s3a.{key}"))
-        }
+        with refusals_explained(self):
+            return s3a_settings(self._files)
 
 
 @cache
