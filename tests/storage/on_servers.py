@@ -297,7 +297,8 @@ def test_a_worker_that_cannot_see_the_drivers_disk(spark, kind, drivers_disk, tm
 
 
 @only("s3")
-def test_every_route_from_a_store_gives_the_same_bits(place, spark, monkeypatch):
+def test_every_route_from_a_store_gives_the_same_bits(spark, kind, tmp_path, monkeypatch):
+    place = Destination.new(spark, kind, tmp_path)
     monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", 0)
     rows, tables = random_ratings(0, items=30, users=200, values="continuous").astype({"user": str}), []
     for day in range(3):
