@@ -145,6 +145,17 @@ def renumber_columns(matrix: CSR, numbers: np.ndarray) -> CSR:
     return CSR(starts, columns[:kept], values[:kept])
 
 
+@kernel
+def places_among(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Each number's place, or ABSENT. Both rise."""
+    places, at, other = np.full(len(wanted), ABSENT), 0, 0
+    while at < len(wanted) and other < len(among):
+        one, two = wanted[at], among[other]
+        places[at] = other if one == two else ABSENT
+        at, other = at + (one <= two), other + (two <= one)
+    return places
+
+
 @lean_kernel
 def first_repeat(matrix: CSR) -> tuple[int, Whole]:
     """The row and column of the first cell that has two entries, or -1, -1."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from simspark.search import keys
 from simspark.search.csr import starts_of
-from simspark.search.topk import Found, merge_found
+from simspark.search.topk import Found, mentioned, merge_found, renumber
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,14 @@ class Lists:
         for first in range(0, self.queries.num_rows, queries):
             yield self.take(np.arange(first, min(first + queries, self.queries.num_rows)))
 
+    def compacted(self) -> "Lists":
+        """Without the room that full lists would have taken."""
+        return replace(self, found=self.found._replace(entries=self.found.entries.copy())).trimmed()
+
     def trimmed(self) -> "Lists":
         """Drop the ids that no entry mentions. The entries are renumbered in place."""
-        numbers = self.found.entries["neighbor"]
-        used = np.zeros(self.neighbors.num_rows, bool)
-        used[numbers] = True
-        numbers[:] = (np.cumsum(used, dtype=np.int32) - 1)[numbers]
+        used = mentioned(self.found.entries, self.neighbors.num_rows)
+        renumber(self.found.entries, np.cumsum(used, dtype=np.uint32) - np.uint32(1))
         return replace(self, neighbors=self.neighbors.filter(used))
 
 
@@ -73,7 +75,7 @@ def merge(parts: Sequence[Lists], k: int) -> Lists:
     """The best k of several lists for each of the same queries. The parts are used up."""
     neighbors, places = keys.unify([part.neighbors for part in parts], keys.id_order)
     for part, numbers in zip(parts, places, strict=True):
-        part.found.entries["neighbor"] = numbers[part.found.entries["neighbor"]]
+        renumber(part.found.entries, numbers)
     found, details = parts[0].found, parts[0].details
     for part in parts[1:]:
         found, chosen = merge_found(found, part.found, k)

@@ -12,7 +12,7 @@ from simspark.search.lists import Lists, merge
 from simspark.search.tile import Block, Scorer, Tile, shared_groups, unscored
 from simspark.search.topk import Found
 
-_PAIRS_AT_ONCE = 256
+_PAIRS_AT_ONCE, _WORTH_A_MERGE = 256, 0.4
 _MOST_KEPT = 0.75  # to drop fewer copies is not worth scoring each pair twice
 
 
@@ -26,19 +26,24 @@ class Search:
 
     def across(self, queries: Block, candidate_blocks: Iterable[Block]) -> Iterator[Lists]:
         """Meet one block after another. Each tile starts from the cutoffs that the earlier ones left."""
-        best = None
+        parts: list[Lists] = []  # the first has the best of all that were merged so far
         for block in candidate_blocks:
             candidates = self._without_copies(block) if self.pairs is None else block
             tile = self._tile(queries, candidates)
             if self.pairs is not None:
                 yield self._lists(tile, self._named_pairs(queries, candidates), queries, candidates)
             else:
-                tile = tile if best is None else replace(tile, cutoffs=best.cutoffs(self.k))
-                lists = self._lists(tile, self._best(tile, queries, candidates), queries, candidates)
-                best = lists if best is None else merge([best, lists], self.k)
+                tile = replace(tile, cutoffs=parts[0].cutoffs(self.k)) if parts else tile
+                parts.append(self._lists(tile, self._best(tile, queries, candidates), queries, candidates))
+                # Later tiles add little, and a merge copies every list.
+                merged, *waiting = (len(part.found.entries) for part in parts)
+                if waiting and sum(waiting) >= _WORTH_A_MERGE * merged:
+                    parts = [merge(parts[::-1], self.k)]
+                elif waiting:
+                    parts[-1] = parts[-1].compacted()
             del block, candidates, tile  # before the next block arrives
-        if best is not None:
-            yield best
+        if parts:
+            yield merge(parts[::-1], self.k) if parts[1:] else parts[0]
 
     def within(self, block: Block, task: int = 0, tasks: int = 1) -> Lists:
         """One task's share of the pairs inside a block, each scored once: partial lists for all items."""

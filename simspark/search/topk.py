@@ -132,3 +132,18 @@ def merge_found(first: Found, second: Found, k: int) -> tuple[Found, np.ndarray]
             place += 1
         starts[query + 1] = place
     return Found(starts, entries[:place]), chosen[:place]
+
+
+@kernel
+def mentioned(entries: np.ndarray, neighbors: int) -> np.ndarray:
+    """A mask of the neighbours that some entry has."""
+    used = np.zeros(neighbors, np.bool_)
+    for entry in entries:
+        used[entry["neighbor"]] = True
+    return used
+
+
+@lean_kernel
+def renumber(entries: np.ndarray, numbers: np.ndarray) -> None:
+    for entry in entries:
+        entry["neighbor"] = numbers[entry["neighbor"]]

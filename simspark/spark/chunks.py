@@ -15,7 +15,6 @@ from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.errors import PySparkException
@@ -24,7 +23,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from simspark.spark.cluster import is_classic, task_number, task_numbers, task_slots
-from simspark.spark.private import over_shuffle_files
+from simspark.spark.private import over_shuffle_files, to_arrow_schema
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.writing import Batches, BatchTable
 
@@ -151,10 +150,10 @@ class SparkChunks(Chunks[V]):
     def of_tasks(spark: SparkSession, tasks: int, work: Task[W]) -> "SparkChunks[W]":
         """Run the function once for each task number. Spark broadcasts what it captures."""
 
-        def made(frames: Iterable[pd.DataFrame]) -> Iterator[Chunk[W]]:
-            return (chunk for frame in frames for task in frame["id"].tolist() for chunk in work(task))
+        def made(batches: Batches) -> Iterator[Chunk[W]]:
+            return (chunk for batch in batches for task in batch["id"].to_pylist() for chunk in work(task))
 
-        return SparkChunks(partial(_in_pandas, task_numbers(spark, tasks), made), tasks)
+        return SparkChunks(partial(_in_python, task_numbers(spark, tasks), made), tasks)
 
     def map(self, step: Step[V, W]) -> "SparkChunks[W]":
         return SparkChunks(self.start, self.tasks, (*self.steps, step), self.lease)
@@ -203,9 +202,7 @@ class SparkChunks(Chunks[V]):
             return replace(chunks, lease=lease), notes
         place = F.when(F.col("key") == _NOTE, self.tasks).otherwise(F.shiftright("serial", _TASK_SHIFT))
         rows, noted = over_shuffle_files(_partitioned(rows, self.tasks + 1, place), self.tasks)
-        notes = [
-            each.value for each in _joined([pd.DataFrame(noted, columns=_SCHEMA.names).sort_values("serial")])
-        ]
+        notes = _of_batches(_as_batches(noted)).values()
         return _of_rows(rows.where(F.col("key") != _NOTE).sortWithinPartitions("serial"), self.tasks), notes
 
     def unpack(self, to_rows: Callable[[V], pa.RecordBatch], schema: T.StructType) -> BatchTable:
@@ -222,7 +219,7 @@ class SparkChunks(Chunks[V]):
 
 
 def _of_rows(rows: DataFrame, tasks: int = 0) -> SparkChunks:
-    return SparkChunks(lambda steps: _in_pandas(rows, _joined, steps) if steps else rows, tasks)
+    return SparkChunks(lambda steps: _in_python(rows, _joined, steps) if steps else rows, tasks)
 
 
 def _shuffled(rows: DataFrame, tasks: int, step: Step[V, W]) -> SparkChunks[W]:
@@ -240,16 +237,23 @@ def _each_key(step: Step, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         yield from step(same)
 
 
-def _in_pandas(df: DataFrame, read: Callable[[Any], Iterator[Chunk]], steps: Sequence[Step]) -> DataFrame:
-    return df.mapInPandas(
-        lambda frames: map(pa.RecordBatch.to_pandas, _cut(_through(steps, read(frames)))), _SCHEMA
-    )
+def _in_python(df: DataFrame, read: Callable[[Batches], Iterator[Chunk]], steps: Sequence[Step]) -> DataFrame:
+    return df.mapInArrow(lambda batches: _cut(_through(steps, read(batches))), _SCHEMA)
 
 
 def _collected(rows: DataFrame) -> LocalChunks:
-    if hasattr(rows, "toArrow"):
-        return LocalChunks(list(_joined(rows.toArrow().to_batches())))
-    return LocalChunks(list(_joined([pd.DataFrame(rows.collect(), columns=_SCHEMA.names)])))
+    return _of_batches(
+        rows.toArrow().to_batches() if hasattr(rows, "toArrow") else _as_batches(rows.collect())
+    )
+
+
+def _of_batches(batches: Batches) -> LocalChunks:
+    return LocalChunks(list(_joined(batches)))
+
+
+def _as_batches(rows: Sequence[Sequence[object]]) -> Batches:
+    cells = [dict(zip(_SCHEMA.names, row, strict=True)) for row in rows]
+    return pa.Table.from_pylist(cells, to_arrow_schema(_SCHEMA)).sort_by("serial").to_batches()
 
 
 def _close_quietly(cleanup: ExitStack) -> None:
@@ -291,14 +295,21 @@ def _cut(chunks: Iterable[Chunk]) -> Iterator[pa.RecordBatch]:
         del data, piece, cells
 
 
-def _joined(batches: Iterable[pd.DataFrame | pa.RecordBatch]) -> Iterator[Chunk]:
-    held: list[memoryview] = []
+def _joined(batches: Batches) -> Iterator[Chunk]:
+    held: list[np.ndarray] = []
     filled = 0
-    for batch in batches:
-        columns = (np.asarray(batch[name]).tolist() for name in ("key", "order", "size", "data"))
-        for key, order, size, data in zip(*columns, strict=True):
-            held = held or [np.empty(size, np.uint8).data]
-            held[0][filled : filled + len(data)] = data
-            filled = (filled + len(data)) % size
-            if not filled:
-                yield Chunk(pickle.loads(held.pop()), key, order)  # no name keeps the bytes alive
+    for batch in filter(len, batches):
+        cells, row = batch["data"].cast(pa.binary()), 0
+        ends = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :]
+        data = np.frombuffer(cells.buffers()[2], np.uint8)
+        keys, orders, sizes = (batch[name].to_numpy() for name in ("key", "order", "size"))
+        while row < len(batch):
+            size = int(sizes[row])
+            stop = min(len(batch), row - (filled - size) // _ROW_BYTES)
+            held = held or [np.empty(size, np.uint8)]
+            piece = data[ends[row] : ends[stop]]
+            held[0][filled : filled + len(piece)] = piece
+            filled = (filled + len(piece)) % size
+            if not filled:  # no name keeps the bytes alive
+                yield Chunk(pickle.loads(held.pop().data), int(keys[row]), int(orders[row]))
+            row = stop

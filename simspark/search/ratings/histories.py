@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from simspark.errors import InputError
-from simspark.numerics.cells import to_numbers
+from simspark.numerics.cells import is_text, to_numbers
 from simspark.numerics.times import TimeColumn, to_seconds
 from simspark.search import keys
 from simspark.search.csr import row_steps
@@ -36,6 +36,7 @@ from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import TIMES, Table
 from simspark.spark.times import time_column, within
+from simspark.storage.read.doubtful_ids import doubtful_ids, refuse_damaged_ids
 
 log = logging.getLogger(__name__)
 
@@ -158,6 +159,10 @@ def read_histories(table: Table, columns: EventColumns, rules: EventRules, clust
         counts.update(batch_counts)
         newest.update({name: max(at, newest.get(name, at)) for name, at in batch_newest.items()})
     usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
+    # A large input was only sampled when it was opened, and here all its ids were at hand.
+    for side, name in (("items", columns.items.names[keys.ID]), ("users", columns.over)):
+        if counts.pop(f"doubtful_{side}", 0):
+            refuse_damaged_ids(scan.table, name, None)
     if rules.span and listed_rows:
         skipped = listed_rows - counts["input_rows"]
         counts.update(input_rows=skipped, rows_outside_window=skipped)
@@ -205,6 +210,8 @@ def _events(
         if buffer.rows:
             events = buffer.events()
             counts.update(usable=buffer.rows, bytes=events.nbytes)
+            for side, table in (("items", events.items), ("users", events.users)):
+                counts[f"doubtful_{side}"] = is_text(table[keys.ID]) and bool(doubtful_ids(table[keys.ID]))
             newest = events.newest() if rules.half_life else {}
             del buffer
             yield Chunk(events)

@@ -226,9 +226,7 @@ def _over_users_of(queries: Ratings, candidates: Ratings) -> CSR:
     """The queries' entries, in the candidates' numbering of users."""
     if queries is candidates:
         return queries.matrix
-    places = np.searchsorted(candidates.users, queries.users)
-    present = np.append(candidates.users, -1)[places] == queries.users
-    return csr.renumber_columns(queries.matrix, np.where(present, places, csr.ABSENT).astype(np.uint32))
+    return csr.renumber_columns(queries.matrix, csr.places_among(queries.users, candidates.users))
 
 
 def _top_if_whole(xs: np.ndarray, ys: np.ndarray, candidates: Ratings) -> int:

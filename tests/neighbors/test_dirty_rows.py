@@ -25,3 +25,9 @@ def test_scores_that_add_up_past_a_float_are_refused(spark):
     links = pd.DataFrame({"id": [1, 2], "neighbor": 3, "score": 1e308})
     with pytest.raises(InputError, match="Scale them down"):
         simspark.recommend(pd.DataFrame({"item": [1, 2], "user": 1}), id="item", over="user", neighbors=links)
+
+
+def test_one_damaged_id_is_found_wherever_it_lies(spark):
+    rows = pd.DataFrame({"item": ["a", "b"] * 50 + ["4.00638E+12"], "user": range(101)})
+    with pytest.raises(InputError, match="lost its last digits"):
+        simspark.neighbors(rows, id="item", over="user", measure="cosine")
