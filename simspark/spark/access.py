@@ -78,4 +78,5 @@ def _as_s3a_would(settings: dict[str, str], providers: str) -> fs.S3FileSystem |
         endpoint_override=None if endpoint in _AMAZON else endpoint,
         scheme="http" if settings.get("connection.ssl.enabled") == "false" else "https",
         force_virtual_addressing=settings.get("path.style.access") != "true",
+        request_timeout=200,  # as S3A. Arrow's few seconds are too short for a store to copy a large file
     )
