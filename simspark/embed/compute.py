@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,12 @@ from pyspark.sql import types as T
 from simspark.command.result import Computed, Result, Review
 from simspark.embed import planning
 from simspark.embed.ids import one_row_per_id
+from simspark.embed.loading import load_model, require_extra
 from simspark.embed.model import EmbeddingModel
 from simspark.embed.options import EmbedOptions
 from simspark.errors import InputError
 from simspark.features.fitting import vectors_as_arrays
-from simspark.options.base import flag, named
+from simspark.options.base import named
 from simspark.spark.cluster import is_classic, task_slots
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
@@ -38,12 +38,6 @@ class EmbedResult(Result):
     model: EmbeddingModel
     features: dict[str, dict[str, Any]]  # each feature's settings, and its missing and unknown cells
     training: dict[str, Any] | None  # epochs and each feature's loss; None with `model`
-
-
-def require_extra(training: bool) -> None:
-    packages = ["torch", "safetensors"] if training else ["safetensors"]
-    if absent := [package for package in packages if find_spec(package) is None]:
-        raise InputError(f"embed needs {' and '.join(absent)}. Install with: pip install 'simspark[embed]'")
 
 
 def compute(source: Table, options: EmbedOptions) -> EmbedResult:
@@ -75,17 +69,6 @@ def compute(source: Table, options: EmbedOptions) -> EmbedResult:
         {"": table}, counts, headline, {"": counts["items"]}, details, lambda _: Review(model.files())
     )
     return EmbedResult(computed, table, model, fitted.report, training)
-
-
-def load_model(option: str, source: object) -> EmbeddingModel:
-    if isinstance(source, EmbeddingModel):
-        return source
-    if not isinstance(source, StoredOutput):
-        raise InputError(
-            f"{flag(option)} is a {type(source).__name__}. Give a path, or the `model` of a result of embed."
-        )
-    require_extra(training=False)
-    return EmbeddingModel.read(source.read_bytes, source.path)
 
 
 def _check_workers(table: Table, workers: int) -> None:

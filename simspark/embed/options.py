@@ -100,7 +100,7 @@ class EmbedOptions(FeatureOptions, CommonOptions):
         """They are text, as they were in training: read as a number, 1.50 would be unknown."""
         if self.model is None:
             return []
-        from simspark.embed.compute import load_model
+        from simspark.embed.loading import load_model
 
         features = load_model("model", self.model).without_labels().encoding.features
         chosen = {name: each for name, each in features.items() if each.type in ("category", "set")}

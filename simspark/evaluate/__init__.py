@@ -1,9 +1,13 @@
 """`simspark evaluate` and `simspark.evaluate`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.evaluate.options import EvaluateOptions
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -16,7 +20,7 @@ from simspark.evaluate.options import EvaluateOptions
         "Tasks and memory": "memory block_items",
     },
 )
-def evaluate(df: Any, options: EvaluateOptions) -> Any:
+def evaluate(table: "Table", options: EvaluateOptions) -> "Result":
     """Compare measures and settings on held-out history.
 
     Returns a Spark DataFrame with a row of metrics for each setting and for the baseline `popular`,
@@ -26,4 +30,4 @@ def evaluate(df: Any, options: EvaluateOptions) -> Any:
     """
     from simspark.evaluate.compute import compute
 
-    return compute(df, options)
+    return compute(table, options)

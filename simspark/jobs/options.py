@@ -62,6 +62,12 @@ class Job(ReadOptions, PublishOptions):
     input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
 
     @property
+    def reading(self) -> ReadOptions:
+        """The options for the input's files alone, which can travel to the tasks."""
+        given = {name: getattr(self, name) for name in filter(self.given, ReadOptions.model_fields)}
+        return ReadOptions.model_construct(set(given), **given)
+
+    @property
     def display_name(self) -> str:
         return self.name or self.kind
 

@@ -32,7 +32,7 @@ def _gates(kind: str) -> tuple[Any, ...]:
     return () if COMMANDS[kind].gates is Options else (COMMANDS[kind].gates,)
 
 
-def parse_job(values: Mapping[str, Any]) -> Job:
+def parse_job(values: Mapping[str, object]) -> Job:
     """Check one job's keys, without Spark."""
     kind = values.get("kind")
     if not isinstance(kind, str) or kind not in COMMANDS:
@@ -46,5 +46,5 @@ def parse_job(values: Mapping[str, Any]) -> Job:
     return job
 
 
-def with_plain_paths(values: Mapping[str, Any]) -> dict[str, Any]:
+def with_plain_paths(values: Mapping[str, object]) -> dict[str, object]:
     return {key: fspath(value) if isinstance(value, PathLike) else value for key, value in values.items()}

@@ -55,7 +55,9 @@ def load(
     if job.max_age and job.time and not job.uses_time:
         wanted, loaded["time"] = replace(wanted, times=(job.time,)), None  # the gate's, not the command's
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
-    table = read_input(context.spark, paths["input"], job, wanted, where and context.dated(where), shared)
+    table = read_input(
+        context.spark, paths["input"], job.reading, wanted, where and context.dated(where), shared
+    )
     if job.max_age and job.time:
         timed(table, job.time)  # a mistyped column is refused before the work
     loaded |= {

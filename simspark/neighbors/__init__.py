@@ -1,6 +1,6 @@
 """`simspark neighbors`, `simspark.neighbors` and `simspark.score`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.neighbors.options import NeighborGates, NeighborsOptions
@@ -8,6 +8,9 @@ from simspark.neighbors.show import show
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
         "Tasks and memory": "memory block_items",
     },
 )
-def neighbors(df: Any, options: NeighborsOptions) -> Any:
+def neighbors(table: "Table", options: NeighborsOptions) -> "Result":
     """Find each item's k most similar items.
 
     Returns a Spark DataFrame of `id, neighbor, rank, score`, and for long input `raw_score, support`.
@@ -37,7 +40,7 @@ def neighbors(df: Any, options: NeighborsOptions) -> Any:
     """
     from simspark.neighbors.compute import compute
 
-    return compute(df, options)
+    return compute(table, options)
 
 
 def score(

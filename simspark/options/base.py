@@ -19,7 +19,7 @@ def flag(option: str) -> str:
     return {"k": "-k", "features": "--feature"}.get(option, "--" + option.replace("_", "-"))
 
 
-def as_list(value: Any) -> Any:
+def as_list(value: object) -> object:
     """Lists may also be written `a,b,c`, or as one bare value."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
@@ -122,7 +122,7 @@ class Options(BaseModel):
         return False
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, object]) -> Self:
         """Check the values, and report all mistakes in one InputError."""
         try:
             options = cls.model_validate({key: value for key, value in values.items() if value is not None})

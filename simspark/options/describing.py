@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from simspark.options.base import flag
 
 
-def signature(function: Callable[..., Any], fields: Mapping[str, FieldInfo]) -> inspect.Signature:
+def signature(function: Callable[..., object], fields: Mapping[str, FieldInfo]) -> inspect.Signature:
     """The function's own parameters, with a keyword for each field in place of `**options`."""
     own = inspect.signature(function).parameters.values()
     named = [each.replace(annotation=each.empty) for each in own if each.kind != each.VAR_KEYWORD]
@@ -40,10 +40,10 @@ def docstring(introduction: str, fields: Mapping[str, FieldInfo]) -> str:
     return "\n".join([inspect.cleandoc(introduction), "", "Args:", *entries])
 
 
-def as_flags(options: Mapping[str, Any]) -> str:
+def as_flags(options: Mapping[str, object]) -> str:
     """A manifest's options as they would be typed."""
 
-    def typed(value: Any) -> str:
+    def typed(value: object) -> str:
         if isinstance(value, dict):  # a feature
             settings = {key: inner for key, inner in value.items() if inner is not None}
             return ",".join(

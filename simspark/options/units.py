@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
@@ -14,7 +14,7 @@ def today() -> datetime.date:
 
 
 def _with_units(units: Mapping[str, float], example: str) -> BeforeValidator:
-    def convert(text: Any) -> Any:
+    def convert(text: object) -> object:
         if not isinstance(text, str):
             return text
         written = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", text.lower())

@@ -1,10 +1,14 @@
 """`simspark recommend` and `simspark.recommend`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from simspark.command.declaration import command
 from simspark.recommend.options import RecommendOptions
 from simspark.recommend.show import show
+
+if TYPE_CHECKING:
+    from simspark.command.result import Result
+    from simspark.spark.table import Table
 
 
 @command(
@@ -18,7 +22,7 @@ from simspark.recommend.show import show
         "Tasks and memory": "memory",
     },
 )
-def recommend(df: Any, options: RecommendOptions) -> Any:
+def recommend(table: "Table", options: RecommendOptions) -> "Result":
     """List each user's best unseen items, from a neighbour table.
 
     Returns a Spark DataFrame of `over, id, rank, score, reasons`, computed by this call::
@@ -28,4 +32,4 @@ def recommend(df: Any, options: RecommendOptions) -> Any:
     """
     from simspark.recommend.compute import compute
 
-    return compute(df, options)
+    return compute(table, options)

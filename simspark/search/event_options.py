@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -11,7 +11,7 @@ from simspark.options.base import CommonOptions, Wanted, named
 from simspark.options.units import Days, Mebibytes, today
 
 
-def _joined(columns: Any) -> Any:
+def _joined(columns: object) -> object:
     return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
 
 

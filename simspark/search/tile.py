@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +18,19 @@ from simspark.search.topk import ENTRY, Found, TopK, new_top_k
 STRIP_QUERIES = 1024
 
 
+class _Takes(Protocol):
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
+Rows = TypeVar("Rows", bound=_Takes)  # a block's numbers, in the form that its Scorer wants
+
+
 @dataclass(frozen=True)
-class Block:
-    """Items in `keys.id_order`, and their numbers in the form that the Scorer wants."""
+class Block(Generic[Rows]):
+    """Items in `keys.id_order`, and their numbers."""
 
     items: pa.Table
-    rows: Any
+    rows: Rows
 
     def __len__(self) -> int:
         return self.items.num_rows
@@ -33,10 +40,10 @@ class Block:
         """Each item's ratings; 1 in the other shapes."""
         return getattr(self.rows, "counts", np.ones(len(self), np.int64))
 
-    def take(self, rows: np.ndarray) -> "Block":
+    def take(self, rows: np.ndarray) -> "Block[Rows]":
         return Block(self.items.take(rows), self.rows.take(rows))
 
-    def only(self, role: str) -> "Block":
+    def only(self, role: str) -> "Block[Rows]":
         """The items that are queries, or candidates."""
         if role not in self.items.column_names:
             return self
@@ -44,9 +51,9 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Tile:
-    queries: Any
-    candidates: Any
+class Tile(Generic[Rows]):
+    queries: Rows
+    candidates: Rows
     self_rows: np.ndarray  # each query's own row among the candidates, or -1
     groups: np.ndarray  # for each group on both sides: first query, query stop, first candidate, stop
     k: int
@@ -59,7 +66,7 @@ class Tile:
     tasks: int = 1
 
     @classmethod
-    def of_pairs(cls, queries: Any, candidates: Any, count: int) -> "Tile":
+    def of_pairs(cls, queries: Rows, candidates: Rows, count: int) -> "Tile[Rows]":
         """Query i against candidate i."""
         rows = np.arange(count)
         diagonal, nobody = np.column_stack([rows, rows + 1, rows, rows + 1]), np.full(count, -1, np.int32)
@@ -85,14 +92,14 @@ class Tile:
         return strips[self.in_share(np.arange(len(strips)))]
 
 
-class Scorer(ABC):
+class Scorer(ABC, Generic[Rows]):
     """Travels to every task, so it holds only what was fitted once on the whole table."""
 
     fields: Sequence[pa.Field] = ()  # the output columns after `score`
     detail_bytes = 0  # what `details` adds to a list's entry
 
     @abstractmethod
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[Rows]) -> Found:
         """The best k candidates of each query."""
 
     @abstractmethod
@@ -100,7 +107,7 @@ class Scorer(ABC):
         """Core-seconds for so many multiply-adds or their like, among at most so many pairs."""
 
     @abstractmethod
-    def join_rows(self, parts: Sequence[Any], places: Sequence[np.ndarray]) -> Any:
+    def join_rows(self, parts: Sequence[Rows], places: Sequence[np.ndarray]) -> Rows:
         """The rows of several blocks as one's, given the new place of each."""
 
     def join(self, blocks: Sequence[Block]) -> Block:
@@ -109,18 +116,18 @@ class Scorer(ABC):
         items, places = keys.unify_rows([block.items for block in blocks])
         return Block(items, self.join_rows([block.rows for block in blocks], places))
 
-    def score_pairs(self, queries: Any, left: np.ndarray, candidates: Any, right: np.ndarray) -> np.ndarray:
+    def score_pairs(self, queries: Rows, left: np.ndarray, candidates: Rows, right: np.ndarray) -> np.ndarray:
         """An entry for each query left[i] and candidate right[i], with a NaN merit if it has no score."""
         found = self.top_k(Tile.of_pairs(queries.take(left), candidates.take(right), len(left)))
         entries = unscored(len(left))
         entries[found.entries["neighbor"]] = found.entries
         return entries
 
-    def contents(self, rows: Any) -> pa.Array | None:
+    def contents(self, rows: Rows) -> pa.Array | None:
         """A cell for each item, equal where items score alike. Only for a `top_k` that follows `strips`."""
         return None
 
-    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array | None:
+    def details(self, tile: Tile[Rows], queries: np.ndarray, candidates: np.ndarray) -> pa.Array | None:
         """A cell for each listed pair, which `columns` gets back."""
         return None
 
@@ -129,7 +136,7 @@ class Scorer(ABC):
         return ()
 
 
-class RowScorer(Scorer):
+class RowScorer(Scorer[Rows]):
     """For the shapes with one input row for each item."""
 
     width: int  # how many numbers an encoded item has, for the estimates of memory and work
@@ -138,7 +145,7 @@ class RowScorer(Scorer):
         return 5e-10 * steps
 
     @abstractmethod
-    def encode(self, table: pa.Table) -> tuple[Any, np.ndarray]:
+    def encode(self, table: pa.Table) -> tuple[Rows, np.ndarray]:
         """All rows of a table with the scanned columns, and a mask of those that can be compared."""
 
 

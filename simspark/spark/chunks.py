@@ -209,7 +209,7 @@ class SparkChunks(Chunks[V]):
         def run(batches: Batches, lease: object = self.lease) -> Batches:
             return (to_rows(chunk.value) for chunk in _joined(batches))
 
-        def made(then: Callable[[Batches], Batches], types: Any) -> DataFrame:
+        def made(then: Callable[[Batches], Batches], types: T.StructType | str) -> DataFrame:
             return self._rows().mapInArrow(lambda batches: iter(then(run(batches))), types)
 
         return BatchTable(made(iter, schema), made)

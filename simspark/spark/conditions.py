@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +15,7 @@ from pyspark.sql import types as T
 from simspark.spark.private import Expression, optimized_filter
 
 _LOGIC = {"And": "and_kleene", "Or": "or_kleene", "Not": "invert"}
-_TESTS: dict[str, Callable[[Any, Any], Any]] = {
+_TESTS: dict[str, Callable[[pa.ChunkedArray, pa.Array], pa.ChunkedArray]] = {
     "IsNull": lambda cells, _: pc.is_null(cells),
     "IsNotNull": lambda cells, _: pc.is_valid(cells),
     "EqualTo": lambda cells, values: pc.equal(cells, values[0]),
@@ -40,7 +39,7 @@ class Condition:
     kind: str  # as Catalyst names it
     parts: tuple["Condition", ...] = ()
     column: str = ""
-    values: Any = None
+    values: pa.Array = None
 
     @property
     def columns(self) -> list[str]:

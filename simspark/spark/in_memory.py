@@ -1,6 +1,7 @@
 """Tables that a Python user holds in memory, as Spark DataFrames."""
 
-from typing import Any, TypeGuard
+from collections.abc import Iterable
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ def is_id_list(value: object) -> bool:
     return isinstance(value, list | tuple | set | range | np.ndarray | pd.Series | pd.Index)
 
 
-def to_spark(spark: SparkSession, table: Any) -> DataFrame:
+def to_spark(spark: SparkSession, table: object) -> DataFrame:
     if is_spark_table(table):
         return table
     try:
@@ -38,7 +39,7 @@ def to_spark(spark: SparkSession, table: Any) -> DataFrame:
     return spark.createDataFrame(rows.to_pandas(integer_object_nulls=True), schema)
 
 
-def _to_arrow(table: Any) -> pa.Table:
+def _to_arrow(table: pa.Table | pd.DataFrame | Iterable[object]) -> pa.Table:
     if isinstance(table, pa.Table):
         return table
     if not isinstance(table, pd.DataFrame):

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,6 +15,8 @@ import pyarrow.parquet as pq
 from simspark.errors import InputError
 from simspark.names import folded
 from simspark.numerics.cells import Cells
+
+Opener = Callable[[str], pa.NativeFile]
 
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 # Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.
@@ -40,7 +41,7 @@ class Footer:
     metadata: pq.FileMetaData
 
     @classmethod
-    def of(cls, source: Any, path: str) -> "Footer":
+    def of(cls, source: pa.NativeFile, path: str) -> "Footer":
         with damage_named(path), pq.ParquetFile(source, coerce_int96_timestamp_unit="s") as file:
             footer, schema = file.metadata, file.schema_arrow
         if pa.binary() in schema.types:
@@ -88,7 +89,7 @@ class Footer:
         return {folded(chunk.path_in_schema): chunk for chunk in map(group.column, range(group.num_columns))}
 
 
-def read_footers(open: Callable[[str], Any], paths: Sequence[str], threads: int = 16) -> dict[str, Footer]:
+def read_footers(open: Opener, paths: Sequence[str], threads: int = 16) -> dict[str, Footer]:
     def footer(path: str) -> Footer:
         with open(path) as source:
             return Footer.of(source, path)
@@ -114,7 +115,7 @@ def damage_named(path: str, format: str = "Parquet") -> Iterator[None]:
 
 
 def read_row_groups(
-    open: Callable[[str], Any], groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int
+    open: Opener, groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int
 ) -> Iterator[pa.Table]:
     settings = {"buffer_size": min(_BUFFER_BYTES, 16 * batch_rows), "pre_buffer": False}
     for path, of_file in groupby(groups, lambda group: group.path):

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -14,7 +14,7 @@ from simspark.spark.cluster import task_numbers, task_slots
 from simspark.spark.columns import column
 from simspark.spark.conditions import Condition
 from simspark.spark.parquet import RowGroup, read_row_groups
-from simspark.spark.table import Table
+from simspark.spark.table import Piece, Table
 
 Summary = TypeVar("Summary")
 Schema = T.StructType | str
@@ -133,14 +133,21 @@ class Scan:
         tested = self.table.condition.columns if self.table.condition else []
         return self.table.arrow_types(list(dict.fromkeys(self.columns + tested)))
 
-    def _reader(self, rows: int | None = None, read: Any = None) -> Callable[[Any], Tables]:
+    def _reader(
+        self, rows: int | None = None, read: Callable[..., Tables] | None = None
+    ) -> Callable[[object], Tables]:
         assert self._direct is not None
         read, rows = read or self._direct.read, rows or self._table_rows
         return partial(_read, read, self._types_read, self.columns, self.table.condition, rows)
 
 
 def _read(
-    read: Any, types: pa.Schema, names: list[str], condition: Condition | None, rows: int, pieces: Any
+    read: Callable[..., Tables],
+    types: pa.Schema,
+    names: list[str],
+    condition: Condition | None,
+    rows: int,
+    pieces: object,
 ) -> Tables:
     tables = read(pieces, types, rows)
     if condition:
@@ -162,9 +169,9 @@ def _opened(content: pa.Buffer, path: str) -> pa.BufferReader:
 
 def map_shares(
     spark: SparkSession,
-    pieces: Sequence[Any],
+    pieces: Sequence[Piece],
     tasks: int,
-    function: Callable[[Any], Iterable[pa.RecordBatch]],
+    function: Callable[[list[Piece]], Iterable[pa.RecordBatch]],
     schema: Schema,
 ) -> DataFrame:
     """Deal the pieces to so many tasks at most, and call the function on each task's own."""
@@ -177,10 +184,13 @@ def map_shares(
     return task_numbers(spark, tasks).mapInArrow(of_task, schema)
 
 
-def summaries(run: Callable[[Any, str], DataFrame], function: Callable[[Any], Summary]) -> list[Summary]:
+def summaries(
+    run: Callable[[Callable[[Piece], Iterable[pa.RecordBatch]], str], DataFrame],
+    function: Callable[[Piece], Summary],
+) -> list[Summary]:
     """What the function returns in each task. `run` maps a function over the tasks, as `Scan.map` does."""
 
-    def pickled(own: Any) -> Iterator[pa.RecordBatch]:
+    def pickled(own: Piece) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"summary": pa.array([pickle.dumps(function(own))], pa.binary())})
 
     return [pickle.loads(row.summary) for row in run(pickled, "summary binary").collect()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
@@ -15,8 +15,13 @@ from simspark.errors import InputError
 from simspark.spark.access import direct_access
 from simspark.spark.cluster import is_classic
 from simspark.spark.conditions import Condition, translated
-from simspark.spark.parquet import Footer, read_footers, read_row_groups
+from simspark.spark.parquet import Footer, Opener, RowGroup, read_footers, read_row_groups
 from simspark.spark.private import conjuncts, from_arrow_schema, plain_parquet_columns, to_arrow_type
+
+if TYPE_CHECKING:
+    from simspark.storage.read.listing import DataFile
+
+Piece = TypeVar("Piece")
 
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 
@@ -26,32 +31,31 @@ _MOST_FILES = 10_000
 
 
 @dataclass(frozen=True)
-class Direct:
+class Direct(Generic[Piece]):
     """How Python reads some of a table's columns itself, in pieces that each have `rows` and a `size`."""
 
     columns: Collection[str]
-    pieces: Sequence[Any]
-    read: Callable[[Sequence[Any], pa.Schema, int], Iterator[pa.Table]]  # in tables of at most so many rows
-    extremes: Callable[[Any, pa.Schema], pa.Table] = lambda piece, types: pa.table({})
+    pieces: Sequence[Piece]
+    read: Callable[[Sequence[Piece], pa.Schema, int], Iterator[pa.Table]]  # in tables of at most so many rows
+    extremes: Callable[[Piece, pa.Schema], pa.Table] = lambda piece, types: pa.table({})
     # Where only Spark's connector reaches the files, `read` works on the driver alone. For some columns and
     # paths this then gives each file's `path` and `content`, or None if Spark's reader would be quicker.
     fetch: Callable[[Sequence[str], Collection[str]], DataFrame | None] | None = None
 
-    @classmethod
+    @staticmethod
     def of_parquet(
-        cls,
         columns: Collection[str],
         footers: Mapping[str, Footer],
         partitions: Mapping[str, Mapping[str, str | None]],
-        open: Callable[[str], object],
-    ) -> "Direct":
+        open: Opener,
+    ) -> "Direct[RowGroup]":
         """`footers` and `partitions` are by path."""
         groups = [
             group
             for path, each in footers.items()
             for group in each.row_groups(path, partitions.get(path, {}))
         ]
-        return cls(
+        return Direct(
             columns,
             groups,
             partial(read_row_groups, open),
@@ -66,7 +70,7 @@ class Table:
     spark: SparkSession
     schema: T.StructType
     load: Callable[[], DataFrame]
-    files: Sequence[Any] = ()  # as they were listed, where we listed them
+    files: Sequence["DataFile"] = ()  # as they were listed, where we listed them
     listed_rows: int | None = None  # None where unknown, or where a row has become several
     decided: Collection[int] = ()  # the conjuncts of --where that chose the files, and that all rows pass
     is_filtered: bool = False  # whether some rows of the files may be left out

@@ -151,7 +151,7 @@ def test_nightly_jobs_start_cold_then_warm_and_their_model_embeds_new_rows(spark
 
 def test_without_pytorch_one_line_says_what_to_install():
     hide = "import sys; sys.modules['torch'] = None"
-    script = f"{hide}; from simspark.embed import compute as e; e.require_extra(1)"
+    script = f"{hide}; from simspark.embed import loading as e; e.require_extra(1)"
     failure = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert failure.endswith("InputError: embed needs torch. Install with: pip install 'simspark[embed]'\n")
 

@@ -65,10 +65,10 @@ def as_candidates(links: Edges) -> Block:
 
 
 @dataclass(frozen=True)
-class Recommender(Scorer):
+class Recommender(Scorer[Edges]):
     detail_bytes: int = 64 * REASONS  # or 0, for lists without reasons
 
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[Edges]) -> Found:
         users, links, best = tile.queries, tile.candidates, tile.new_top_k()
         lists, seen_as = (keys.locate(users.items, among) for among in (links.ids, links.items))
         sum_links(best, users.matrix, lists, seen_as, links.matrix, links.items.num_rows)
@@ -83,7 +83,7 @@ class Recommender(Scorer):
     def join_rows(self, parts: Sequence[Edges], places: Sequence[np.ndarray]) -> Edges:
         return join_edges(parts)
 
-    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
+    def details(self, tile: Tile[Edges], queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
         """The column `reasons`."""
         users, links = tile.queries, tile.candidates
         lists = keys.locate(users.items, links.ids)

@@ -30,7 +30,7 @@ _WORDS = pa.field("words", pa.list_(pa.string()))
 _USUAL_MEMBERS = 8
 
 
-class EncodedScorer(RowScorer):
+class EncodedScorer(RowScorer[EncodedRows]):
     def __init__(self, encoding: Encoding) -> None:
         self.encoding = encoding
         self.width = sum(map(_usual_width, encoding.encoders))
@@ -69,7 +69,7 @@ class FeatureScorer(EncodedScorer):
             Rule(0, 0.0, 0.0),
         )
 
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[EncodedRows]) -> Found:
         best, screen = tile.new_top_k(), self._screen(tile.queries, tile.candidates)
         sides = (_plain(tile.queries), _plain(tile.candidates))
         scratch = (np.empty((4, gower.RUN), np.float32), np.empty(len(self._features.kinds)))
@@ -77,7 +77,7 @@ class FeatureScorer(EncodedScorer):
         gower.nearest(best, self._with_rule(), screen, *sides, rows, tile.mirrored, tile.strips(), *scratch)
         return finish(best)
 
-    def details(self, tile: Tile, queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
+    def details(self, tile: Tile[EncodedRows], queries: np.ndarray, candidates: np.ndarray) -> pa.Array:
         """The distance on each feature, and then the codes of each text's shared words."""
         left, right = queries.astype(np.int64), candidates.astype(np.int64)
         distances = gower.feature_distances(

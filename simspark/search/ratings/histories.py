@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +31,7 @@ from simspark.search.matrix import read_pieces
 from simspark.search.ratings.events import EventBuffer, EventRules, Events, UserBucket, merge_events
 from simspark.search.ratings.matrix import UNITS, expand
 from simspark.search.workload import BUCKETS, Cluster
-from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, V, note
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import TIMES, Table
 from simspark.spark.times import time_column, within
@@ -112,8 +111,8 @@ class Histories:
     counts: Counter[str]
 
     def changed(
-        self, change: Callable[[UserBucket], tuple[UserBucket, Any]], cluster: Cluster
-    ) -> tuple["Histories", list[Any]]:
+        self, change: Callable[[UserBucket], tuple[UserBucket, V]], cluster: Cluster
+    ) -> tuple["Histories", list[V]]:
         """New histories, and the small thing that the change set aside in each bucket."""
 
         def step(chunks: Iterator[Chunk]) -> Iterator[Chunk]:

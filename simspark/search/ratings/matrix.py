@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -62,7 +61,7 @@ class Ratings:
     user_items: np.ndarray | None = None  # how many items each has in the whole input, until weighted
     population: np.ndarray | None = None  # for each item, the users of its group, once weighted
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Between tasks, the users' numbers travel as differences: less than half the bytes."""
         packed = self.matrix._replace(indices=to_deltas(self.matrix.indices))
         return _unpacked, (packed, to_deltas(self.users), len(self.users), self.user_items, self.population)

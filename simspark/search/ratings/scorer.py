@@ -51,7 +51,7 @@ def as_levels(ratings: Ratings) -> Ratings:
 
 
 @dataclass(frozen=True)
-class RatingsScorer(Scorer):
+class RatingsScorer(Scorer[Ratings]):
     measure: str
     parameters: tuple[float, float]
     skips_missing: bool
@@ -71,14 +71,14 @@ class RatingsScorer(Scorer):
         parameters = options.parameters(measure)
         return cls(measure.name, parameters, skips, options.shrinks_by, options.min_support, levels)
 
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[Ratings]) -> Found:
         return self.lay_out(tile).top_k(tile)
 
     def cost(self, steps: float, pairs: float) -> float:
         step, pair = _KERNEL_SECONDS[self.kernel]
         return step * steps + pair * min(steps, pairs)
 
-    def lay_out(self, tile: Tile) -> "LaidOutTile":
+    def lay_out(self, tile: Tile[Ratings]) -> "LaidOutTile":
         measure = MEASURES[self.measure]
         if len(tile.candidates.counts) >= MOST_CANDIDATES:
             raise InputError(
@@ -195,7 +195,7 @@ class LaidOutTile:
     query_of_list: np.ndarray
     list_of_query: np.ndarray  # of a mirrored tile
 
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[Ratings]) -> Found:
         turns = np.arange(len(tile.self_rows))
         best = new_top_k(tile.cutoffs[self.query_of_list], tile.k, tile.least)
         self.fill(best, turns[tile.in_share(turns)])

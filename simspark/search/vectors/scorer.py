@@ -90,7 +90,7 @@ class VectorSource:
 
 
 @dataclass(frozen=True)
-class VectorScorer(RowScorer):
+class VectorScorer(RowScorer[Vectors]):
     measure: str
     parameters: tuple[float, float]
     source: VectorSource
@@ -150,7 +150,7 @@ class VectorScorer(RowScorer):
             pa.binary(8 * rows.length), len(rows.array), [None, pa.py_buffer(rows.array)]
         )
 
-    def top_k(self, tile: Tile) -> Found:
+    def top_k(self, tile: Tile[Vectors]) -> Found:
         measure, best, strips = MEASURES[self.measure], tile.new_top_k(), tile.strips()
         left, right = tile.queries.matrix, tile.candidates.matrix
         if not tile.queries.is_dense:
@@ -191,7 +191,9 @@ class VectorScorer(RowScorer):
     def _named(self) -> str:
         return " or ".join(map(repr, self.source.names)) or "A vector"
 
-    def _screen(self, best: TopK, laid_out: vectors.VectorTile, tile: Tile, strips: np.ndarray) -> None:
+    def _screen(
+        self, best: TopK, laid_out: vectors.VectorTile, tile: Tile[Vectors], strips: np.ndarray
+    ) -> None:
         """Let BLAS bound every score in float32, and compute exactly only those that might be listed."""
         measure = MEASURES[self.measure]
         center = tile.candidates.array.mean(axis=0) if measure.is_distance else None

@@ -16,11 +16,19 @@ def input_files(table: Table) -> list[Listed]:
     """The files behind a table, with their sizes and times; none where they are unknown."""
     if table.files:
         return [Listed(*file[:3]) for file in table.files]
-    addresses = sorted(table.df.inputFiles())
+    addresses = sorted(map(unquote, table.df.inputFiles()))
     if not addresses or (len(addresses) > _MOST_LOOKED_UP and not addresses[0].startswith("file:")):
         return []
     try:
-        places = [locate(table.spark, unquote(address)) for address in addresses]
+        # One listing of the folder that holds them all, unless that may be a whole lake.
+        folder = addresses[0].rpartition("/")[0]
+        while not addresses[-1].startswith(f"{folder}/") and "/" in folder:
+            folder = folder.rpartition("/")[0]
+        below = {address.removeprefix(f"{folder}/") for address in addresses}
+        if len(below) > 1 and all("=" in name for path in below for name in path.split("/")[:-1]):
+            root = locate(table.spark, folder)
+            return [file for file in root.walk() if file.location.below(root) in below]
+        places = [locate(table.spark, address) for address in addresses]
         return [file for walk in in_parallel(lambda at: at.walk(), places, places[0]) for file in walk]
     except (InputError, OSError):  # a catalog may give Spark keys that it gives nobody else
         return []
