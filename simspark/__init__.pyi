@@ -141,10 +141,10 @@ def outliers(
     *,
     id: str | None = None,
     columns: Sequence[str] | str | None = None,
-    method: Literal["classical", "robust", "local"] | None = "classical",
     target: str | None = None,
+    method: Literal["auto", "classical", "robust", "local"] | None = "auto",
     alpha: float | None = 0.001,
-    cutoff: Literal["chi2", "empirical"] | None = "chi2",
+    cutoff: Literal["auto", "chi2", "empirical"] | None = "auto",
     scale: Literal["none", "log", "quantile"] | None = "none",
     ledoit_wolf: bool | None = False,
     group: str | None = None,
@@ -166,7 +166,7 @@ def outliers(
     the `model`, `counts` and `warnings`. The option `model` takes an earlier result's, or the path
     of an output::
 
-        found = simspark.outliers(houses, id="id", method="robust", cutoff="empirical")
+        found = simspark.outliers(houses, id="id")
         found.table.where("is_outlier").show()
         simspark.outliers(new_houses, id="id", model=found.model).table
 
@@ -175,14 +175,15 @@ def outliers(
 
     Args:
         id: The column that names a row. It is kept, not measured.
-        columns: The columns to measure, as a,b,c. Default: all numeric but the id and the group.
-        method: Measure from the centre of all rows (classical) or of their core (robust), or from the
-            nearest ordinary rows (local), which suits clusters, curves and categories.
+        columns: The columns to measure, as a,b,c. Default: all numeric but the id, the group and codes.
         target: Judge only this column, given the others.
+        method: Measure from the centre of the ordinary rows, allowing for long tails and codes (auto);
+            of all rows (classical); of their tightest half (robust); or from the nearest ordinary rows
+            (local), which suits clusters, curves and categories.
         alpha: The share of ordinary rows that may be flagged.
-        cutoff: Flag past the chi-square quantile, or past the training rows' own quantile, as method
-            local always does.
-        scale: Transform skewed columns, such as amounts, before measuring.
+        cutoff: Flag past where the ordinary rows' tail would end (auto), past the chi-square quantile,
+            or past the training rows' own quantile.
+        scale: Transform all columns before measuring. Without it, method auto chooses for each.
         ledoit_wolf: Shrink the correlations, for few rows per column.
         group: Fit one model for each value of this column.
         model: An earlier outliers OUTPUT whose model scores these rows, without fitting.

@@ -23,10 +23,12 @@ def as_table(matrix):
     return pa.table({f"c{at}": column for at, column in enumerate(np.asarray(matrix, float).T)})
 
 
-def fitted(matrix, tasks=1, **options):
-    matrix = np.asarray(matrix, float)
-    measured = Measured(as_table(matrix[:0]).column_names, None, None, options.get("target"))
-    return fit(scan_of(matrix, tasks), measured, OutliersOptions.parse(options))
+def fitted(matrix, tasks=1, method="classical", **options):
+    """By the textbook, unless the method or the cutoff is named as "auto"."""
+    cutoff = {"auto": "auto", "local": "empirical"}.get(method, "chi2")
+    scan = scan_of(np.asarray(matrix, float), tasks)
+    measured = Measured(scan.columns, None, None, options.get("target"))
+    return fit(scan, measured, OutliersOptions.parse({"method": method, "cutoff": cutoff} | options))
 
 
 def scored(matrix, model):

@@ -89,7 +89,7 @@ def at_scale(bench: Bench) -> None:
     bench.settings = {"spark.driver.memory": "4g"}
     jobs = {
         "stats": {"kind": "stats"},
-        "classical, flagged rows": {"kind": "outliers", "only_outliers": True},
+        "classical, flagged rows": {"kind": "outliers", "method": "classical", "only_outliers": True},
         "robust, flagged rows": {"kind": "outliers", "method": "robust", "only_outliers": True},
         "robust, every row": {"kind": "outliers", "method": "robust"},
     }
@@ -121,7 +121,7 @@ def quality(bench: Bench) -> None:
     for path in sorted(Path(bench.arguments["odds"]).glob("*.parquet")) if "odds" in bench.arguments else ():
         columns = [name for name in pq.read_schema(path).names if name != "label"]
         for method in ("classical", "robust"):
-            table = scored(path, columns=columns, method=method)
+            table = scored(path, columns=columns, method=method, cutoff="chi2")
             area, flagged = roc_auc_score(table["label"], table["distance"]), np.mean(table["is_outlier"])
             print(f"{path.stem:<12}{method:<11}ROC-AUC {area:.4f}, flagged {flagged:.1%}", flush=True)
 

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     OutliersOptions,
     gates=OutlierGates,
     show=show,
-    example="lake/houses lake/odd --id house --columns Sale_Price,Gr_Liv_Area --method robust",
+    example="lake/houses lake/odd --id house --columns Sale_Price,Gr_Liv_Area",
     topics={
-        "For a first run": "id columns method target",
-        "The fit and its cutoff": "alpha cutoff scale ledoit_wolf group model",
+        "For a first run": "id columns target",
+        "The fit and its cutoff": "method alpha cutoff scale ledoit_wolf group model",
         "Mixed features": "features",
         "From night to night": "previous accepted",
         "Output": "top only_outliers",
@@ -31,7 +31,7 @@ def outliers(df: "Table", options: OutliersOptions) -> "Result":
     the `model`, `counts` and `warnings`. The option `model` takes an earlier result's, or the path
     of an output::
 
-        found = simspark.outliers(houses, id="id", method="robust", cutoff="empirical")
+        found = simspark.outliers(houses, id="id")
         found.table.where("is_outlier").show()
         simspark.outliers(new_houses, id="id", model=found.model).table
 

@@ -43,8 +43,10 @@ def compute(source: Table, options: OutliersOptions) -> OutliersResult:
     resolve(source, source.columns)  # every column is carried along, so none may be ambiguous
     model = None if options.model is None else _adopt(OutlierModel.load(options.model), options)
     measured = choose_columns(source, options, model)
+    if model is None:
+        model = _fitted(source, measured, options)
+        measured = replace(measured, columns=model.columns)
     history = open_history(source, measured, options)
-    model = model or _fitted(source, measured, options)
     scorer = Scorer(replace(measured, keys=pa.array(model.keys, pa.string())), model, history)
 
     summary = summarize_scores(source, scorer, options.seed)
@@ -67,7 +69,8 @@ def compute(source: Table, options: OutliersOptions) -> OutliersResult:
 
 
 def _fitted(table: Table, measured: Measured, options: OutliersOptions) -> OutlierModel:
-    log.info("Fitting a %s model on %s.", options.method, listed(measured.columns, most=30))
+    if options.method != "auto":  # which says how it treats each column
+        log.info("Fitting a %s model on %s.", options.method, listed(measured.columns, most=30))
     others = [name for name in table.columns if name not in (*measured.needed, measured.id)]
     if others and not options.names_its_numbers:
         log.info("Not numeric, so kept but not measured: %s.", listed(others))
@@ -105,7 +108,7 @@ def _adopt(model: OutlierModel, options: OutliersOptions) -> OutlierModel:
     """An earlier model. Only its chi-square cutoff can be changed without fitting again."""
     refuse(_conflicts(model, options))
     alpha = options.alpha if options.given("alpha") else model.alpha
-    if (options.cutoff if options.given("cutoff") else model.cutoff) == "empirical":
+    if (options.cutoff if options.given("cutoff") else model.cutoff) != "chi2":
         return model
     return replace(model, cutoff="chi2", alpha=alpha, limits=chi_square_limits(model.fit.rank, alpha))
 
@@ -124,7 +127,7 @@ def _conflicts(model: OutlierModel, options: OutliersOptions) -> Iterator[str]:
         else {}
     )
     if model.method == "local" or not (options.given("cutoff") and options.cutoff == "chi2"):
-        fixed |= {"cutoff": model.cutoff} | ({"alpha": model.alpha} if model.cutoff == "empirical" else {})
+        fixed |= {"cutoff": model.cutoff} | ({"alpha": model.alpha} if model.cutoff != "chi2" else {})
     for option, own in fixed.items():
         if options.given(option) and compared(asked := getattr(options, option)) != compared(own):
             yield f"{flag(option)} is {asked!r}, but --model was fitted with {own!r}. Drop it, or refit."

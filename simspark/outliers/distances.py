@@ -1,8 +1,9 @@
 """Mahalanobis distances of rows from their group's mean, and what each column adds to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,6 +12,7 @@ from simspark.numerics.joint import outer
 from simspark.numerics.whitening import Whitening
 from simspark.outliers.kernel import times_own_matrix
 
+LEAST_SPREAD = 1e-140  # whose square float64 still holds in full
 _MATRIX_CELLS = 2_000_000
 
 
@@ -31,6 +33,31 @@ class Ellipsoids:
     count: np.ndarray  # (groups,): the rows behind the fit
     mean: np.ndarray  # (groups, columns)
     covariance: np.ndarray  # (groups, columns, columns)
+
+    @classmethod
+    def empty(cls, groups: int, columns: int) -> "Ellipsoids":
+        return cls(
+            np.zeros(groups, np.int64), np.zeros((groups, columns)), np.zeros((groups, columns, columns))
+        )
+
+    @classmethod
+    def opened(cls, count: np.ndarray, stored: list[Mapping[str, Any]]) -> "Ellipsoids":
+        return cls(
+            count, *(np.array([fit[name] for fit in stored], float) for name in ("mean", "covariance"))
+        )
+
+    def stored(self, group: int) -> dict[str, object]:
+        return {"mean": self.mean[group].tolist(), "covariance": self.covariance[group].tolist()}
+
+    def __getitem__(self, groups: np.ndarray) -> "Ellipsoids":
+        return Ellipsoids(self.count[groups], self.mean[groups], self.covariance[groups])
+
+    def __setitem__(self, groups: np.ndarray, other: "Ellipsoids") -> None:
+        self.count[groups], self.mean[groups], self.covariance[groups] = (
+            other.count,
+            other.mean,
+            other.covariance,
+        )
 
     def whitening(self, groups: int | slice) -> Whitening:
         return Whitening.of(self.covariance[groups], self.mean[groups])

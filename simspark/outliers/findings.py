@@ -24,6 +24,8 @@ def headline(scorer: Scorer, summary: ScoreSummary, options: OutliersOptions) ->
         new = counts["new_outliers"]
         news = f"{new:,} outliers are" if new > 1 else f"{new or 'No'} outlier is"
         return f"{news} new since {since}. In all, {flagged}."
+    if model.cutoff == "auto":
+        return f"{flagged}."
     if model.cutoff == "empirical" and options.model is None:
         return f"{flagged}: those that lie farthest out."
     if model.cutoff == "empirical":
@@ -35,12 +37,12 @@ def headline(scorer: Scorer, summary: ScoreSummary, options: OutliersOptions) ->
 
 def warnings(model: OutlierModel, summary: ScoreSummary, options: OutliersOptions) -> Iterator[str]:
     counts, expected = summary.counts, expected_outliers(model, summary)
-    if counts["outliers"] > 3 * expected + 20:
+    if model.cutoff != "auto" and counts["outliers"] > 3 * expected + 20:
         times = f"{counts['outliers'] / expected:,.0f} times as many rows as --alpha allows"
-        fix = "Add" if options.model is None else "Fit the model with"
+        fix = "Run" if options.model is None else "Fit the model"
         yield (
             f"The data does not fit the chi-square cutoff, which assumes Gaussian columns: it flags {times}. "
-            f"{fix} --cutoff empirical to flag only the farthest {100 * model.alpha:g}%."
+            f"{fix} without --cutoff, for one that follows the data."
             if model.cutoff == "chi2"
             else f"The data has changed since the model was fitted: its cutoff flags {times}."
         )
@@ -66,5 +68,5 @@ def notes(model: OutlierModel, summary: ScoreSummary) -> Iterator[str]:
     if partial := summary.counts["rows_with_missing_cells"]:
         yield f"Rows with missing cells, scored on the columns that they have: {partial:,}."
     yield from about_cells(summary.columns)
-    if model.method != "local" and model.fit.count.max() > len(model.columns):
+    if model.method in ("classical", "robust") and model.fit.count.max() > len(model.columns):
         yield from about_relations(model.columns, model.ellipsoids.whitening(int(model.fit.count.argmax())))

@@ -1,20 +1,18 @@
 """Fitting an outlier model on the complete rows of each group."""
 
 from dataclasses import replace
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from simspark.errors import InputError
 from simspark.numerics.columns import check_spread
 from simspark.numerics.joint import diagonal
-from simspark.outliers import passes, robust
-from simspark.outliers.distances import Ellipsoids, in_slices
+from simspark.outliers import auto, passes, robust
+from simspark.outliers.distances import LEAST_SPREAD, Ellipsoids, in_slices
 from simspark.outliers.features import feature_weights
 from simspark.outliers.local import LocalDistance, LocalFits
 from simspark.outliers.measured import Measured
-from simspark.outliers.model import OutlierModel, chi_square_limits
+from simspark.outliers.model import Fit, OutlierModel, chi_square_limits
 from simspark.outliers.options import OutliersOptions
 from simspark.outliers.regularising import ledoit_wolf_shrinkage, shrunk
 from simspark.outliers.sampling import in_lasting_order
@@ -22,12 +20,15 @@ from simspark.outliers.target import LinearRegressions, LocalRegression
 from simspark.spark.scales import fit_scale
 from simspark.spark.scan import Scan
 
-_MANY_GROUPS = 200
-_LEAST_SPREAD = 1e-140  # whose square float64 still holds in full
 _REFERENCE_CELLS = 2_000_000
 
 
 def fit(scan: Scan, measured: Measured, options: OutliersOptions) -> OutlierModel:
+    """The default method may measure fewer columns than it is offered; the model names them."""
+    sample = auto.sample_table(scan, measured, options) if options.method == "auto" else None
+    if sample is not None and sample.columns != measured.columns:
+        measured = replace(measured, columns=sample.columns)
+        scan = Scan(scan.table, measured.needed)
     keys: list[str | None] = [None]
     sizes = np.array([np.iinfo(np.int64).max])
     if (group := measured.group) is not None:
@@ -40,30 +41,33 @@ def fit(scan: Scan, measured: Measured, options: OutliersOptions) -> OutlierMode
     if measured.features is None:
         measured = replace(measured, scale=fit_scale(scan, measured.values, options.scale, options.seed))
 
-    method = {"classical": _classical, "robust": _robust, "local": _local}[options.method]
-    fitted: Any = method(scan, measured, sizes, options)
+    limits = None
+    fitted: Fit
+    if sample is not None:
+        fitted, limits = auto.fit_trimmed(scan, measured, sizes, options, sample)
+    elif options.method == "local":
+        fitted = _local(scan, measured, sizes, options)
+    else:
+        fitted = (_classical if options.method == "classical" else _robust)(scan, measured, sizes, options)
     count = fitted.count
     enough = count >= fewest_rows(measured, options)
     if not enough.any():
         raise InputError(_too_few(measured, options, int(count.max())))
     if not enough.all():
-        measured = replace(measured, keys=found.filter(enough))
-        if isinstance(fitted, Ellipsoids):
-            fitted = Ellipsoids(count[enough], fitted.mean[enough], fitted.covariance[enough])
-        else:
-            fitted = LocalFits(count[enough], list(compress(fitted.fits, enough)))
+        measured, fitted = replace(measured, keys=found.filter(enough)), fitted[np.flatnonzero(enough)]
     if measured.target is not None and isinstance(fitted, Ellipsoids):
         fitted = LinearRegressions(fitted, measured.columns.index(measured.target))
-    cutoff = "empirical" if options.method == "local" else options.cutoff
-    if cutoff == "empirical":
+    if options.cutoff == "empirical":
         limits = passes.empirical_limits(scan, measured, fitted, options.alpha, options.seed)
-    else:
+    elif options.cutoff == "chi2":
         limits = chi_square_limits(fitted.rank, options.alpha)
+    else:
+        limits = auto.tail_limits(scan, measured, fitted, options) if limits is None else limits[enough]
     return OutlierModel(
         columns=measured.columns,
         method=options.method,
         ledoit_wolf=options.ledoit_wolf,
-        cutoff=cutoff,
+        cutoff=options.cutoff,
         alpha=options.alpha,
         group=measured.group,
         scale=measured.scale,
@@ -84,7 +88,7 @@ def fewest_rows(measured: Measured, options: OutliersOptions) -> int:
         return 5 if options.ledoit_wolf else 2 * len(measured.columns) + 1
     if measured.group is None:
         return 2
-    return 3 if options.ledoit_wolf else len(measured.columns) + 2
+    return 3 if options.ledoit_wolf or options.method == "auto" else len(measured.columns) + 2
 
 
 def _classical(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersOptions) -> Ellipsoids:
@@ -92,12 +96,12 @@ def _classical(scan: Scan, measured: Measured, sizes: np.ndarray, options: Outli
     covariance = moments.covariance
     # Where the squares have vanished, the mean's offset from the first row still shows that rows differ.
     check_spread(
-        measured.columns, np.maximum(np.sqrt(diagonal(covariance)), np.abs(moments.offset)), _LEAST_SPREAD
+        measured.columns, np.maximum(np.sqrt(diagonal(covariance)), np.abs(moments.offset)), LEAST_SPREAD
     )
     if options.ledoit_wolf:
-        size = _sample_size(measured, sizes)
+        size = passes.sample_size(measured, sizes)
         for groups, share in passes.fit_on_samples(
-            scan, measured, sizes, size, options.seed, ledoit_wolf_shrinkage
+            scan, measured, sizes, size, options.seed, lambda *stack: ledoit_wolf_shrinkage(*stack[:2])
         ):
             covariance[groups] = shrunk(covariance[groups], share)
     return Ellipsoids(moments.count, moments.mean, covariance)
@@ -109,17 +113,17 @@ def _robust(scan: Scan, measured: Measured, sizes: np.ndarray, options: Outliers
     fewest, ledoit_wolf, seed = fewest_rows(measured, options), options.ledoit_wolf, options.seed
     starts = int(np.clip(20_000 // groups, 4, 500))
 
-    def find_start(samples: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, robust.Start | None]:
-        check_spread(measured.columns, np.abs(samples).max(axis=1), _LEAST_SPREAD)
+    def find_start(
+        samples: np.ndarray, totals: np.ndarray, _: np.ndarray
+    ) -> tuple[np.ndarray, robust.Start | None]:
+        check_spread(measured.columns, np.abs(samples).max(axis=1), LEAST_SPREAD)
         enough = samples.shape[1] >= fewest
         return totals, robust.find_start(samples, totals, ledoit_wolf, starts, seed) if enough else None
 
-    first = Ellipsoids(
-        np.zeros(groups, np.int64), np.zeros((groups, columns)), np.zeros((groups, columns, columns))
-    )
+    first = Ellipsoids.empty(groups, columns)
     threshold, least, shrinkage = np.zeros(groups), np.zeros((groups, columns)), np.zeros(groups)
     for own, (totals, start) in passes.fit_on_samples(
-        scan, measured, sizes, _sample_size(measured, sizes), seed, find_start
+        scan, measured, sizes, passes.sample_size(measured, sizes), seed, find_start
     ):
         first.count[own] = totals
         if start is not None:
@@ -162,15 +166,10 @@ def _local(scan: Scan, measured: Measured, sizes: np.ndarray, options: OutliersO
         sizes,
         min(8 * kept, 4096),
         options.seed,
-        lambda samples, totals: (totals, [*map(fit_one, samples)]),
+        lambda samples, totals, _: (totals, [*map(fit_one, samples)]),
     ):
         count[groups], fits[groups] = totals, found
     return LocalFits(count, fits.tolist())
-
-
-def _sample_size(measured: Measured, sizes: np.ndarray) -> int:
-    columns = len(measured.columns)
-    return max(5000 if len(sizes) <= _MANY_GROUPS else 400, 20 * min(columns, 250), 3 * columns)
 
 
 def _too_few(measured: Measured, options: OutliersOptions, most: int) -> str:
@@ -179,6 +178,6 @@ def _too_few(measured: Measured, options: OutliersOptions, most: int) -> str:
     if most >= 5:
         fix = "Measure fewer --columns" + ("." if options.method == "local" else ", or add --ledoit-wolf.")
     return (
-        f"{has} {most or 'no'} rows without a missing cell, and a {options.method} fit of "
+        f"{has} {most or 'no'} rows without a missing cell, and the {options.method} fit of "
         f"{len(measured.columns)} columns needs {fewest_rows(measured, options)}. {fix}"
     )

@@ -95,6 +95,9 @@ class LocalFits:
     def rank(self) -> np.ndarray:
         return np.ones(len(self.fits), np.int64)
 
+    def __getitem__(self, groups: np.ndarray) -> "LocalFits":
+        return LocalFits(self.count[groups], [self.fits[group] for group in groups])
+
     def distances(self, matrix: np.ndarray, groups: np.ndarray) -> Distances:
         """A row with missing cells is measured on the columns that it has."""
         squared = np.full(len(matrix), np.nan)

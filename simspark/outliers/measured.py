@@ -37,6 +37,7 @@ class Measured:
     features: Encoding | None = None  # if given, `columns` names the numbers that they become
     scale: Scale = field(default_factory=Scale)
     keys: pa.Array | None = None  # the groups that have a number, in order
+    keeps_incomplete: bool = False  # whether `training` takes rows with missing cells too
 
     @property
     def sources(self) -> list[str]:
@@ -65,7 +66,7 @@ class Measured:
     def training(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         """The complete rows that have a group, scaled, and those groups."""
         matrix, groups = self.scale.apply(self.values(table)), self.groups(table)
-        usable = complete_rows(matrix) & (groups >= 0)
+        usable = (self.keeps_incomplete | complete_rows(matrix)) & (groups >= 0)
         return (matrix, groups) if usable.all() else (matrix[usable], groups[usable])
 
 

@@ -17,13 +17,14 @@ from simspark.numerics.whitening import whitening_matrix
 from simspark.outliers.distances import Distances, Ellipsoids
 from simspark.outliers.local import LocalFits
 from simspark.outliers.target import LinearRegressions
+from simspark.outliers.trimmed import TrimmedFits, judging
 from simspark.storage.side_files import open_stored, read_side_file
 
 MODEL_FILE = "_model/model.json"
-_FORMAT, _FORMAT_VERSION = "outlier-model", 2
+_FORMAT, _FORMAT_VERSION = "outlier-model", 3
 _SETTINGS = ("columns", "method", "ledoit_wolf", "cutoff", "alpha", "group")
 
-Fit = Ellipsoids | LinearRegressions | LocalFits
+Fit = Ellipsoids | LinearRegressions | LocalFits | TrimmedFits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +54,10 @@ class OutlierModel:
     def ellipsoids(self) -> Ellipsoids:
         if isinstance(self.fit, LocalFits):
             raise InputError(
-                "--model is a local model, which has no covariance. Give a classical or robust one."
+                "--model is a local model, which has no covariance. Fit one with another --method."
             )
+        if isinstance(self.fit, TrimmedFits):
+            return self.fit.logged
         return self.fit if isinstance(self.fit, Ellipsoids) else self.fit.ellipsoids
 
     @cached_property
@@ -80,8 +83,8 @@ class OutlierModel:
         """The mean, and the (columns, rank) matrix that makes distances Euclidean, in scaled units."""
         if self.group is not None:
             raise InputError(f"--model has a covariance for each {self.group!r}. Fit one without --group.")
-        mean = self.ellipsoids.mean[0]
-        return mean, whitening_matrix(self.ellipsoids.covariance[0], mean)
+        fit = self.fit.plain if isinstance(self.fit, TrimmedFits) else self.ellipsoids
+        return fit.mean[0], whitening_matrix(fit.covariance[0], fit.mean[0])
 
     def to_json(self) -> str:
         head: dict[str, object] = {"format": _FORMAT, "format_version": _FORMAT_VERSION}
@@ -89,6 +92,8 @@ class OutlierModel:
         head |= {"scale": self.scale.to_json(), "too_small": self.shown_too_small, "ranges": self.ranges}
         features = self.features and self.features.without_rare_text().to_json()
         head |= {"target": self.target, "features": features}
+        if isinstance(self.fit, TrimmedFits):
+            head["log_units"] = self.fit.log_units.tolist()
         # A line for each setting and each fit: readable, and never all groups as Python lists at once.
         settings = "".join(f"{json.dumps(name)}: {json.dumps(value)},\n" for name, value in head.items())
         fits = ",\n".join(json.dumps(self._fit(group)) for group in range(len(self.keys)))
@@ -97,25 +102,21 @@ class OutlierModel:
     @classmethod
     def from_json(cls, text: bytes | str) -> "OutlierModel":
         def build(stored: Any) -> "OutlierModel":
-            def stacked(name: str, *shape: int) -> np.ndarray:
-                return np.array([fit[name] for fit in stored["fits"]], float).reshape(-1, *shape)
-
-            width, count = len(stored["columns"]), stacked("rows").astype(np.int64)
-            target, features = stored.get("target"), stored.get("features")
+            fits, target, features = stored["fits"], stored.get("target"), stored.get("features")
+            count = np.array([fit["rows"] for fit in fits], np.int64)
+            at = stored["columns"].index(target) if target else None
             if stored["method"] == "local":
-                fit: Fit = LocalFits.opened(count, [each["local"] for each in stored["fits"]], bool(target))
+                fit: Fit = LocalFits.opened(count, [each["local"] for each in fits], bool(target))
+            elif stored["method"] == "auto":
+                fit = TrimmedFits.opened(count, fits, stored["log_units"], at)
             else:
-                fit = ellipsoids = Ellipsoids(
-                    count, stacked("mean", width), stacked("covariance", width, width)
-                )
-                if target:
-                    fit = LinearRegressions(ellipsoids, stored["columns"].index(target))
+                fit = judging(Ellipsoids.opened(count, fits), at)
             return cls(
                 **{name: stored[name] for name in _SETTINGS},
                 scale=Scale.from_json(stored["scale"]),
-                keys=[fit["group"] for fit in stored["fits"]],
+                keys=[fit["group"] for fit in fits],
                 fit=fit,
-                limits=stacked("cutoff_squared"),
+                limits=np.array([fit["cutoff_squared"] for fit in fits], float),
                 too_small=stored["too_small"],
                 target=target,
                 features=features and Encoding.from_json(features),
@@ -139,9 +140,7 @@ class OutlierModel:
         }
         if isinstance(self.fit, LocalFits):
             return head | {"local": self.fit.stored(group)}
-        return head | {
-            name: getattr(self.ellipsoids, name)[group].tolist() for name in ("mean", "covariance")
-        }
+        return head | (self.fit if isinstance(self.fit, TrimmedFits) else self.ellipsoids).stored(group)
 
 
 def chi_square_limits(ranks: np.ndarray, alpha: float) -> np.ndarray:

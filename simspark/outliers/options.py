@@ -32,12 +32,14 @@ class OutliersOptions(FeatureOptions, CommonOptions):
 
     id: str | None = Field(None, description="The column that names a row. It is kept, not measured.")
     columns: Names | None = Field(
-        None, description="The columns to measure, as a,b,c. Default: all numeric but the id and the group."
+        None,
+        description="The columns to measure, as a,b,c. Default: all numeric but the id, the group and codes.",
     )
-    method: Literal["classical", "robust", "local"] = Field(
-        "classical",
-        description="Measure from the centre of all rows (classical) or of their core (robust), or from the "
-        "nearest ordinary rows (local), which suits clusters, curves and categories.",
+    method: Literal["auto", "classical", "robust", "local"] = Field(
+        "auto",
+        description="Measure from the centre of the ordinary rows, allowing for long tails and codes "
+        "(auto); of all rows (classical); of their tightest half (robust); or from the nearest ordinary "
+        "rows (local), which suits clusters, curves and categories.",
     )
     target: str | None = Field(None, description="Judge only this column, given the others.")
     features: Annotated[dict[str, Feature], *FeatureOptions.model_fields["features"].metadata] = Field(
@@ -46,13 +48,14 @@ class OutliersOptions(FeatureOptions, CommonOptions):
         f"brand=category. Repeat the flag for each. Types: {', '.join(_FEATURE_TYPES)}.",
     )
     alpha: float = Field(0.001, gt=0, lt=1, description="The share of ordinary rows that may be flagged.")
-    cutoff: Literal["chi2", "empirical"] = Field(
-        "chi2",
-        description="Flag past the chi-square quantile, or past the training rows' own quantile, "
-        "as --method local always does.",
+    cutoff: Literal["auto", "chi2", "empirical"] = Field(
+        "auto",
+        description="Flag past where the ordinary rows' tail would end (auto), past the chi-square "
+        "quantile, or past the training rows' own quantile.",
     )
     scale: Literal["none", "log", "quantile"] = Field(
-        "none", description="Transform skewed columns, such as amounts, before measuring."
+        "none",
+        description="Transform all columns before measuring. Without it, --method auto chooses for each.",
     )
     ledoit_wolf: bool = Field(False, description="Shrink the correlations, for few rows per column.")
     group: str | None = Field(None, description="Fit one model for each value of this column.")
@@ -87,8 +90,8 @@ class OutliersOptions(FeatureOptions, CommonOptions):
             yield "--accepted finds its rows by their id. Add --id COLUMN."
         if self.method == "local" and self.ledoit_wolf:
             yield "--ledoit-wolf shrinks a covariance, and --method local has none. Drop one of them."
-        if self.method == "local" and self.given("cutoff") and self.cutoff == "chi2":
-            yield "Local distances follow no chi-square law, so their cutoff is empirical. Drop --cutoff."
+        if self.method == "local" and self.cutoff == "chi2":
+            yield "Local distances follow no chi-square law. Drop --cutoff."
         if self.features and self.method != "local" and self.model is None:
             yield "--feature needs --method local. The other methods measure only numbers."
         for name, feature in self.features.items():

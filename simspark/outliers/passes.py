@@ -31,6 +31,7 @@ Tail = tuple[np.ndarray, np.ndarray]  # groups, and squared distances
 MOST_GROUPS, MOST_LOCAL_GROUPS = 100_000, 2000
 MOST_COVARIANCE_CELLS = 25_600_000
 
+_MANY_GROUPS = 200
 _CELLS_PER_RANGE = 400_000
 _SAMPLE_CELLS_HELD = 4_000_000
 _TAIL_LENGTH = 500_000
@@ -48,7 +49,7 @@ def find_groups(scan: Scan, group: str, columns: int, method: str) -> tuple[pa.A
         both = pa.concat_tables([left, right]).group_by("key", use_threads=False).aggregate([("rows", "sum")])
         if both.num_rows > most:
             raise InputError(
-                f"--group {group} has more than {most:,} values, the limit for a {method} fit of {columns} "
+                f"--group {group} has more than {most:,} values, the limit for this method with {columns} "
                 "columns. Group by a coarser column, measure fewer columns, or split the job with --where."
             )
         return pa.table({"key": both["key"], "rows": both["rows_sum"]})
@@ -96,15 +97,20 @@ def gather_moments(
     return total
 
 
+def sample_size(measured: Measured, sizes: np.ndarray) -> int:
+    columns = len(measured.columns)
+    return max(5000 if len(sizes) <= _MANY_GROUPS else 400, 20 * min(columns, 250), 3 * columns)
+
+
 def fit_on_samples(
     scan: Scan,
     measured: Measured,
     sizes: np.ndarray,
     size: int,
     seed: int,
-    fit: Callable[[np.ndarray, np.ndarray], Folded],
+    fit: Callable[[np.ndarray, np.ndarray, np.ndarray], Folded],
 ) -> Iterator[tuple[np.ndarray, Folded]]:
-    """Call `fit(samples, totals)` on stacks of groups, with up to `size` complete rows of each.
+    """Call `fit(samples, totals, groups)` on stacks of groups, with up to `size` complete rows of each.
 
     `sizes` bounds each group's rows. Yields the groups of each stack with its result.
     """
@@ -140,7 +146,8 @@ def fit_on_samples(
         # The matrices are small: on the driver, BLAS threads would only wait for one another.
         with threadpool_limits(1):
             return [
-                (groups, fit(stack, totals[groups])) for groups, stack in sample.stacks(totals, size, seed)
+                (groups, fit(stack, totals[groups], groups))
+                for groups, stack in sample.stacks(totals, size, seed)
             ]
 
     for _, fitted in _fold_by_key(scan, len(ranges), of_task, fold):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import compress, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from simspark.outliers.distances import Ellipsoids
 from simspark.outliers.model import OutlierModel
 from simspark.outliers.scoring import Scorer
 from simspark.outliers.summary import GONE, MOST_LISTED, ORDINARY, ScoreSummary
+from simspark.outliers.trimmed import TrimmedFits
 from simspark.reports.charts import BLUE, GREY, RED, chart, plain_ticks
 from simspark.reports.page import clipped, render, script
 from simspark.reports.words import reason_in_words
@@ -51,6 +52,9 @@ def outlier_report(scorer: Scorer, summary: ScoreSummary, manifest: Manifest) ->
         since=history.since,
         counts=Counter(manifest["counts"]),
         rank=rank,
+        logged=list(compress(model.columns, model.fit.log_units))
+        if isinstance(model.fit, TrimmedFits)
+        else [],
         limit=limit,
         shown=summary.shown,
         rows=list(_listed_rows(scorer, summary)),

@@ -17,6 +17,7 @@ from simspark.outliers.distances import Ellipsoids
 from simspark.outliers.measured import Measured, as_keys
 from simspark.outliers.scoring import Scorer, Scores
 from simspark.outliers.status import FLAGGED, MOST_FOLLOWED, row_hashes
+from simspark.outliers.trimmed import TrimmedFits
 from simspark.spark.cluster import task_random
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
@@ -41,7 +42,7 @@ class Points:
         kept = np.argpartition(-priority, most)[:most] if len(rows) > most else slice(None)
         rows, fit = rows[kept], scores.scorer.model.fit
         places = np.zeros((len(rows), 2))
-        if isinstance(fit, Ellipsoids):
+        if isinstance(fit, Ellipsoids | TrimmedFits):
             places = fit.on_first_axes(scores.scaled[rows], scores.groups[rows])
         return cls(priority[kept], scores.distances.squared[rows], scores.flags[rows], places)
 

@@ -24,7 +24,14 @@ def test_the_stored_outlier_model_scores():
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "robust"}, {"target": "c1"}, {"method": "local"}, {"method": "local", "target": "c1"}],
+    [
+        {"method": "auto"},
+        {"method": "auto", "target": "c1"},
+        {"method": "robust"},
+        {"target": "c1"},
+        {"method": "local"},
+        {"method": "local", "target": "c1"},
+    ],
 )
 def test_a_model_scores_the_same_after_saving(options):
     matrix = np.random.default_rng(0).lognormal(size=(300, 3))
@@ -39,6 +46,27 @@ def test_the_stored_local_models_score(name):
     model = OutlierModel.from_json((Path(__file__).parent / f"outlier-model-2-{name}.json").read_text())
     found = scored([(10.5, 110), (4, 390)], model)
     assert found.is_outlier.tolist() == [False, True]
+
+
+def test_the_stored_default_model_scores():
+    """It was fitted on log-normal weights, and prices of about 20 times the weight."""
+    model = OutlierModel.from_json((Path(__file__).parent / "outlier-model-3.json").read_text())
+    assert scored([(3, 60), (3, 0.6), (3, 6000)], model).is_outlier.tolist() == [False, True, True]
+
+
+def test_the_stored_moments_of_version_2_merge():
+    """They have five rows of "a", and one of a rare text."""
+    stored = TableSummary.from_json((Path(__file__).parent / "moments-2.json").read_text())
+    more = TableSummary.empty({"name": "text"}, pairs=False)
+    more.add(pa.table({"name": ["a"] * 2}), np.random.default_rng(0))
+    stored.merge(more)
+    (column,) = stored.columns
+    assert (column.count, column.distinct, column.categories, column.text_range) == (
+        8,
+        2,
+        {"a": 7},
+        ("a", None),
+    )
 
 
 def test_the_stored_moments_merge_and_know_their_rows_again():

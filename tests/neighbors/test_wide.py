@@ -40,7 +40,7 @@ def test_mahalanobis_has_the_same_bits_under_any_plan_and_takes_a_model(spark):
     )
     assert_top_k(table.toPandas(), vector_scores(stats.zscore(MATRIX), "mahalanobis"), 3, lowest_first=True)
 
-    model = simspark.outliers(table_of(spark, MATRIX[:12]), id="id").model
+    model = simspark.outliers(table_of(spark, MATRIX[:12]), id="id", method="classical").model
     expected = vector_scores(MATRIX, "mahalanobis", inverse=np.linalg.inv(np.cov(MATRIX[:12].T)))
     assert_top_k(simspark.neighbors(df, **options, model=model).toPandas(), expected, 3, lowest_first=True)
 

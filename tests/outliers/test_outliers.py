@@ -11,6 +11,7 @@ from simspark.reports.words import in_words
 from tests.in_memory import outliers_of
 
 P = [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0), (0.0, 0.0)]
+TEXTBOOK = {"method": "classical", "cutoff": "chi2"}
 ADDED = ["distance", "distance_squared", "p_value", "is_outlier", "reasons"]
 
 
@@ -38,7 +39,7 @@ def test_every_input_column_comes_back_as_it_was(spark):
         "tags array<string>, m map<string,int>, Distance string, input_distance string"
     )
     df = spark.createDataFrame(rows, schema).repartition(3)
-    table = outliers(df, id="ID").table
+    table = outliers(df, id="ID", **TEXTBOOK).table
     assert table.columns == [*df.columns[:7], "input_input_Distance", "input_distance", *ADDED]
     assert [kind for _, kind in table.dtypes[:9]] == [kind for _, kind in df.dtypes]
     found = sorted(table.collect())
@@ -50,10 +51,10 @@ def test_every_input_column_comes_back_as_it_was(spark):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        TEXTBOOK,
         {"method": "robust", "cutoff": "empirical", "alpha": 0.06},
-        {"ledoit_wolf": True, "scale": "log"},
-        {"method": "local", "alpha": 0.06},
+        TEXTBOOK | {"ledoit_wolf": True, "scale": "log"},
+        {"method": "local", "cutoff": "empirical", "alpha": 0.06},
     ],
     ids=str,
 )
@@ -110,7 +111,7 @@ def test_zero_and_minus_zero_are_one_group(spark):
     ]
 
 
-@pytest.mark.parametrize("method", ["classical", "robust", "local"])
+@pytest.mark.parametrize("method", ["auto", "classical", "robust", "local"])
 def test_extreme_sizes_give_the_plain_answer_or_name_the_column(spark, method, tmp_path):
     matrix = np.random.default_rng(0).normal(size=(200, 2))
     plain = outliers_of(matrix, method=method).distance
@@ -140,7 +141,7 @@ def test_top_and_only_outliers_cut_the_table_but_not_the_counts(spark, shops):
     shop = shops[shops.shop == "d"]
     expected = outliers_of(shop[["x", "y"]].to_numpy(), alpha=0.01).set_index(shop.id)
     df = spark.createDataFrame(shop).repartition(3)
-    top = outliers(df, id="id", alpha=0.01, top=7)
+    top = outliers(df, id="id", alpha=0.01, top=7, **TEXTBOOK)
     assert [row.id for row in top.table.collect()] == expected.distance.nlargest(7).index.tolist()
     assert (top.counts["input_rows"], top.counts["outliers"]) == (6000, expected.is_outlier.sum())
     only = outliers(df, model=top.model, alpha=0.05, only_outliers=True).table
@@ -162,7 +163,7 @@ def test_bad_input_is_explained(spark):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["classical", "robust"])
+@pytest.mark.parametrize("method", ["auto", "robust"])
 def test_a_hundred_thousand_groups(spark, method):
     columns = ["id % 100000 shop", "id % 100000 + randn(1) x", "randn(2) + if(id < 100000, 1000, 0) y"]
     result = outliers(spark.range(3_000_000).selectExpr("id", *columns), id="id", group="shop", method=method)

@@ -66,6 +66,8 @@ def test_every_name_flag_key_and_default_is_still_there():
         assert set(flags) <= set(now["flags"][command]), command
     for kind, defaults in released["job_keys"].items():
         defaults.pop("popularity_exponent", None)  # each measure has its own
+        if kind == "outliers":  # as the changelog says
+            defaults |= {"method": "auto", "cutoff": "auto"}
         assert defaults == {key: now["job_keys"][kind].get(key, "gone") for key in defaults}, kind
 
 
@@ -96,6 +98,9 @@ def test_stored_moments_merge(folder):
 
 @pytest.mark.slow
 def test_the_released_job_file_replaces_its_outputs_with_the_same_tables(folder):
+    jobs = Path("jobs.toml")
+    upgrade = 'output = "stored/outliers"'  # the changelog's step, to keep the released default
+    jobs.write_text(jobs.read_text().replace(upgrade, f'{upgrade}\nmethod = "classical"\ncutoff = "chi2"'))
     simspark.run("jobs.toml", date=datetime.date(2025, 1, 31))
     for name in STORED:
         found, released = folder / "stored" / name, RELEASE / "stored" / name

@@ -39,7 +39,9 @@ def marked_up(spark, tmp_path_factory):
     frame = frame.assign(total=frame.b + frame.c, fixed=1.0, name=[f"{MARKUP}{at}" for at in range(500)])
     frame.to_parquet(folder / "input.parquet")
     return {
-        "outliers": publish(spark, "outliers", folder / "input.parquet", folder / "odd", id="name"),
+        "outliers": publish(
+            spark, "outliers", folder / "input.parquet", folder / "odd", id="name", method="classical"
+        ),
         "stats": publish(spark, "stats", folder / "input.parquet", folder / "stats"),
     }
 
@@ -82,13 +84,21 @@ def test_reports_draw_in_a_browser(marked_up, kind, finding, tmp_path):
 
 
 def test_king_countys_33_bedrooms(spark, real_data, tmp_path):
-    published = publish(spark, "outliers", real_data / "king-county", tmp_path / "odd", id="id")
+    published = publish(
+        spark,
+        "outliers",
+        real_data / "king-county",
+        tmp_path / "odd",
+        id="id",
+        method="classical",
+        cutoff="chi2",
+    )
     text = text_of(report_of(published))
     assert "2402100895" in text and "bedrooms 33, expected about 3" in text
     assert (
         "19 columns have rank 18" in text
         and "expected about -" not in text.replace("about -12", "")
-        and "--cutoff empirical" in text
+        and "without --cutoff" in text
     )
     table = pd.read_parquet(published.output)
     numbers = pd.read_csv(real_data / "king-county" / "kc_house_data.csv").drop(
