@@ -1,6 +1,7 @@
 """The default and the local outlier method, `--target` and drift, against scikit-learn, PyOD and SciPy."""
 
 import datetime
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -125,17 +126,21 @@ def default_quality(bench: Bench) -> None:
 
 @case("default", by_default=False)
 def default_speed(bench: Bench) -> None:
-    """The whole job of default outliers against the textbook one, on long-tailed columns and small groups."""
+    """The default's whole job against the classical method's, on long-tailed columns and small groups."""
+
+    def compare(title: str, job: Callable[..., object]) -> None:
+        contenders = {OURS: job, "--method classical": partial(job, method="classical")}
+        bench.compare(
+            title, contenders | {"and --cutoff chi2": partial(job, method="classical", cutoff="chi2")}, None
+        )
+
     rows, rng = 4000 if bench.small else 400_000, np.random.default_rng(0)
     for columns, keys in ((20, {}), (4, {"group": "shop"})):
         cells = {f"x{at}": rng.lognormal(size=rows) for at in range(columns)}
         groups = {"shop": np.arange(rows) // 20} if keys else {}
         pq.write_table(pa.table(cells | groups), path := bench.folder / "amounts.parquet", 50_000)
         job = partial(bench.job, kind="outliers", input=path, output=bench.folder / "outliers", **keys)
-        classical = partial(job, method="classical", cutoff="chi2")
-        classical()
-        title = f"Default outliers, {rows:,} x {columns}{' in groups of 20' if keys else ''}"
-        bench.compare(title, {OURS: job, "--method classical": classical}, None)
+        compare(f"Default outliers, {rows:,} x {columns}{' in groups of 20' if keys else ''}", job)
 
 
 @case("local")

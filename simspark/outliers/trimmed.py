@@ -46,15 +46,15 @@ def trimmed_fit(
             threshold = np.maximum(
                 ordered[np.arange(groups), kept - 1], gaussian_limit(rows, columns, GAP_ALPHA)
             )
-        inside = (squared <= threshold[:, None])[:, :, None]
-        count = inside.sum(axis=1, keepdims=True)
-        mean = (standard * inside).sum(axis=1, keepdims=True) / count
+        inside = squared <= threshold[:, None]
+        count = inside.sum(axis=1)[:, None, None]
+        mean = inside[:, None, :].astype(float) @ standard / count
         deviations = standard - mean
-        own = deviations * inside
+        own = deviations * inside[:, :, None]
         covariance = shrunk(own.swapaxes(1, 2) @ own / np.maximum(count - 1, 1), shrinkage)
         covariance += ridge[:, :, None] * np.eye(columns)
         white = deviations @ np.linalg.inv(np.linalg.cholesky(covariance)).swapaxes(1, 2)
-    return Ellipsoids(count.ravel(), centre + mean[:, 0] * unit, covariance * outer(unit)), inside[:, :, 0]
+    return Ellipsoids(count.ravel(), centre + mean[:, 0] * unit, covariance * outer(unit)), inside
 
 
 def toward_left_out(squared: np.ndarray, inside: np.ndarray) -> np.ndarray:
