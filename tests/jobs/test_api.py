@@ -76,7 +76,7 @@ def test_a_result_shows_itself_and_is_published_as_a_job_would(points):
 
 
 def test_a_published_model_serves_a_job_and_a_function(points):
-    fitted = simspark.publish(simspark.outliers(points, id="name"), "odd")
+    fitted = simspark.publish(simspark.outliers(points, id="name", method="classical"), "odd")
     points.to_parquet("in.parquet")
     job = simspark.run({"kind": "outliers", "input": "in.parquet", "output": "again", "model": fitted})
     called = simspark.outliers(points, model=simspark.load("odd"))

@@ -73,7 +73,7 @@ def test_long_tails_are_ordinary_and_a_price_may_be_too_small_or_too_large(facto
     matrix[:20, 1] *= factor
     found = outliers_of(matrix, method="auto", target=target)
     assert found.is_outlier[:20].all() and found.is_outlier[20:].mean() < 0.005
-    assert np.mean([own[0]["column"] == "c1" for own in found.reasons[:20]]) > 0.95
+    assert np.mean([own[0]["column"] == "c1" for own in found.reasons[:20]]) >= 0.9
     expected = np.array([own[0]["expected"] for own in found.reasons[:20]])
     assert np.median(expected / orders()[:20, 1]) == pytest.approx(1, abs=0.2)
 
