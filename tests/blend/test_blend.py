@@ -245,3 +245,10 @@ def test_sources_are_called_after_their_folders():
     named = BlendOptions.parse({"id": "sku", "neighbors": paths}).neighbors
     assert list(named) == ["together", "alike", "mine", "shop", "v", "table_6"]
     assert named["mine"] == "a/b"
+
+
+def test_a_table_with_other_ids_than_the_catalogues_is_refused(spark):
+    products, tables = shop(8)
+    other = tables["alike"].assign(id=lambda rows: "x" + rows.id, neighbor=lambda rows: "x" + rows.neighbor)
+    with pytest.raises(simspark.InputError, match="--neighbors other has no item of the catalogue"):
+        simspark.blend(products, id="sku", neighbors={"other": other}, k=2)

@@ -104,3 +104,14 @@ def test_foreign_postal_codes_and_an_empty_feature_are_refused(spark):
         simspark.outliers(frame, id="id", method="local", features="zip=postal")
     with pytest.raises(InputError, match="'town' is missing in every row"):
         simspark.outliers(frame, id="id", method="local", features="town=category")
+
+
+def test_a_model_that_forgot_foreign_codes_asks_for_their_table_again(spark, tmp_path):
+    codes = pd.DataFrame({"code": ["SW1", "N7", "E2"], "latitude": [51.5, 51.6, 51.7], "longitude": 0.0})
+    frame = people().assign(zip=["E2", "N7", *["SW1", "N7"] * 99])
+    first = simspark.outliers(frame, id="id", method="local", features="zip=postal", postal_codes=codes)
+    stored = simspark.publish(first, tmp_path / "odd")
+    with pytest.raises(InputError, match=r"does not know 1 code.*--postal-codes or --geonames again"):
+        simspark.outliers(frame, id="id", model=stored)
+    again = simspark.outliers(frame, id="id", model=stored, postal_codes=codes)
+    assert again.table.toPandas().distance.tolist() == first.table.toPandas().distance.tolist()
