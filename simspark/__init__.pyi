@@ -49,6 +49,7 @@ def neighbors(
     p: float | None = 2.0,
     memory: float | str | None = None,
     block_items: int | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
@@ -106,6 +107,7 @@ def neighbors(
         p: For minkowski: the power.
         memory: What one task may use, such as 2g. By default, from the executor's settings.
         block_items: Force tiles, of about this many items a side.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
@@ -155,6 +157,7 @@ def outliers(
     top: int | None = None,
     only_outliers: bool | None = False,
     where: str | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
     postal_codes: Any = None,
     geonames: str | None = None,
@@ -197,6 +200,7 @@ def outliers(
         top: Write only the N farthest rows.
         only_outliers: Write only the flagged rows.
         where: Use only the rows that pass this SQL condition.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
             Without it or geonames, codes are US ZIP codes.
@@ -209,8 +213,10 @@ def stats(
     *,
     columns: Sequence[str] | str | None = None,
     where: str | None = None,
+    group: str | None = None,
     previous: Any = None,
     merge: Any = None,
+    sql: str | None = None,
     seed: int | None = 0,
     spearman: bool | None = False,
     columns_only: bool | None = False,
@@ -223,14 +229,17 @@ def stats(
         monday = simspark.stats(sales_of_monday)
         simspark.stats(sales_of_tuesday, merge=monday.moments).covariance.show()
 
-    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table.
+    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table,
+    and with `group` a `groups` table.
 
     Args:
         columns: The columns to describe, as a,b,c. Default: all.
         where: Use only the rows that pass this SQL condition.
-        previous: The earlier OUTPUT that the `drift` table and the gates compare with. Default in a
-            job: the one being replaced.
+        group: A column, such as a store: also describe each of its values, and watch them for drift.
+        previous: The one earlier OUTPUT that the `drift` table and the gates compare with. Default in a
+            job: what is usual.
         merge: An earlier stats OUTPUT to fold this input into, without reading its rows again.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         spearman: Also give exact Spearman correlations. Takes two shuffles.
         columns_only: Skip covariance and principal axes, whose cost is the square of the columns.
@@ -255,6 +264,7 @@ def embed(
     learning_rate: float | None = None,
     workers: int | None = 1,
     where: str | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
     features: Any = {},
     postal_codes: Any = None,
@@ -288,6 +298,7 @@ def embed(
         learning_rate: Adam's first step size. Default: 0.005, or 0.0002 on a warm start.
         workers: Train on this many executor cores. 1 trains on the driver.
         where: Use only the rows that pass this SQL condition.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         features: A feature, as NAME=TYPE; repeat the flag for each. Types: numeric, ordinal, category,
             binary, flag, set, geo, postal, color, vector, text. Settings follow after commas:
@@ -320,6 +331,7 @@ def evaluate(
     memory: float | str | None = None,
     block_items: int | None = None,
     where: str | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     window: float | str | None = None,
@@ -361,6 +373,7 @@ def evaluate(
         memory: What one task may use, such as 2g. By default, from the executor's settings.
         block_items: Force tiles, of about this many items a side.
         where: Use only the rows that pass this SQL condition.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
@@ -394,6 +407,7 @@ def recommend(
     items: Any = None,
     title: str | None = None,
     memory: float | str | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
     value: str | None = None,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
@@ -420,6 +434,7 @@ def recommend(
         items: A table with one row for each id, which holds the column of title.
         title: The column of items that `show` prints for items and reasons.
         memory: What one task may use, such as 2g. By default, from the executor's settings.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         value: Changes nothing: every row counts as having the item, whatever its rating.
         repeats: error refuses a user and item that occur twice. The other values change nothing.
@@ -446,6 +461,7 @@ def blend(
     cap: str | None = None,
     layout: Literal["rows", "lists"] | None = "rows",
     columns: Sequence[str] | str | None = None,
+    sql: str | None = None,
     seed: int | None = 0,
 ) -> _Table:
     """Give each item of a catalogue the list that a shop shows.
@@ -475,6 +491,7 @@ def blend(
         cap: COLUMN=N, such as brand=2: a list holds at most N items with each value.
         layout: rows has a row for each pair, and lists one for each item, with an array.
         columns: Columns of the catalogue to write beside the ids: a,b,c.
+        sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
     """
 
@@ -487,6 +504,7 @@ def publish(
     output_format: Literal["parquet", "delta", "csv", "jsonl"] | None = "parquet",
     previous: str | None = None,
     max_input_drop: float | None = None,
+    max_input_growth: float | None = None,
     max_age: float | str | None = None,
     time: str | None = None,
     keep: int | None = None,
@@ -506,13 +524,14 @@ def publish(
         output: A folder, or table:NAME.
         artifacts: With a table:NAME output: the folder for the manifest, model and report.
         output_format: The format of the rows in OUTPUT. A Delta table gets one commit for each run.
-        previous: The output that tonight's is compared with. Default: the one being replaced.
-        max_input_drop: The largest share of usable rows that may be lost since the previous output.
+        previous: The one output that tonight's is compared with. Default: what is usual.
+        max_input_drop: By what share the usable rows may fall short of the usual, such as 0.3.
+        max_input_growth: By what share the usable rows may exceed the usual, such as 0.5.
         max_age: How old the newest event in time may be when date begins: 2d, 12h, 1w.
         time: The column with each row's date or time, for max_age.
         keep: With {date} in the output: after publishing, remove all but the newest N.
         min_coverage: The smallest share of items with a list.
         max_churn: The largest share of neighbours that may change since the previous output.
         max_outlier_share: The largest share of rows that may be flagged.
-        max_drift: The most that any column may drift since the previous output, such as 0.25.
+        max_drift: The most that any column may drift from what is usual, such as 0.25.
     """

@@ -31,6 +31,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def amount(value: float, beside: float = 0) -> str:
+    """To three digits, or as many as tell it from the value beside it. Years keep their spelling."""
+    digits = next((digits for digits in range(3, 16) if f"{value:.{digits}g}" != f"{beside:.{digits}g}"), 3)
+    if 10**digits <= abs(value) + 0.5 < 1e15:
+        return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+    return f"{value + 0:.{digits}g}"
+
+
 def without_saved_index(present: Sequence[str]) -> list[str]:
     """The columns for a command to choose from, where the user names none."""
     # A blank heading is read as _c0, but so are all of them where Spark has read no header.

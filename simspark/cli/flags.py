@@ -16,6 +16,8 @@ _NOT_FLAGS = ("kind", "name", "input", "output", "date")
 _METAVARS = {int: "N", float: "X"}
 _NAMED_METAVARS = {
     "where": "SQL",
+    "sql": "QUERY",
+    "notify": "URL",
     "previous": "OUTPUT",
     "artifacts": "PATH",
     "memory": "SIZE",
@@ -31,7 +33,7 @@ def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.O
     metavars = dict.fromkeys(marked(model, SideTable), "TABLE") | _NAMED_METAVARS
     metavars |= dict.fromkeys(marked(model, EarlierOutput), "OUTPUT")
     topic_of = {name: topic for topic, names in command.topics.items() for name in names.split()}
-    topic_of["keep"] = "Output"
+    topic_of |= {"keep": "Output", "notify": "Gates"}
     for name in model.model_fields:
         owners = [each for each in model.__mro__ if name in vars(each).get("__annotations__", ())]
         topic_of.setdefault(name, "Reading files" if name.endswith("_names") else owners[0].topic)  # type: ignore[attr-defined]

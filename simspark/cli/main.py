@@ -8,6 +8,7 @@ import click
 
 from simspark.command.declaration import Command
 from simspark.errors import InputError
+from simspark.jobs.notices import NOTIFY_HELP, failure_announced
 from simspark.jobs.registry import COMMANDS
 from simspark.logs import printable
 from simspark.version import __version__
@@ -64,12 +65,16 @@ class _JobCommand(click.Command):
         from simspark.jobs.job_file import JobFile
         from simspark.jobs.parsing import job_model, parse_job
 
-        dates = parse_dates(ctx.params.pop("date"))
-        job = parse_job({"kind": self.command.name, **values_of(ctx.params, job_model(self.command.name))})
+        with failure_announced(ctx.params["notify"], f"the job {self.command.name}"):
+            dates = parse_dates(ctx.params.pop("date"))
+            job = parse_job(
+                {"kind": self.command.name, **values_of(ctx.params, job_model(self.command.name))}
+            )
 
-        from simspark.cli.running import run_jobs
+            from simspark.cli.running import run_jobs
 
-        ctx.exit(run_jobs(JobFile([job], {}), dates))
+            status = run_jobs(JobFile([job], {}), dates)
+        ctx.exit(status)
 
 
 class _Commands(click.Group):
@@ -103,18 +108,39 @@ def simspark() -> None:
 @click.option(
     "--keep-going", is_flag=True, help="After a failure, go on with the jobs that do not read its output."
 )
+@click.option("--notify", metavar="URL", help=NOTIFY_HELP)
 @click.pass_context
-def run(ctx: click.Context, file: Path, date: str | None, only: str | None, keep_going: bool) -> None:
+def run(
+    ctx: click.Context, file: Path, date: str | None, only: str | None, keep_going: bool, notify: str | None
+) -> None:
     """Run the jobs of a TOML file, in order, in one Spark application."""
     from simspark.jobs.dates import parse_dates
     from simspark.jobs.job_file import read_job_file
 
-    jobs, dates = read_job_file(file), parse_dates(date)
-    jobs = jobs.only(only) if only else jobs
+    with failure_announced(notify, f"the run of {file}"):
+        jobs, dates = read_job_file(file).notifying(notify), parse_dates(date)
+        jobs = jobs.only(only) if only else jobs
 
-    from simspark.cli.running import run_jobs
+        from simspark.cli.running import run_jobs
 
-    ctx.exit(run_jobs(jobs, dates, keep_going, summary=True))
+        status = run_jobs(jobs, dates, keep_going, summary=True)
+    ctx.exit(status)
+
+
+@simspark.command()
+@click.argument("output")
+@click.option(
+    "--artifacts", metavar="PATH", help="With a table:NAME output: the job's folder for side files."
+)
+@click.pass_context
+def approve(ctx: click.Context, output: str, artifacts: str | None) -> None:
+    """Publish the output that a gate held back, without computing it again.
+
+    OUTPUT is the job's own, with its date filled in.
+    """
+    from simspark.cli.running import run_approval
+
+    ctx.exit(run_approval(output, artifacts))
 
 
 @simspark.command()

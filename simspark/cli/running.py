@@ -15,7 +15,9 @@ from simspark.cli.progress import logging_shown, progress
 from simspark.cli.terminal import print_table
 from simspark.cli.warming import importing_meanwhile, start_workers
 from simspark.errors import GateError, InputError, LostRaceError
-from simspark.jobs.job_file import JobFile
+from simspark.jobs.approving import approve
+from simspark.jobs.interrupts import interruptible
+from simspark.jobs.job_file import JobFile, catalog_defaults
 from simspark.jobs.runs import Outcome, run_all
 from simspark.logs import printable
 from simspark.spark.session import start_session
@@ -33,7 +35,7 @@ def run_jobs(
     statuses = []
     with logging_shown():
         try:
-            with _session(file) as spark:
+            with _session(file.spark, file.local_defaults) as spark:
                 run = run_all(spark, file.jobs, dates)
                 for date, job in product(dates, file.jobs):
                     with progress(job.display_name, spark):
@@ -51,6 +53,19 @@ def run_jobs(
     if summary or len(dates) > 1:
         _print_summary(file, dates, outcomes)
     return statuses[0] if statuses else 0
+
+
+def run_approval(output: str, artifacts: str | None) -> int:
+    """The exit status."""
+    with logging_shown():
+        try:
+            with _session({}, catalog_defaults([output])) as spark, interruptible(spark):
+                click.echo(printable(approve(spark, output, artifacts).get("headline", "")))
+        except KeyboardInterrupt:
+            return _INTERRUPTED
+        except Exception as error:
+            return _reported(error)
+    return 0
 
 
 def _reported(error: Exception) -> int:
@@ -76,13 +91,13 @@ def _print_summary(file: JobFile, dates: Sequence[datetime.date], outcomes: list
 
 
 @contextmanager
-def _session(file: JobFile) -> Iterator[SparkSession]:
+def _session(settings: dict[str, str], local_defaults: dict[str, str]) -> Iterator[SparkSession]:
     """A session that the caller started, as in a notebook, is used and left running."""
     if running := SparkSession.getActiveSession():
         yield running
         return
     with progress("Starting Spark"), importing_meanwhile():
-        spark = start_session(file.spark, file.local_defaults)
+        spark = start_session(settings, local_defaults)
     start_workers(spark)
     try:
         yield spark

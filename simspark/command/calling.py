@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyspark.sql import SparkSession
 
+from simspark.command.query import queried
 from simspark.command.result import Call, Result
 from simspark.errors import InputError
 from simspark.logs import recorded_warnings
@@ -39,7 +40,10 @@ def call_from_python(command: "Command", df: object, arguments: Mapping[str, obj
 def call(command: "Command", table: Table, options: CommonOptions) -> Result:
     with recorded_warnings() as warnings, failures_explained():
         opened = options.model_copy(update=_opened(table.spark, options))
-        table = shaped(table, opened).where(options.where)
+        if options.sql is None:
+            table = shaped(table, opened).where(options.where)
+        else:
+            table = shaped(queried(table.where(options.where), options.sql), opened)
         result = command.compute(table, opened)
     result._call = Call(command.name, table, options, opened, warnings)
     return result

@@ -1,6 +1,6 @@
 """What a command returns: a result for its caller, and behind it all that publishing needs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,15 @@ class Staged:
 
 
 @dataclass(frozen=True)
+class Trend:
+    """A figure that is followed from night to night."""
+
+    title: str
+    read: Callable[[Any], float]  # from a night's profile; LookupError if that lacks it
+    is_share: bool = False
+
+
+@dataclass(frozen=True)
 class Review:
     """What a command has to say about its staged output."""
 
@@ -30,6 +39,10 @@ class Review:
     figures: Mapping[str, Any] = field(default_factory=dict)  # the manifest's "figures", which gates read
     report: Callable[[Manifest], bytes] | None = None  # called last, with the gates' verdicts and warnings
     printed: str = ""  # for standard output, in place of the headline
+    findings: Mapping[str, str] = field(default_factory=dict)  # figures in words, for their gates
+    changes: Sequence[str] = ()  # what is not as usual, in the data's own units
+    profile: Mapping[str, Any] = field(default_factory=dict)  # for tonight's entry in the history
+    trends: Sequence[Trend] = ()  # for the report to chart
 
 
 @dataclass(frozen=True)
@@ -48,7 +61,7 @@ class Call:
     """How a result was made."""
 
     kind: str
-    input: Table  # after --where
+    input: Table  # after --where and --sql
     options: Options  # as they were given
     opened: Options  # with Tables and stored outputs in place of paths
     warnings: list[str]

@@ -35,7 +35,7 @@ def _setting(row: Mapping[str, Any]) -> dict[str, Any]:
 def _job(winner: SearchOptions, manifest: Mapping[str, Any]) -> str:
     given = manifest["options"]
     # As they were typed: the winner's have tonight's date filled in.
-    typed = {name: given[name] for name in (*ReadOptions.model_fields, "where") if name in given}
+    typed = {name: given[name] for name in (*ReadOptions.model_fields, "where", "sql") if name in given}
     job = {"kind": "neighbors", "input": manifest["input_as_given"], "output": "neighbors/{date}"}
     job |= winner.model_dump(mode="json", exclude_unset=True) | typed
     return "\n".join(["[[job]]", *(f"{key} = {toml_value(value)}" for key, value in job.items())])

@@ -2,25 +2,28 @@
 
 import datetime
 import logging
+from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
 from simspark.command.calling import call
+from simspark.command.history import History
 from simspark.command.result import Result
 from simspark.errors import DamagedError
 from simspark.jobs.dates import JobContext
 from simspark.jobs.options import Job
 from simspark.jobs.previous import damage_behind, do_without
-from simspark.jobs.publication import Published, publication
+from simspark.jobs.publication import Publication, Published, publication
 from simspark.jobs.registry import COMMANDS
 from simspark.jobs.sources import load, table_paths
 from simspark.logs import redacted
-from simspark.options.base import CommonOptions, all_tables
+from simspark.options.base import CommonOptions, EarlierOutput, all_tables, marked
 from simspark.options.describing import as_flags
 from simspark.options.units import today
 from simspark.search.options import DryRunOptions
 from simspark.spark.table import Table
 from simspark.storage.fs.stores import refusals_explained
+from simspark.storage.outputs import StoredOutput
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,7 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
         return Published("planned", {**told, **computed.details}, computed.headline)
     with publication(context, job.kind, job, all_tables(paths.values())) as staging:
         with staging.timed("open"):
-            table, given = load(context, job, paths, staging.previous.output)
+            table, given = load(context, job, paths, _compared_with(job, staging))
         options = job.model_dump(mode="json", exclude={"kind", "input", "output"}, exclude_unset=True)
         flags = redacted(as_flags(options)) or "default options"
         log.info("Running %s on %s, with %s", job.kind, paths["input"], flags)
@@ -47,13 +50,21 @@ def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) ->
         return staging.publish(result, origin)
 
 
+def _compared_with(job: Job, staging: Publication) -> StoredOutput | History | None:
+    marker = marked(type(job), EarlierOutput).get("previous")
+    if marker and marker.or_history and not job.previous:
+        return replace(staging.history, output=staging.previous.output)
+    return staging.previous.output
+
+
 def _computed(job: Job, table: Table, options: CommonOptions) -> Result:
     """Damage inside a file of the previous output shows only when the command reads it."""
     command = COMMANDS[job.kind]
     try:
         return call(command, table, options)
     except DamagedError as error:
-        if not (previous := getattr(options, "previous", None)):
+        previous = getattr(options, "previous", None)
+        if not (previous := previous.output if isinstance(previous, History) else previous):
             raise
         # This raises again if --merge is what is damaged.
         result = call(command, table, options.model_copy(update={"previous": False}))

@@ -47,11 +47,12 @@ def age_in_days(source: Table, time: str, date: datetime.date) -> float:
 
 
 def warn_if_unchanged(manifest: Manifest, previous: Manifest | None) -> None:
-    def input_of(manifest: Manifest) -> tuple[str | None, int, str]:
+    def input_of(manifest: Manifest) -> tuple[str | None, int, str, str]:
         return (
             manifest.get("input_fingerprint"),
             manifest["counts"]["input_rows"],
             manifest["options"].get("where", ""),
+            manifest["options"].get("sql", ""),
         )
 
     is_comparable = previous and previous["date"] != manifest["date"] and manifest["input_fingerprint"]

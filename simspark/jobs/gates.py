@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from simspark.errors import InputError
-from simspark.jobs.accounting import usable_rows
 from simspark.options.base import Gate, Options, flag, marked
-from simspark.storage.outputs import Manifest
 
 
 @dataclass(frozen=True)
@@ -18,14 +16,10 @@ class Verdict:
     finding: str  # all of the above in one sentence
 
 
-def input_figures(counts: Mapping[str, int], previous: Manifest | None) -> dict[str, float]:
-    """The figures that every kind of job has, given the manifest of a previous output."""
-    if previous and (before := usable_rows(previous["counts"])):
-        return {"input_drop": max(0, before - usable_rows(counts)) / before}
-    return {}
-
-
-def judge(options: Options, figures: Mapping[str, float | None]) -> list[Verdict]:
+def judge(
+    options: Options, figures: Mapping[str, float | None], findings: Mapping[str, str] = {}, since: str = ""
+) -> list[Verdict]:
+    """`findings` has some of the figures in words. `since` is the date of the previous output."""
     verdicts = []
     for name, gate in marked(type(options), Gate).items():
         if (limit := getattr(options, name)) is not None:
@@ -33,7 +27,10 @@ def judge(options: Options, figures: Mapping[str, float | None]) -> list[Verdict
             if figure is None and not gate.compares:
                 raise InputError(f"{flag(name)} does not apply to this kind of table. Drop the gate.")
             passed = figure is None or bool(figure >= limit if gate.is_floor else figure <= limit)
-            found = "nothing to compare with" if figure is None else gate.finding.format(figure)
+            found = "nothing to compare with"
+            if figure is not None:
+                compared = f", compared with the output of {since}" * gate.compares
+                found = findings.get(gate.figure) or gate.finding.format(figure) + compared
             finding = f"{flag(name)} {limit:g}{gate.unit} {'passed' if passed else 'failed'}: {found}."
             verdicts.append(Verdict(name, limit, figure, passed, finding))
     return verdicts

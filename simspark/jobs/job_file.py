@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -20,10 +20,11 @@ class JobFile:
 
     @property
     def local_defaults(self) -> dict[str, str]:
-        """For a local Spark, whose default catalog would forget its tables when the run ends."""
-        values = all_tables(value for job in self.jobs for _, value in job)
-        uses_catalog = any(str(value).startswith("table:") for value in values)
-        return {"spark.sql.catalogImplementation": "hive"} if uses_catalog else {}
+        return catalog_defaults(all_tables(value for job in self.jobs for _, value in job))
+
+    def notifying(self, url: str | None) -> "JobFile":
+        """For the jobs that have no URL of their own."""
+        return replace(self, jobs=[job.model_copy(update={"notify": job.notify or url}) for job in self.jobs])
 
     def only(self, name: str) -> "JobFile":
         names = [job.name for job in self.jobs if job.name]
@@ -31,6 +32,12 @@ class JobFile:
             known = f"The names are: {', '.join(names)}." if names else "No job has a `name` key."
             raise InputError(f"--only {name!r} is not the name of a job. {known}{did_you_mean(name, names)}")
         return replace(self, jobs=[job for job in self.jobs if job.name == name])
+
+
+def catalog_defaults(places: Iterable[object]) -> dict[str, str]:
+    """For a local Spark, whose default catalog would forget its tables when the run ends."""
+    uses_catalog = any(str(place).startswith("table:") for place in places)
+    return {"spark.sql.catalogImplementation": "hive"} if uses_catalog else {}
 
 
 def read_job_file(path: str | PathLike[str]) -> JobFile:

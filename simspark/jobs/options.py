@@ -5,12 +5,14 @@ from typing import Annotated
 
 from pydantic import Field
 
+from simspark.jobs.notices import NOTIFY_HELP
 from simspark.options.base import Gate, Share, SideTable, flag, marked
 from simspark.options.units import Days
 from simspark.storage.read.options import ReadOptions
 from simspark.storage.write.options import WriteOptions
 
-_INPUT_DROP = Gate("input_drop", "{:.2%} of the previous input's usable rows are lost", compares=True)
+_INPUT_DROP = Gate("input_drop", "{:.2%} of the usable rows are lost", compares=True)
+_INPUT_GROWTH = Gate("input_growth", "the usable rows have grown by {:.2%}", compares=True)
 _AGE = Gate("age_days", "the newest event is {:.1f} days old", unit="d")
 
 
@@ -20,10 +22,13 @@ class PublishOptions(WriteOptions):
     topic = "Gates"
 
     previous: str | None = Field(
-        None, description="The output that tonight's is compared with. Default: the one being replaced."
+        None, description="The one output that tonight's is compared with. Default: what is usual."
     )
     max_input_drop: Annotated[Share | None, _INPUT_DROP] = Field(
-        None, description="The largest share of usable rows that may be lost since the previous output."
+        None, description="By what share the usable rows may fall short of the usual, such as 0.3."
+    )
+    max_input_growth: Annotated[float | None, _INPUT_GROWTH] = Field(
+        None, ge=0, description="By what share the usable rows may exceed the usual, such as 0.5."
     )
     max_age: Annotated[Days | None, _AGE] = Field(
         None, description="How old the newest event in --time may be when --date begins: 2d, 12h, 1w."
@@ -59,6 +64,8 @@ class Job(ReadOptions, PublishOptions):
 
     kind: str
     name: str | None = Field(None, description="A name for the log and for --only.")
+    # A secret, which `exclude` keeps out of the log and the manifest.
+    notify: str | None = Field(None, exclude=True, repr=False, description=NOTIFY_HELP)
     input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
 
     @property

@@ -11,9 +11,19 @@ from simspark.jobs.options import PublishOptions
 from simspark.names import listed
 from simspark.options.base import flag
 from simspark.storage.fs.stores import AccessError
-from simspark.storage.outputs import MANIFEST, REPORT_FILE, TITLES_FILE, Manifest, StoredOutput, open_output
+from simspark.storage.outputs import (
+    HISTORY_FILE,
+    MANIFEST,
+    REPORT_FILE,
+    TITLES_FILE,
+    Manifest,
+    StoredOutput,
+    open_output,
+)
 
 log = logging.getLogger(__name__)
+
+_NOT_COMPARED = (HISTORY_FILE, REPORT_FILE, TITLES_FILE)
 
 
 @dataclass(frozen=True)
@@ -38,11 +48,11 @@ def find_previous(context: JobContext, kind: str, options: PublishOptions) -> Pr
         return Previous()
     if not (stored.exists or options.previous):
         return Previous()
-    if stored.exists and not _is_comparable(stored.whole_manifest):
+    if stored.exists and not is_comparable(stored.whole_manifest):
         do_without(f"The manifest {stored.location / MANIFEST} is damaged.", options, has_manifest=False)
         return Previous()
     manifest = stored.manifest
-    if damage := stored.damage(apart_from=(REPORT_FILE, TITLES_FILE)):
+    if damage := stored.damage(apart_from=_NOT_COMPARED):
         do_without(damage, options, has_manifest=True)
         return Previous(manifest)
     if manifest["kind"] == kind:
@@ -53,7 +63,7 @@ def find_previous(context: JobContext, kind: str, options: PublishOptions) -> Pr
     return Previous()
 
 
-def _is_comparable(manifest: Manifest | None) -> bool:
+def is_comparable(manifest: Manifest | None) -> bool:
     match manifest:
         case {"date": str(), "options": dict(), "counts": {"input_rows": int()}}:
             return True
@@ -62,7 +72,7 @@ def _is_comparable(manifest: Manifest | None) -> bool:
 
 def damage_behind(error: Exception, previous: StoredOutput) -> str:
     """What in the previous output made reading it fail. If nothing did, an OSError, which is retried."""
-    if damage := previous.damage(apart_from=(REPORT_FILE, TITLES_FILE)) or previous.damage_inside():
+    if damage := previous.damage(apart_from=_NOT_COMPARED) or previous.damage_inside():
         return damage
     reason = str(error).strip().partition("\n")[0][:300]
     cause = error.__context__ if isinstance(error, DamagedError) else error

@@ -3,6 +3,7 @@
 import datetime
 import json
 import logging
+import shlex
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,19 +12,21 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
+from simspark.command.history import History
 from simspark.command.result import Computed, Result, Review, Staged
 from simspark.errors import GateError, InputError
 from simspark.jobs.accounting import check_rows
 from simspark.jobs.dates import JobContext
 from simspark.jobs.freshness import age_in_days, warn_if_unchanged
-from simspark.jobs.gates import input_figures, judge
+from simspark.jobs.gates import judge
 from simspark.jobs.interrupts import stop_if_interrupted
 from simspark.jobs.options import PublishOptions
 from simspark.jobs.previous import Previous, damage_behind, do_without, find_previous
 from simspark.jobs.registry import COMMANDS
+from simspark.jobs.usual import Tonight, find_history, history_of
 from simspark.logs import recorded_warnings, redacted
 from simspark.spark.failures import failures_explained
-from simspark.storage.outputs import REPORT_FILE, Manifest, StoredOutput
+from simspark.storage.outputs import HISTORY_FILE, REPORT_FILE, Manifest, StoredOutput
 from simspark.storage.read.fingerprints import content_fingerprint
 from simspark.storage.write.opening import open_sink
 from simspark.storage.write.ownership import keep_newest
@@ -31,6 +34,8 @@ from simspark.storage.write.sink import Sink
 from simspark.version import __version__
 
 log = logging.getLogger(__name__)
+
+_CHANGES_TOLD = 3
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Publication:
     options: PublishOptions
     sink: Sink
     previous: Previous
+    history: History
     warnings: list[str]
     started: float
     timings: dict[str, float] = field(default_factory=dict)
@@ -70,7 +76,7 @@ class Publication:
 
     def publish(self, result: Result, origin: Manifest) -> Published:
         """`origin` is the manifest's account of the input and the options."""
-        computed, figures = result._computed, self._input_figures(result)
+        computed, figures = result._computed, self._age(result)
         with self.timed("write"):
             written = {
                 name: self.sink.write(name, table, computed.rows.get(name, 0), COMMANDS[self.kind].key)
@@ -85,14 +91,10 @@ class Publication:
         with self.timed("review"):
             review = self._review(computed, {name: each.table for name, each in written.items()}, manifest)
         manifest["figures"] = {**review.figures, **figures}
-        verdicts = judge(self.options, manifest["figures"])
-        manifest["gates"] = [asdict(verdict) for verdict in verdicts]
-        manifest["warnings"] = list(dict.fromkeys([*self.warnings, *result.warnings]))
-        files = {**review.files, **({REPORT_FILE: review.report(manifest)} if review.report else {})}
+        failed, files = self._judge(manifest, review, result.warnings)
         self.timings["total"] = round(time.perf_counter() - self.started, 3)
 
         stop_if_interrupted()
-        failed = [verdict.finding for verdict in verdicts if not verdict.passed]
         stored = self.sink.hold(files, manifest) if failed else self.sink.commit(files, manifest)
         published = Published(
             "held" if failed else "published",
@@ -103,20 +105,55 @@ class Publication:
             str(stored.location / REPORT_FILE) if stored and review.report else None,
         )
         if failed and stored:
-            fate = f"Nothing is published to {self.output}. The new output is kept in {stored.path}"
-            error = GateError("\n".join([*failed, fate]))
+            others = [f"Also: {change}." for change in manifest["changes"] if change not in "".join(failed)]
+            fate = [
+                f"Nothing is published to {self.output}. The new output is kept in {stored.path}",
+                *([f"Its report is {published.report}"] if published.report else []),
+                f"If it is right, publish it with: {self._approval}",
+            ]
+            error = GateError("\n".join([*failed, *others[:_CHANGES_TOLD], *fate]))
             error._held = published
             raise error
-        for verdict in verdicts:
-            log.info("%s", verdict.finding)
+        for verdict in manifest["gates"]:
+            log.info("%s", verdict["finding"])
         log.info("Published %s in %.1f s.", self.output, time.perf_counter() - self.started)
         return published
 
-    def _input_figures(self, result: Result) -> dict[str, float]:
-        figures, call = input_figures(result.counts, self.previous.manifest), result._call
-        if self.options.max_age and self.options.time:
-            figures["age_days"] = age_in_days(call.input, self.options.time, self.context.date)
-        return figures
+    def _age(self, result: Result) -> dict[str, float]:
+        if not (self.options.max_age and self.options.time):
+            return {}
+        return {"age_days": age_in_days(result._call.input, self.options.time, self.context.date)}
+
+    def _judge(
+        self, manifest: dict[str, Any], review: Review, warnings: list[str]
+    ) -> tuple[list[str], dict[str, bytes]]:
+        """Completes the manifest. Returns the findings of the gates that failed, and the side files."""
+        previous = self.previous.manifest
+        baseline = history_of(previous, self.context.date) if self.options.previous else self.history
+        tonight = Tonight(manifest, review, baseline)
+        manifest["figures"] |= tonight.figures
+        if jump := tonight.jump_in_duplicates:
+            log.warning("Rows may have been loaded twice: %s.", jump)
+        verdicts = judge(
+            self.options, manifest["figures"], tonight.findings, previous["date"] if previous else ""
+        )
+        manifest["gates"] = [asdict(verdict) for verdict in verdicts]
+        manifest["changes"] = tonight.changes
+        manifest["warnings"] = list(dict.fromkeys([*self.warnings, *warnings]))
+        failed = [verdict.finding for verdict in verdicts if not verdict.passed]
+        history = tonight.added_to(self.history, is_held=bool(failed))
+        files = {**review.files, HISTORY_FILE: history.encoded()}
+        if review.report:
+            for_report = {"charts": tonight.charts(history), "approval": self._approval}
+            files[REPORT_FILE] = review.report(manifest | for_report)
+        return failed, files
+
+    @property
+    def _approval(self) -> str:
+        artifacts = (
+            ["--artifacts", self.context.dated(self.options.artifacts)] if self.options.artifacts else []
+        )
+        return redacted(shlex.join(["simspark", "approve", self.output, *artifacts]))
 
     def _review(self, computed: Computed, tables: Mapping[str, DataFrame], manifest: Manifest) -> Review:
         if (earlier := self.previous.output) is None:
@@ -160,9 +197,11 @@ def publication(
         open_sink(context.spark, options.model_copy(update=places), kind, inputs, main_table).stage() as sink,
         failures_explained(),
     ):
-        yield Publication(
-            context, kind, options, sink, find_previous(context, kind, options), warnings, started
+        previous, history = (
+            find_previous(context, kind, options),
+            find_history(context, kind, options.side_folder),
         )
+        yield Publication(context, kind, options, sink, previous, history, warnings, started)
     if options.keep:
         _remove_old_dates(context, options.output, options.keep)
 

@@ -13,6 +13,7 @@ from simspark.errors import GateError, InputError
 from simspark.jobs.dates import JobContext
 from simspark.jobs.execute import run_job
 from simspark.jobs.interrupts import interruptible, stop_if_interrupted
+from simspark.jobs.notices import announce, reason
 from simspark.jobs.options import Job
 from simspark.jobs.publication import Published
 from simspark.options.base import EarlierOutput, SideTable, all_tables, marked
@@ -49,6 +50,10 @@ def run_all(spark: SparkSession, jobs: Sequence[Job], dates: Sequence[datetime.d
                 stop_if_interrupted()
             if outcome.state != "published":
                 unpublished.append(outcome)
+            if error := outcome.error:
+                title = f"the job {job.display_name} {_FATES[outcome.state]} on {date}"
+                failure = f"{reason(error)}\nIts output is {context.dated(job.output)}"
+                announce(job.notify, title, str(error) if outcome.state == "held" else failure)
             yield outcome
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from simspark.command.history import History
+from simspark.command.query import wanted_by
 from simspark.errors import InputError
 from simspark.jobs.dates import JobContext
 from simspark.jobs.freshness import timed
@@ -44,7 +46,7 @@ def table_paths(context: JobContext, job: Job) -> dict[str, Any]:
 
 
 def load(
-    context: JobContext, job: Job, paths: dict[str, Any], previous: StoredOutput | None
+    context: JobContext, job: Job, paths: dict[str, Any], previous: StoredOutput | History | None
 ) -> tuple[Table, CommonOptions]:
     """The input, and the command's own options with tables and outputs in place of paths."""
     earlier = [option for option in marked(type(job), EarlierOutput) if option != "previous"]
@@ -54,18 +56,21 @@ def load(
     wanted = job.model_copy(update=loaded).wanted()
     if job.max_age and job.time and not job.uses_time:
         wanted, loaded["time"] = replace(wanted, times=(job.time,)), None  # the gate's, not the command's
+    if sql := getattr(job, "sql", None):
+        wanted = wanted_by(sql, wanted)
     shared = _SHARED_WITH_SIDE_TABLES if side_tables else ()
     table = read_input(
         context.spark, paths["input"], job.reading, wanted, where and context.dated(where), shared
     )
-    if job.max_age and job.time:
+    if job.max_age and job.time and not sql:
         timed(table, job.time)  # a mistyped column is refused before the work
     loaded |= {
         option: each_table(paths[option], partial(_side_table, context, job, option))
         for option in side_tables
     }
     loaded |= {
-        option: context.dated(getattr(job, option)) for option in filter(job.given, ("where", "geonames"))
+        option: context.dated(getattr(job, option))
+        for option in filter(job.given, ("where", "sql", "geonames"))
     }
     # False says "a first night", on which a table has the same columns as on later ones.
     arguments = job.given_values() | loaded | {"date": context.date, "previous": previous or False}
@@ -88,7 +93,7 @@ def _refuse_held(location: Location) -> None:
         findings = " ".join(gate.get("finding", "") for gate in held.manifest["gates"] if not gate["passed"])
         raise InputError(
             f"{location} was held back by a gate, so this job is skipped. {findings} "
-            f"Look at {held.path}, and run the job that writes it again."
+            f"Look at {held.path}, and approve it or run its job again."
         )
 
 

@@ -233,11 +233,6 @@ class ColumnSummary:
         is_whole = self.kind == "number" and not (self.quantiles.values % 1).any()
         return is_whole and (self.distinct or 0) > max(0.97 * self.count, 20)
 
-    @property
-    def is_counter(self) -> bool:
-        """An id that fills its range, as no amount would."""
-        return self.is_id and self.high - self.low < 2 * self.count
-
     def _count(self, categories: Counter[str] | None) -> None:
         both = None if self.categories is None or categories is None else self.categories + categories
         self.categories = both if len(both or ()) <= MOST_CATEGORIES else None

@@ -37,6 +37,11 @@ class Quantiles:
         through = self.weights.cumsum()
         return np.interp(shares * (through[-1] - 1), through - (self.weights + 1) / 2, self.values)
 
+    def ranked(self, shares: np.ndarray | float) -> np.ndarray:
+        """As `at`, but always values that rows have."""
+        through = self.weights.cumsum()
+        return self.values[through.searchsorted(shares * through[-1])]
+
     def share_up_to(self, values: np.ndarray) -> np.ndarray:
         through = np.append(0, self.weights.cumsum())
         return through[self.values.searchsorted(values, "right")] / through[-1]

@@ -47,6 +47,7 @@ class EarlierOutput:
     """Marks an option that names an earlier OUTPUT; in Python it may be the model object itself."""
 
     first_night: str = ""  # what happens without it, if a job may do without its own earlier output
+    or_history: bool = False  # where a job names none, the command gets the History of its output
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Wanted:
     infer_others: bool = False
     ids: tuple[str, ...] = ()  # those of `text` that identify, and are checked for a spreadsheet's damage
     carry_others: bool = False  # they are written out again, so any that is not measured keeps its spelling
+    query: str = ""  # --sql, which may make the named columns from those that it mentions
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -153,4 +155,7 @@ class CommonOptions(Options):
     """What every command takes, through every door."""
 
     where: Where = None
+    sql: str | None = Field(
+        None, description="Read this query's rows: SELECT ... FROM input, which is INPUT after --where."
+    )
     seed: Seed = 0

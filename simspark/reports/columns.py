@@ -7,6 +7,7 @@ import numpy as np
 
 if TYPE_CHECKING:  # every report loads this, and most need no moments
     from simspark.numerics.columns import ColumnSummary
+    from simspark.numerics.sketches import Quantiles
 
 _COLUMNS_MAPPED = 32
 _BINS = 24
@@ -23,17 +24,16 @@ def median(column: "ColumnSummary") -> float | None:
     return float(column.quantiles.at(np.array(0.5))) if column.kind == "number" and column.count else None
 
 
-def histograms(columns: Sequence["ColumnSummary"]) -> list[list[float]]:
+def histograms(sketches: Sequence["Quantiles"]) -> list[list[float]]:
     """The shares of each column's rows, in bins that they have in common."""
-    ends = np.array([column.quantiles.at(np.array([0.005, 0.995])) for column in columns])
+    ends = np.array([sketch.at(np.array([0.005, 0.995])) for sketch in sketches])
     low, high = ends.min(), ends.max()
     if low == high:
-        low, high = min(column.low for column in columns), max(column.high for column in columns)
+        low, high = min(each.values[0] for each in sketches), max(each.values[-1] for each in sketches)
 
-    def shares(column: "ColumnSummary") -> list[float]:
-        sketch = column.quantiles
+    def shares(sketch: "Quantiles") -> list[float]:
         # The end bins take in the last half per cent, which would otherwise flatten the picture.
         places = np.clip((sketch.values - low) / ((high - low) or 1) * _BINS, 0, _BINS - 1).astype(np.int64)
         return np.bincount(places, sketch.weights / sketch.weights.sum(), _BINS).tolist()
 
-    return list(map(shares, columns))
+    return list(map(shares, sketches))

@@ -4,6 +4,7 @@ import base64
 import datetime
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -67,6 +68,11 @@ def cell(value: object, length: int = 40) -> str:
     return "" if value is None else clipped(value, length)
 
 
+def without(warnings: Iterable[str], said: Iterable[str]) -> list[str]:
+    """Those that repeat nothing that the verdict has said."""
+    return [warning for warning in warnings if not any(each in warning for each in said)]
+
+
 def script(name: str) -> dict[str, Markup]:
     """One of our scripts, with the hash by which the page's content policy lets it, and no other, run."""
     text = (files("simspark.reports") / "templates" / name).read_text()
@@ -82,8 +88,15 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _FILTERS = (as_flags, cell, clipped, histograms, in_units, in_words, median, number, percent, reasons_of_pair)
-_TEMPLATES.filters.update({each.__name__: each for each in _FILTERS})
+_TEMPLATES.filters.update({each.__name__: each for each in (*_FILTERS, without)})
 _TEMPLATES.globals.update(most_correlated=most_correlated)
+
+
+def as_approved(report: bytes, when: str) -> bytes:
+    """The report of a held output, with another verdict. Users' text is escaped, and so holds no comment."""
+    words = f"Held back by a gate, then approved and published on {when[:10]}."
+    verdict = f'<div id="gates" class="verdict approved"><b>{words}</b>'
+    return re.sub(rb"(?s)<!--verdict-->.*?<!--/verdict-->", verdict.encode(), report, count=1)
 
 
 def fill(template: str, **values: object) -> str:

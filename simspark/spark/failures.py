@@ -25,7 +25,7 @@ _BAD_INPUT = {
     "PARQUET_TYPE_ILLEGAL": "Give the path to a job, which reads it.",
     "PARQUET_COLUMN_DATA_TYPE_MISMATCH": _ONE_TYPE,
     "SchemaColumnConvertNotSupportedException": _ONE_TYPE,
-    "CAST_INVALID_INPUT": "In --where, ids and text take quotes: id = '7'.",
+    "CAST_INVALID_INPUT": "In --where and --sql, ids and text take quotes: id = '7'.",
 }
 _READING_A_FILE = {"FAILED_READ_FILE", "_LEGACY_ERROR_TEMP_2063", "_LEGACY_ERROR_TEMP_2064"}  # Spark 4, 3.5
 _DAMAGED = {

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     show=show,
     example="lake/houses lake/house_stats",
     topics={
-        "For a first run": "columns where",
+        "For a first run": "columns where group",
         "From night to night": "previous merge",
     },
 )
@@ -31,7 +31,8 @@ def stats(df: "Table", options: StatsOptions) -> "Result":
         monday = simspark.stats(sales_of_monday)
         simspark.stats(sales_of_tuesday, merge=monday.moments).covariance.show()
 
-    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table.
+    With `previous`, which is an earlier result or the path of an output, there is also a `drift` table,
+    and with `group` a `groups` table.
     """
     from simspark.stats.compute import compute
 

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,16 @@ from simspark.command.result import Computed, Result, Review, Staged
 from simspark.errors import NO_ROWS, InputError
 from simspark.names import counted, folded, without_saved_index
 from simspark.numerics.columns import Kind, check_spread
+from simspark.options.base import named
 from simspark.spark.cluster import task_random
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
-from simspark.stats import drift, history, report, tables
+from simspark.stats import drift, merging, report, tables
 from simspark.stats.moments import MOMENTS_FILE, TableSummary
+from simspark.stats.moving_on import is_named_id
 from simspark.stats.options import StatsOptions
+from simspark.stats.profiles import stored_groups
 from simspark.stats.spearman import spearman_matrix
 
 log = logging.getLogger(__name__)
@@ -33,36 +36,39 @@ _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType, T.BinaryType
 
 @dataclass(eq=False, repr=False)
 class StatsResult(Result):
-    """`covariance` and `axes` are None under `columns_only`, and `drift` is None without `previous`."""
+    """A table is None under `columns_only`, or without `previous` or `group`, as it applies."""
 
     columns: DataFrame
     covariance: DataFrame | None
     axes: DataFrame | None
     moments: TableSummary
     drift: DataFrame | None
+    groups: DataFrame | None
 
 
 def compute(source: Table, options: StatsOptions) -> StatsResult:
     """`options.merge` is a TableSummary, a stored output or None."""
-    files = history.file_fingerprints(source)
+    files = merging.file_fingerprints(source)
     earlier = None if options.merge is None else TableSummary.load(options.merge)
-    kinds = _kinds(source, options, earlier)
+    kinds = kinds_of(source, options, earlier)
     _check_width(kinds, options)
     if earlier is not None:
-        history.check_mergeable(earlier, kinds, options)
-        history.check_new(earlier, files)
+        merging.check_mergeable(earlier, kinds, options)
+        merging.check_new(earlier, files)
 
-    summary = _summarize(Scan(source, list(kinds)), kinds, options)
+    summary = summarize(source, kinds, options)
     if not summary.rows:
         raise InputError(NO_ROWS)
     spreads = {column.name: column.high - column.low for column in summary.numeric if column.count}
     check_spread(list(spreads), np.array(list(spreads.values())), _LEAST_SPREAD)
     drifts = drift.compare(source, summary, options.previous) if options.previous else None
-    counts = {"input_rows": summary.rows}
-    summary.inputs = [history.cells_fingerprint(summary), *files]
+    profile = drift.night_profile(summary, {folded(name): kind for name, kind in source.dtypes}, drifts or [])
+    duplicate_share = summary.duplicates.share
+    counts = {"input_rows": summary.rows, "duplicate_rows": round(duplicate_share * summary.rows)}
+    summary.inputs = [merging.cells_fingerprint(summary), *files]
     if earlier is not None:
-        history.check_new(earlier, summary.inputs)
-        today, summary = summary, copy.deepcopy(earlier)
+        merging.check_new(earlier, summary.inputs)
+        today, summary = summary, replace(copy.deepcopy(earlier), groups=None, stored_groups=None)
         summary.merge(today)
         counts["total_rows"] = summary.rows
         log.info("Merged %s into the earlier %s.", counted(today.rows, "row"), counted(earlier.rows, "row"))
@@ -74,20 +80,30 @@ def compute(source: Table, options: StatsOptions) -> StatsResult:
         ranked = spearman_matrix(source, summary.numeric) if options.spearman else None
         found["covariance"] = tables.covariance_table(names, summary.pairs, ranked)
         found["axes"] = tables.axes_table(names, summary.pairs)
+    if summary.groups and options.group:
+        is_text = source.schema[resolve(source, [options.group])[options.group]].dataType == T.StringType()
+        found["groups"] = tables.groups_table(summary.groups, summary.columns, is_text)
+        counts["groups"] = len(summary.groups.names)
     if drifts is not None:
         found["drift"] = drift.drift_table(drifts)
         counts["drifted_columns"] = sum(each.drifted for each in drifts)
 
     def review(staged: Staged) -> Review:
-        figures = {"drift": drifts[0].drift} if drifts else {}
-        files = {MOMENTS_FILE: summary.to_json().encode()}
-        return Review(files, figures, partial(report.stats_report, summary, drifts))
+        return Review(
+            {MOMENTS_FILE: summary.to_json().encode()},
+            {"duplicate_share": duplicate_share} | ({"drift": drifts[0].drift} if drifts else {}),
+            partial(report.stats_report, summary, drifts),
+            findings={"drift": report.largest_drift(drifts[0])} if drifts else {},
+            changes=[each.finding for each in drifts or () if each.finding],
+            profile=profile,
+            trends=[each.trend for each in drifts or () if each.drifted and each.trend],
+        )
 
     frames = {name: tables.as_frame(source.spark, table) for name, table in found.items()}
     computed = Computed(
         {name: frame.coalesce(1) for name, frame in frames.items()},
         counts,
-        report.headline(summary, drifts),
+        report.headline(summary, drifts, counts["duplicate_rows"]),
         rows={name: len(table) for name, table in found.items()},
         review=review,
     )
@@ -98,10 +114,11 @@ def compute(source: Table, options: StatsOptions) -> StatsResult:
         frames.get("axes"),
         summary,
         frames.get("drift"),
+        frames.get("groups"),
     )
 
 
-def _kinds(table: Table, options: StatsOptions, earlier: TableSummary | None) -> dict[str, Kind]:
+def kinds_of(table: Table, options: StatsOptions, earlier: TableSummary | None) -> dict[str, Kind]:
     if earlier is not None and options.columns is None:
         own = resolve(table, [column.name for column in earlier.columns])
         if added := [name for name in without_saved_index(table.columns) if name not in own.values()]:
@@ -110,7 +127,9 @@ def _kinds(table: Table, options: StatsOptions, earlier: TableSummary | None) ->
                 ", ".join(added),
             )
     else:
-        own = resolve(table, options.columns or without_saved_index(table.columns))
+        own = resolve(
+            table, [*(options.columns or without_saved_index(table.columns)), *named(options.group)]
+        )
     if earlier is None:
         return {name: _kind(table.schema[name].dataType) for name in own.values()}
     # A text file's types are guessed anew each day, so the earlier ones stand.
@@ -140,17 +159,27 @@ def _check_width(kinds: dict[str, Kind], options: StatsOptions) -> None:
         )
 
 
-def _summarize(scan: Scan, kinds: dict[str, Kind], options: StatsOptions) -> TableSummary:
+def summarize(source: Table, kinds: dict[str, Kind], options: StatsOptions) -> TableSummary:
     pairs, seed = not options.columns_only, options.seed
+    group = options.group and resolve(source, [options.group])[options.group]
+    if group and kinds[group] == "nested":
+        raise InputError(
+            f"--group {group} is {source.schema[group].dataType.simpleString()}. Name a plain column."
+        )
 
     def of_task(tables: Tables) -> TableSummary:
         rng = task_random(seed)
         summary = TableSummary.empty(kinds, pairs)
         for table in tables:
-            summary.add(table, rng)
+            summary.add(table, rng, group)
         return summary
 
     total = TableSummary.empty(kinds, pairs)
-    for summary in scan.summarize(of_task):
+    for summary in Scan(source, list(kinds)).summarize(of_task):
         total.merge(summary)
+    if group and total.groups:
+        measured = [
+            column.name for column in total.numeric if column.name != group and not is_named_id(column.name)
+        ]
+        total.stored_groups = stored_groups(total.groups, group, list(kinds), measured)
     return total

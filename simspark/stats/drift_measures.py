@@ -1,4 +1,4 @@
-"""How a table's columns moved between two summaries, from their sketches alone."""
+"""How a table's columns moved between two profiles."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import chdtri, rel_entr
 
 from simspark.numerics.columns import ColumnSummary
+from simspark.numerics.sketches import Quantiles
 from simspark.stats.pairs import PairMoments
+from simspark.stats.profiles import ColumnProfile
 
 LEAST_DRIFT, LEAST_CORRELATION_CHANGE = 0.1, 0.2
 # The chance, for a whole table, that two samples of it differ beyond chance in one kind of test.
@@ -16,6 +18,9 @@ _FALSE_ALARMS = 5e-4
 # The quantile sketch is as precise as a sample of somewhat more rows than this.
 _SKETCHED_ROWS = 20_000
 _INDEPENDENT_QUANTILES = 100
+NIGHTS_OF_HABIT, _BEYOND_HABIT = 4, 3
+_WILD = 2  # in widths of the middle 90%
+_FEW_POINTS, _LARGE_SHIFT = 3.5, 0.5
 _UNDERCOUNTS_IN_LARGE, _LARGE_BEYOND_CHANCE = 5, 30
 
 
@@ -26,33 +31,61 @@ class Change:
     narrowing: float = 1  # how many times smaller the column's spread has become
 
     @property
-    def drift(self) -> float:
+    def weight(self) -> float:
         """Judged by the narrower day, so that a column that shrinks counts as much as one that grows."""
-        return self.size * self.narrowing if self.beyond_chance else 0.0
+        return self.size * self.narrowing
 
 
-def missing_change(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change:
+def habit(moves: list[float]) -> float:
+    """The largest move that is nothing new: some times that which four nights in five stay within."""
+    return _BEYOND_HABIT * sorted(moves)[len(moves) * 4 // 5 - 1] if len(moves) >= NIGHTS_OF_HABIT else 0
+
+
+def missing_change(before: ColumnProfile, now: ColumnProfile, columns: int) -> Change:
     rows = [column.count + column.missing for column in (before, now)]
     shares = np.array([[before.missing / rows[0]], [now.missing / rows[1]]])
     return Change(float(np.ptp(shares)), _beyond_chance(shares, rows, columns))
 
 
-def number_shift(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change:
-    """The Wasserstein distance, in standard deviations of the earlier column."""
-    values = np.union1d(before.quantiles.values, now.quantiles.values)
-    below = np.stack([column.quantiles.share_up_to(values) for column in (before, now)])
-    areas = (below[0] - below[1])[:-1] * np.diff(values)
-    # The areas on the two sides differ by the change of the mean, which is exact even in the far tails.
-    overlap = min(areas[areas > 0].sum(), -areas[areas < 0].sum())
-    distance = abs((now.shape.mean or 0) - (before.shape.mean or 0)) + 2 * overlap
+def number_shift(before: ColumnProfile, now: ColumnProfile, columns: int) -> Change:
+    """The Wasserstein distance, in standard deviations of the earlier column, both without wild values."""
+    fences = np.array([_fences(column) for column in (before, now)])
+    days = [_within(column, fences.min(), fences.max()) for column in (before, now)]
+    values = np.union1d(days[0].values, days[1].values)
+    below = np.stack([day.share_up_to(values) for day in days])
+    distance = np.abs(below[0] - below[1])[:-1] @ np.diff(values)
     rows = [min(column.count, _SKETCHED_ROWS) for column in (before, now)]
     tests = columns * min(len(values), _INDEPENDENT_QUANTILES)
-    unit = before.shape.std or now.shape.std or distance or 1
-    narrowing = max(1, unit / (now.shape.std or unit))
-    return Change(float(distance / unit), _beyond_chance(below, rows, tests), narrowing)
+    unit = _std(days[0]) or _std(days[1]) or distance or 1
+    size, narrowing = float(distance / unit), max(1, unit / (_std(days[1]) or unit))
+    # A sketch is coarse in its tails, so there only a large change can be told from rounding.
+    coarseness = max(day.weights.max() / day.weights.sum() for day in days)
+    is_clear = np.ptp(below, axis=0).max() > _FEW_POINTS * coarseness or size * narrowing >= _LARGE_SHIFT
+    return Change(size, is_clear and _beyond_chance(below, rows, tests), narrowing)
 
 
-def category_shares(before: ColumnSummary, now: ColumnSummary) -> tuple[list[str], np.ndarray] | None:
+def spread(column: ColumnProfile) -> float:
+    """The standard deviation without wild values."""
+    return _std(_within(column, *_fences(column)))
+
+
+def _fences(column: ColumnProfile) -> tuple[float, float]:
+    """Values far outside the middle 90% are pulled in to these, or a few would set the scale for all."""
+    lowest, low, high, highest = column.quantiles.ranked(np.array([0.005, 0.05, 0.95, 0.995]))
+    reach = _WILD * (high - low)
+    return (low - reach, high + reach) if reach else (lowest, highest)
+
+
+def _within(column: ColumnProfile, low: float, high: float) -> Quantiles:
+    return Quantiles(np.clip(column.quantiles.values, low, high), column.quantiles.weights)
+
+
+def _std(sketch: Quantiles) -> float:
+    steps = sketch.values - sketch.values[0]  # so that a constant has exactly none
+    return float(np.cov(steps, aweights=sketch.weights, ddof=0) ** 0.5)
+
+
+def category_shares(before: ColumnProfile, now: ColumnProfile) -> tuple[list[str], np.ndarray] | None:
     """The categories of either day, and their (2, categories) shares. None where a day had too many.
 
     If the earlier day's rare texts were dropped, the small categories are one, whose share comes last.
@@ -73,7 +106,7 @@ def category_shares(before: ColumnSummary, now: ColumnSummary) -> tuple[list[str
     return names, rows / rows.sum(axis=1, keepdims=True)
 
 
-def category_shift(before: ColumnSummary, now: ColumnSummary, columns: int) -> Change | None:
+def category_shift(before: ColumnProfile, now: ColumnProfile, columns: int) -> Change | None:
     """The Jensen-Shannon distance, in natural logarithms as SciPy has it."""
     if (found := category_shares(before, now)) is None:
         return None

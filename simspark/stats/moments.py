@@ -13,6 +13,8 @@ import pyarrow as pa
 from simspark.numerics.cells import to_numbers
 from simspark.numerics.columns import CentralMoments, ColumnSummary, Kind
 from simspark.numerics.sketches import Quantiles
+from simspark.stats.duplicates import Duplicates, RowHashes
+from simspark.stats.groups import Groups
 from simspark.stats.pairs import PairMoments
 from simspark.storage.side_files import open_stored, read_side_file
 
@@ -27,6 +29,9 @@ class TableSummary:
     columns: list[ColumnSummary]
     pairs: PairMoments | None  # of the numeric columns, in their order
     inputs: list[str] = field(default_factory=list)  # fingerprints of what it has taken in
+    duplicates: Duplicates = field(default_factory=Duplicates)  # of this run's rows only, and not stored
+    groups: Groups | None = None  # likewise
+    stored_groups: dict[str, Any] | None = None  # what drift needs of them
 
     @classmethod
     def empty(cls, kinds: dict[str, Kind], pairs: bool) -> "TableSummary":
@@ -42,19 +47,32 @@ class TableSummary:
     def numeric(self) -> list[ColumnSummary]:
         return [column for column in self.columns if column.kind == "number"]
 
-    def add(self, table: pa.Table, rng: np.random.Generator) -> None:
+    def add(self, table: pa.Table, rng: np.random.Generator, group: str | None = None) -> None:
+        hashes, numeric = RowHashes(table.num_rows), self.numeric
         for column in self.columns:
             if column.kind != "number":
                 column.add_cells(table[column.name])
-        numeric = self.numeric
+            if column.kind == "text":
+                hashes.add_texts(table[column.name])
         centred, origin = np.empty((table.num_rows, len(numeric)), order="F"), np.zeros(len(numeric))
         for position, column in enumerate(numeric):
-            cells = table[column.name]
-            origin[position] = column.add_numbers(
-                to_numbers(cells, column.name), rng, cells, centred[:, position]
-            )
+            values = to_numbers(cells := table[column.name], column.name)
+            origin[position] = column.add_numbers(values, rng, cells, centred[:, position])
+            hashes.add_numbers(values, cells)
+        self.duplicates = self.duplicates.with_rows(hashes.values)
         if self.pairs is not None:
             self.pairs += PairMoments.of(centred, origin)
+        if group is not None:
+            matrix = [
+                to_numbers(table[column.name], column.name)
+                if column.kind == "number"
+                else np.where(table[column.name].is_valid(), 0, np.nan)
+                for column in self.columns
+            ]
+            self._add_groups(Groups.of(table[group], np.column_stack(matrix), rng))
+
+    def _add_groups(self, groups: Groups | None) -> None:
+        self.groups = self.groups + groups if self.groups and groups else self.groups or groups
 
     def merge(self, other: "TableSummary") -> None:
         for own, theirs in zip(self.columns, other.columns, strict=True):
@@ -62,6 +80,8 @@ class TableSummary:
         if self.pairs is not None and other.pairs is not None:
             self.pairs += other.pairs
         self.inputs += other.inputs
+        self.duplicates += other.duplicates
+        self._add_groups(other.groups)
 
     def without_rare_text(self) -> "TableSummary":
         return replace(self, columns=[column.without_rare_text() for column in self.columns])
@@ -73,6 +93,7 @@ class TableSummary:
             "inputs": self.inputs,
             "columns": [_store_column(column) for column in self.without_rare_text().columns],
             "pairs": None if self.pairs is None else _store_arrays(self.pairs),
+            "groups": self.stored_groups,
         }
         return json.dumps(stored, indent=1)
 
@@ -81,7 +102,7 @@ class TableSummary:
         def build(stored: Any) -> "TableSummary":
             pairs = stored["pairs"] and PairMoments(**_open_arrays(stored["pairs"]))
             columns = [_open_column(column, stored.get("categories", {})) for column in stored["columns"]]
-            return cls(columns, pairs, stored["inputs"])
+            return cls(columns, pairs, stored["inputs"], stored_groups=stored.get("groups"))
 
         return open_stored(text, _FORMAT, _FORMAT_VERSION, build)
 

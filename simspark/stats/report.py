@@ -1,17 +1,14 @@
 """The report of `stats`."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from simspark.names import LEAST_ROWS_SHOWN, counted, listed
-from simspark.numerics.columns import ColumnSummary
+from simspark.names import counted, listed
 from simspark.numerics.whitening import Whitening
 from simspark.reports import notes
 from simspark.reports.page import render
-from simspark.stats.drift import ColumnDrift, MovedCorrelation
-from simspark.stats.drift_measures import category_shares
+from simspark.stats.drift import ColumnDrift, MovedCorrelation, moved_categories, step
 from simspark.stats.moments import TableSummary
 from simspark.stats.pairs import principal_axes
 from simspark.storage.outputs import Manifest
@@ -19,15 +16,22 @@ from simspark.storage.outputs import Manifest
 _LISTED = 8
 
 
-def headline(summary: TableSummary, drifts: list[ColumnDrift] | None) -> str:
+def headline(summary: TableSummary, drifts: list[ColumnDrift] | None, duplicates: int) -> str:
     missing = sum(column.missing for column in summary.columns)
     cells = counted(missing, "missing cell") if missing else "no missing cell"
+    cells += f" and {counted(duplicates, 'duplicate row')}" * bool(duplicates)
     columns = f"{counted(len(summary.columns), 'column')} ({len(summary.numeric):,} numeric)"
     found = f"{counted(summary.rows, 'row')} of {columns}, with {cells}."
     if drifts is None:
         return found
     drifted = sum(each.drifted for each in drifts)
-    return f"{drifted or 'No'} column{'s have' if drifted > 1 else ' has'} drifted. {found}"
+    return f"{found} {drifted or 'No'} column{'s have' if drifted > 1 else ' has'} drifted."
+
+
+def largest_drift(first: ColumnDrift) -> str:
+    if first.drift:
+        return f"{first.change}, compared with {first.compared_with}, is a drift of {first.drift:,.2f}"
+    return f"no column has drifted, compared with {first.compared_with}"
 
 
 def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manifest: Manifest) -> bytes:
@@ -50,7 +54,9 @@ def stats_report(summary: TableSummary, drifts: list[ColumnDrift] | None, manife
         manifest,
         headline=manifest["headline"],
         drifts=drifts or [],
-        moved_categories=_moved_categories,
+        moved_categories=moved_categories,
+        step=step,
+        groups=summary.stored_groups,
         moved=_moved(drifts or []),
         columns=summary.columns,
         notes=list(_notes(summary)),
@@ -67,15 +73,6 @@ def _notes(summary: TableSummary) -> Iterator[str]:
         mean = np.array([column.shape.mean for column in columns])
         whitening = Whitening.of(summary.pairs.covariance[np.ix_(whole, whole)], mean)
         yield from notes.about_relations([column.name for column in columns], whitening)
-
-
-def _moved_categories(before: ColumnSummary, now: ColumnSummary) -> list[tuple[str, float, float]]:
-    """Those whose share moved most, with both shares."""
-    names, shares = category_shares(before, now) or ([], np.empty((2, 0)))
-    days = [day.categories or Counter() for day in (before, now)]
-    shown = [at for at, name in enumerate(names) if max(day[name] for day in days) >= LEAST_ROWS_SHOWN]
-    most_moved = sorted(shown, key=lambda at: -np.ptp(shares[:, at]))[:3]
-    return [(names[at], shares[0, at], shares[1, at]) for at in most_moved if shares[:, at].max() >= 0.01]
 
 
 def _moved(drifts: list[ColumnDrift]) -> list[tuple[str, MovedCorrelation]]:

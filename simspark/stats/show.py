@@ -20,7 +20,7 @@ def show(output: "Lookup", id: str | None, most: int) -> Iterator[View]:
         yield View(
             [{name: row[name] for name in _SUMMARY} for row in columns[:most]],
             f"The first {most} columns (--rows shows more)" if len(columns) > most else "",
-            drifted and f"Drifted since the previous output: {drifted}.",
+            drifted and f"Drifted: {drifted}.",
         )
         return
     id = {folded(row["column"]): row["column"] for row in columns}.get(folded(id), id)

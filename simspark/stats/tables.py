@@ -1,15 +1,16 @@
-"""The three tables of `stats`, from its summary."""
+"""The tables of `stats`, from its summary."""
 
 import numpy as np
 import pyarrow as pa
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
-from simspark.names import folded
+from simspark.names import LEAST_ROWS_SHOWN, folded
 from simspark.numerics.columns import ColumnSummary
 from simspark.spark.cluster import task_numbers
 from simspark.spark.private import from_arrow_schema
 from simspark.spark.table import Table
+from simspark.stats.groups import Groups
 from simspark.stats.moments import TableSummary
 from simspark.stats.pairs import PairMoments, principal_axes
 
@@ -56,6 +57,28 @@ def axes_table(names: list[str], pairs: PairMoments) -> pa.Table:
             "loading": axes.T.ravel(),
         }
     )
+
+
+def groups_table(groups: Groups, columns: list[ColumnSummary], hides_rare: bool) -> pa.Table:
+    group, column = np.indices(groups.count.shape).reshape(2, -1)
+    has_numbers = (groups.count > 0) & [each.kind == "number" for each in columns]
+    statistics = {
+        "mean": groups.mean,
+        "std": groups.std,
+        "min": groups.low,
+        "median": groups.medians,
+        "max": groups.high,
+    }
+    table = {
+        "group": groups.names.cast(pa.string()).take(group),
+        "column": pa.array([each.name for each in columns], pa.string()).take(column),
+        "rows": groups.rows[group],
+        "count": groups.count.ravel(),
+        "missing": groups.rows[group] - groups.count.ravel(),
+        **{name: _or_null(np.where(has_numbers, values, np.nan)) for name, values in statistics.items()},
+    }
+    is_rare = (groups.rows < LEAST_ROWS_SHOWN) & np.array(groups.names.is_valid()) & hides_rare
+    return pa.table(table).filter(~is_rare[group])
 
 
 def as_frame(spark: SparkSession, table: pa.Table) -> DataFrame:

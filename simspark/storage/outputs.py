@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 MANIFEST, REPORT_FILE, TITLES_FILE = "_manifest.json", "_report.html", "_titles.arrow"
-UNFINISHED = "_unfinished"
+HISTORY_FILE, UNFINISHED = "_history.json.gz", "_unfinished"
 # An output has one table in its own folder, or several in subfolders with these names.
-TABLE_NAMES = ("axes", "columns", "covariance", "drift")
+TABLE_NAMES = ("axes", "columns", "covariance", "drift", "groups")
 FORMAT_VERSION = 3
 WRITER = "simspark"
 CATALOG_PREFIX = "table:"

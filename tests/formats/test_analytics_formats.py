@@ -8,7 +8,7 @@ import pytest
 
 from simspark.errors import InputError
 from simspark.outliers.model import OutlierModel
-from simspark.stats.history import cells_fingerprint
+from simspark.stats.merging import cells_fingerprint
 from simspark.stats.moments import TableSummary
 from tests.in_memory import fitted, scored
 

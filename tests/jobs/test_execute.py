@@ -33,7 +33,12 @@ def test_dated_folders_compare_with_the_newest_earlier_complete_one(run, tmp_pat
     assert run(2, day=2, **options)["figures"] == {"before": None, "merged": None}
     run(9, day=9, output="out/day={date}")
     (tmp_path / "out" / "day=2024-01-04").mkdir()
-    assert run(5, day=5, **options)["figures"] == {"before": 2, "merged": "2024-01-02", "input_drop": 0}
+    assert run(5, day=5, **options)["figures"] == {
+        "before": 2,
+        "merged": "2024-01-02",
+        "input_drop": 0,
+        "input_growth": 1.5,
+    }
     with pytest.raises(GateError):
         run(5, "other", previous="out/day=2024-01-09", max_input_drop=0.1)
     with pytest.raises(InputError, match="not a simspark output"):
@@ -58,7 +63,7 @@ def test_the_output_of_another_command_is_never_replaced(run, tmp_path):
 def test_catalog_tables_in_and_out(run, spark, tmp_path):
     spark.range(4).write.saveAsTable("theirs")
     run(4, "table:ours", input="table:theirs", artifacts="side")
-    assert names_in(tmp_path / "side") == ["_manifest.json", "_model"]
+    assert names_in(tmp_path / "side") == ["_history.json.gz", "_manifest.json", "_model"]
     for output, message in (
         ("theirs", "did not write it"),
         ("a; drop table theirs", "not a table name"),

@@ -3,6 +3,7 @@
 
 import json
 import logging
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from simspark.cli.main import simspark
-from simspark.errors import InputError
+from simspark.errors import GateError, InputError
 from simspark.jobs.dates import parse_dates
 from simspark.jobs.execute import run_job
 from simspark.jobs.freshness import age_in_days
@@ -154,7 +155,7 @@ def test_ten_nights(spark, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("cell", ["timestamp(t)", "date(t)", "t", "unix_millis(timestamp(t))"])
 def test_the_age_is_of_the_newest_event_up_to_the_date(spark, cell):
-    times = "values ('2025-01-30'), ('2025-01-31'), ('2099-01-01'), (null) as events(t)"
+    times = "values ('2025-01-30'), ('2025-01-31 00:00:00Z'), ('2099-01-01'), (null) as events(t)"
     df = spark.sql(f"select struct({cell} as At) as meta from {times}")
     assert age_in_days(Table.of(df), "meta.at", *parse_dates("2025-02-20")) == 20
 
@@ -177,6 +178,31 @@ def test_a_manifest_that_is_json_but_not_whole_stops_only_a_gate(run, text):
     with pytest.raises(InputError, match="--max-input-drop cannot do without it"):
         run(3, "out/{date}", day=2, max_input_drop=0)
     assert "2024-01-01/_manifest.json" in run(3, "out/{date}", day=2)["warnings"][0]
+
+
+@pytest.mark.parametrize("output", ["out", "out/{date}"])
+def test_the_history_runs_through_held_nights_and_previous_overrides_it(run, output):
+    for day in (1, 2):
+        run(100, output, day, max_input_drop=0.3)
+    shutil.copytree(output.format(date="2024-01-02"), "exact")
+    for day in range(3, 7):
+        with pytest.raises(GateError, match=r"usable rows 100 → 40 \(-60.0%\), compared with"):
+            run(40, output, day, max_input_drop=0.3)
+    assert run(40, output, 7, max_input_drop=0.3)["figures"]["input_drop"] == 0
+    with pytest.raises(GateError, match="compared with the night of 2024-01-02"):
+        run(40, output, 8, max_input_drop=0.3, previous="exact")
+
+
+def test_an_output_without_a_whole_history_is_its_only_night(run):
+    run(100)
+    Path("out/_history.json.gz").write_bytes(b"cut")
+    tonight = run(50, day=2)
+    assert tonight["figures"]["input_drop"] == 0.5 and "_history.json.gz is damaged" in tonight["warnings"][0]
+    del tonight["side_files"]["_history.json.gz"]  # as an earlier release left it
+    Path("out/_history.json.gz").unlink()
+    Path("out/_manifest.json").write_text(json.dumps(tonight))
+    tonight = run(100, day=3)
+    assert (tonight["figures"]["input_growth"], tonight["warnings"]) == (1, [])
 
 
 def test_a_previous_output_that_matches_nothing_is_a_warning(run):

@@ -40,12 +40,12 @@ def test_shifts_are_scipys(rows, error):
     before, now = day(rng, rows), day(rng, rows // 2, 0.4)
     now["y"] *= 1000
     found = drift(before, now)
-    for name in ("x", "amount", "rare"):
-        exact = wasserstein_distance(before[name], now[name]) / before[name].std(ddof=1)
-        assert found[name].shift == pytest.approx(exact, abs=error)
-    assert found["y"].shift == pytest.approx(
-        wasserstein_distance(before["y"], now["y"]) / before["y"].std(ddof=1), rel=error
-    )
+    for name in ("x", "y", "rare"):
+        exact = wasserstein_distance(before[name], now[name]) / before[name].std()
+        assert found[name].shift == pytest.approx(exact, abs=error, rel=error)
+    low, high = np.quantile(now["amount"], [0.05, 0.95], method="inverted_cdf")
+    tamed = [np.minimum(each["amount"], high + 2 * (high - low)) for each in (before, now)]
+    assert found["amount"].shift == pytest.approx(wasserstein_distance(*tamed) / tamed[0].std(), abs=error)
     counts = [np.bincount(each["shop"].astype(int), minlength=1000) for each in (before, now)]
     assert found["shop"].shift == pytest.approx(jensenshannon(*counts), rel=0.2 if rows < 5000 else 0.01)
     assert {name for name, each in found.items() if each.drifted} - {"amount"} == {"x", "y", "shop"}
@@ -87,6 +87,42 @@ def test_row_numbers_do_not_drift_but_whole_amounts_do():
     cents = np.random.default_rng(0).integers(10**6, size=500)
     found = drift({"n": np.arange(500), "cents": cents}, {"n": np.arange(500, 1000), "cents": cents * 100})
     assert (found["n"].drifted, found["cents"].drifted) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("order", lambda rng, day: 40_000 * day + rng.integers(1, 8, 8000).cumsum()),
+        ("basket", lambda rng, day: 9000 * day + rng.integers(1, 8, 800).cumsum().repeat(10)),
+        ("all_orders", lambda rng, day: rng.integers(1, 8, 8000 + 4000 * day).cumsum()),
+        ("created", lambda rng, day: 1.7e9 + 86_400 * (day + rng.random(8000))),
+        ("created_ms", lambda rng, day: 1_700_000_000_000 + 86_400_000 * day + rng.integers(9, size=8000)),
+        ("sold", lambda rng, day: np.full(100, 20250131 + 70 * day)),
+        ("sold", lambda rng, day: [f"2025-01-0{day + 1}"] * 100),
+        ("sold", lambda rng, day: [f"0{day + 1}/01/2025 10:00"] * 100),
+        ("fiscalWeek", lambda rng, day: np.full(100, 52 - 51 * day)),
+        ("batch_id", lambda rng, day: [f"batch {day}"] * 100),
+        ("session_id", lambda rng, day: [f"{day}-{at % 100}" for at in range(900)]),
+    ],
+)
+def test_ids_dates_and_times_move_on(name, cells):
+    rng = np.random.default_rng(0)
+    assert not drift(*({name: cells(rng, day)} for day in range(2)))[name].drifted
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("created", lambda rng, day: (1.7e9 + 86_400 * rng.random(800)) * 1000**day),
+        ("status_id", lambda rng, day: rng.integers(3 - 2 * day, size=800)),
+        ("year_built", lambda rng, day: rng.integers(1900 + 60 * day, 2020, 800)),
+        ("degrees", lambda rng, day: rng.integers(40, size=800) + 273 * day),
+        ("amount", lambda rng, day: np.r_[8e4, 12e4, 15e4, rng.normal(60, 10, 10_000) * (1 + day)]),
+    ],
+)
+def test_what_only_looks_like_them_drifts_and_so_does_a_column_with_wild_values(name, cells):
+    rng = np.random.default_rng(0)
+    assert drift(*({name: cells(rng, day)} for day in range(2)))[name].drift > 0.25
 
 
 def test_text_with_too_many_values_has_no_shift():

@@ -84,7 +84,7 @@ def test_merging_equals_a_full_run_and_takes_no_rows_twice(spark, sales):
     monday = stats(spark.createDataFrame(sales[:150])).moments
     tuesday = sales[150:][sales.columns[::-1]].rename(columns=str.upper)
     both = stats(spark.createDataFrame(tuesday), merge=monday)
-    assert (both.counts, monday.rows) == ({"input_rows": 250, "total_rows": 400}, 150)
+    assert (both.counts, monday.rows) == ({"input_rows": 250, "duplicate_rows": 0, "total_rows": 400}, 150)
     np.testing.assert_allclose(
         matrix_of(both.covariance.toPandas(), "covariance", sales.columns), sales.cov()
     )

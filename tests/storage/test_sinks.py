@@ -13,6 +13,7 @@ from deltalake import DeltaTable
 from pyspark.sql import SparkSession
 
 from simspark.errors import GateError, InputError, LostRaceError
+from simspark.jobs.approving import approve
 from simspark.storage import delta
 from simspark.storage.fs.locations import LocalLocation, locate
 from simspark.storage.outputs import open_output
@@ -50,6 +51,38 @@ def test_a_first_night_a_rerun_and_a_held_gate(place, run, spark):
     assert run(11, day=2, **options)["figures"]["before"] == 10
     assert (rows(second), held_copy(second)) == (11, None)
     assert keep_newest(spark, place.folder + "/{date}", 1) == [first.path] and not first.exists()
+
+
+@only(*KINDS)
+def test_a_held_output_is_approved_unless_a_newer_one_is_published(place, run, spark):
+    options = place.options() | {"max_input_drop": 0.2}
+    destination = options["output"], options.get("artifacts")
+    run(10, **options)
+    with pytest.raises(GateError):
+        run(5, day=2, **options)
+    Path("in.parquet").unlink()
+    approve(spark, *destination)
+    stored = open_output(spark, place.folder)
+    assert sorted(row.x for row in stored.tables(spark)[""].collect()) == [0, 1, 2, 3, 4]
+    assert stored.manifest["approved"] and stored.read_bytes("_model/model.json") == b"{}"
+    assert not stored.damage() and not held_copy(stored.location)
+    with pytest.raises(InputError, match=r"output of 2024-01-02.*nothing is held"):
+        approve(spark, *destination)
+    with pytest.raises(GateError):
+        run(1, day=1, **options)
+    with pytest.raises(InputError, match="which is newer than"):
+        approve(spark, *destination)
+
+
+@only("memory", "hive", "iceberg")
+def test_a_table_is_not_approved_over_a_later_date(place, run, spark):
+    options = place.options("/{date}") | {"max_input_drop": 0.2}
+    run(10, **options)
+    with pytest.raises(GateError):
+        run(5, day=2, **options)
+    run(11, day=3, **options)
+    with pytest.raises(InputError, match="output of 2024-01-03"):
+        approve(spark, options["output"], f"{place.folder}/2024-01-02")
 
 
 # On a disk, text is claimed and swapped by the very code that Parquet is.

@@ -30,7 +30,8 @@ class Roles:
         as_given = [folded(part) for name in wanted.names for part in (name, *name.split(","))]
         # A list of ids may call its only column anything.
         ids = columns(list(present) if wanted.ids and len(present) == 1 else wanted.ids)
-        return cls(named, ids, (where or "").casefold(), others, as_given, wanted.carry_others)
+        mentioning = f"{where or ''} {wanted.query}".strip().casefold()
+        return cls(named, ids, mentioning, others, as_given, wanted.carry_others)
 
     def of(self, column: str) -> str:
         return self._asked(column) or self.others

@@ -46,10 +46,15 @@ def open_sink(
         log.info("Without --artifacts, no manifest, model or report is kept for the table %s.", table)
 
     def side_sink() -> FolderSink:
-        path = destination.artifacts or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
-        return _folder_sink(spark, path, kind, paths, "parquet")
+        return _folder_sink(spark, side_path(spark, destination), kind, paths, "parquet")
 
     return CatalogSink(CatalogTable.named(spark, table), main_table, side_sink, bool(destination.artifacts))
+
+
+def side_path(spark: SparkSession, destination: WriteOptions) -> str:
+    """The folder beside which an output is held. A table without one borrows the warehouse."""
+    table = destination.output.removeprefix(CATALOG_PREFIX)
+    return destination.side_folder or f"{spark.conf.get('spark.sql.warehouse.dir')}/_simspark/{table}"
 
 
 def _folder_sink(spark: SparkSession, path: str, kind: str, inputs: list[str], format: str) -> FolderSink:

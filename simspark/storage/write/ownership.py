@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from simspark.errors import InputError
 from simspark.storage.fs.locations import Location, is_side_file, locate
 from simspark.storage.outputs import (
+    HISTORY_FILE,
     MANIFEST,
     REPORT_FILE,
     TABLE_NAMES,
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 SUCCESS = "_SUCCESS"
 _RUN = r"run-[0-9a-f]{12}"
-SIDE_FILES = (REPORT_FILE, TITLES_FILE, "_model")
+SIDE_FILES = (HISTORY_FILE, REPORT_FILE, TITLES_FILE, "_model")
 # The rows, and what Spark's committers, NFS and macOS leave beside them.
 _WRITTEN_WITH_THEM = re.compile(
     rf"part-|_?{_RUN}$|_delta_log$|_SUCCESS$|_temporary$|__magic|_committed|_started"

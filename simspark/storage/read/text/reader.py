@@ -62,7 +62,7 @@ def read_text(
     decided = decided if len(of_folders) == len(values) else []
     roles = Roles.among(present := [*headings.values(), *of_folders], wanted, where)
     needed = [own for name in wanted.names for own in columns_behind(name, present)]
-    spellings(present, needed, files[0].path)  # a typo must not cost a pass
+    spellings(present, () if wanted.query else needed, files[0].path)  # a typo must not cost a pass
 
     # A line feed is one byte, and no part of another character, in all encodings but the wide ones.
     unsplittable = {file.path for file in files if "\n".encode(options.encoding) != b"\n"}
