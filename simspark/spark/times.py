@@ -15,6 +15,12 @@ from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import TIMES, Table
 
 _YEAR_1000 = -3e10
+_LITERALS: dict[type, str] = {
+    T.DateType: "date'%Y-%m-%d'",
+    T.TimestampType: "timestamp_ltz'%Y-%m-%d %H:%M:%SZ'",
+    T.TimestampNTZType: "timestamp_ntz'%Y-%m-%d %H:%M:%S'",
+}
+_EPOCH_UNITS, _COMPACT_FORMS = (1, 10**3, 10**6, 10**9), ("%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 
 
 def time_column(table: Table, name: str, needs_unit: bool = False) -> TimeColumn:
@@ -40,17 +46,21 @@ def seconds_of(table: Table, time: str) -> Column:
     return F.pandas_udf(seconds, "double")(column(time).cast("string"))  # type: ignore[call-overload]
 
 
-def within(name: str, kind: T.DataType, start: float, stop: float) -> str:
-    """SQL that passes every date or time from `start` up to `stop`, in seconds. Days begin in UTC."""
-
-    def literal(seconds: float) -> str:
-        moment = datetime.datetime.fromtimestamp(max(seconds, _YEAR_1000), datetime.UTC)
-        if kind == T.DateType():
-            return f"date'{moment:%Y-%m-%d}'"
-        return (
-            f"timestamp_ntz'{moment:%Y-%m-%d %T}'"
-            if kind == T.TimestampNTZType()
-            else f"timestamp_ltz'{moment:%Y-%m-%d %T}Z'"
-        )
-
-    return f"{quoted(name)} between {literal(start - 1)} and {literal(stop + 1)}"
+def around(table: Table, time: TimeColumn, start: float, stop: float) -> Table:
+    """All rows from `start` up to `stop`, in seconds, without the folders and row groups that have none."""
+    kind = table.schema[time.name].dataType
+    ends = [
+        datetime.datetime.fromtimestamp(max(end, _YEAR_1000), datetime.UTC) for end in (start - 1, stop + 1)
+    ]
+    if isinstance(kind, TIMES):
+        ranges = [[f"{end:{_LITERALS[type(kind)]}}" for end in ends]]
+    elif isinstance(kind, T.IntegralType) and time.meaning == "epoch":
+        ranges = [
+            [str(min(max(0, int(end.timestamp())) * unit, 2**63 - 1)) for end in ends]
+            for unit in _EPOCH_UNITS
+        ]
+    elif isinstance(kind, T.IntegralType):
+        ranges = [[f"{end:{form}}" for end in ends] for form in _COMPACT_FORMS]
+    else:
+        return table
+    return table.where(" or ".join(f"{quoted(time.name)} between {low} and {high}" for low, high in ranges))

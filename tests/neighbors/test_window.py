@@ -11,7 +11,7 @@ INSIDE = (DAYS >= "2024-01-27") & (DAYS < "2024-02-01")
 WINDOW = {"time": "time", "window": "5d", "date": "2024-02-01"}
 
 
-@pytest.mark.parametrize("times", [DAYS.dt.strftime("%Y-%m-%d"), DAYS.astype("int64") // 10**6])
+@pytest.mark.parametrize("times", [DAYS, DAYS.dt.strftime("%Y-%m-%d"), DAYS.astype("int64") // 10**6])
 def test_a_window_holds_its_first_moment_and_ends_as_the_date_begins(times):
     pd.testing.assert_frame_equal(
         search_long(ROWS.assign(time=times), 3, **WINDOW), search_long(ROWS[INSIDE], 3)
@@ -28,9 +28,14 @@ def test_one_odd_day_changes_no_other_rows_weight(odd):
     )
 
 
-@pytest.mark.parametrize("time", ["day", "at", "at_utc"])
+@pytest.mark.parametrize("time", ["day", "at", "at_utc", "millis"])
 def test_folders_and_row_groups_outside_the_window_are_not_read(spark, tmp_path, time):
-    rows = ROWS.assign(at=DAYS, at_utc=DAYS.dt.tz_localize("UTC"), day=DAYS.dt.strftime("%Y-%m-%d"))
+    rows = ROWS.assign(
+        at=DAYS,
+        at_utc=DAYS.dt.tz_localize("UTC"),
+        millis=DAYS.astype("int64") // 10**6,
+        day=DAYS.dt.strftime("%Y-%m-%d"),
+    )
     rows.assign(user=pd.factorize(rows["user"])[0], item=pd.factorize(rows["item"])[0]).to_parquet(
         tmp_path / "in", partition_cols=["day"]
     )

@@ -33,8 +33,8 @@ from simspark.search.ratings.matrix import UNITS, expand
 from simspark.search.workload import BUCKETS, Cluster
 from simspark.spark.chunks import Chunk, Chunks, LocalChunks, V, note
 from simspark.spark.scan import Scan, Tables
-from simspark.spark.table import TIMES, Table
-from simspark.spark.times import time_column, within
+from simspark.spark.table import Table
+from simspark.spark.times import around, time_column
 from simspark.storage.read.doubtful_ids import doubtful_ids, refuse_damaged_ids
 
 log = logging.getLogger(__name__)
@@ -132,11 +132,8 @@ class EventColumns:
     value: str | None = None
     time: str | None = None
 
-    def scan(self, table: Table, span: tuple[float, float] | None) -> Scan:
-        """Dates and timestamps outside the span are skipped as --where would skip them."""
+    def scan(self, table: Table) -> Scan:
         check_key_type(table, self.over)
-        if span and self.time and isinstance(table.schema[self.time].dataType, TIMES):
-            table = table.where(within(self.time, table.schema[self.time].dataType, *span))
         return Scan(table, [*self.items.names.values(), self.over, *filter(None, (self.value, self.time))])
 
 
@@ -144,9 +141,9 @@ def read_histories(table: Table, columns: EventColumns, rules: EventRules, clust
     def fits(rows: int, size: float) -> bool:
         return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
-    scan = columns.scan(table, rules.span)
     needs_unit = bool(rules.half_life or rules.span)
-    time = time_column(scan.table, columns.time, needs_unit) if columns.time else None
+    time = time_column(table, columns.time, needs_unit) if columns.time else None
+    scan = columns.scan(around(table, time, *rules.span) if time and rules.span and table.spark else table)
     rows, listed_rows = scan.most_rows, None if table.is_filtered else table.listed_rows
     is_small = rows is not None and fits(rows, rows * (_SENT_BYTES + 8 * bool(columns.time)))
     events, notes = read_pieces(
