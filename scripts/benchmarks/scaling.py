@@ -89,6 +89,21 @@ def awkward(bench: Bench) -> None:
     run_logged(bench, jobs)
 
 
+@case("heavy-user", by_default=False)
+def heavy_user(bench: Bench) -> None:
+    """One user with 50,000 items among 100,000 other events, by default and under the plain plan."""
+    rng, items = np.random.default_rng(0), 2000 if bench.small else 50_000
+    others = pd.DataFrame(
+        {"user": rng.integers(20_000, size=2 * items), "item": rng.integers(items, size=2 * items)}
+    )
+    pd.concat([others, pd.DataFrame({"user": -1, "item": range(items)})]).to_parquet(
+        log := bench.folder / "heavy.parquet"
+    )
+    job = _neighbors(log, value=None)
+    # With --queries, no pair serves two lists.
+    run_logged(bench, {"by default": job, "the plain plan": job | {"queries": log}})
+
+
 def _neighbors(source: Path, **keys: Any) -> dict[str, Any]:
     return {"kind": "neighbors", "input": source, **LONG, **keys}
 

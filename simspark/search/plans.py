@@ -25,8 +25,8 @@ _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e
 _MIRRORED_ENTRY_SECONDS = 6e-7
 # A tied pair is judged in full, and in a mirrored list it also displaces the one before it.
 _TIE_SECONDS, _MIRRORED_TIE_SECONDS = 6e-9, 6e-8
-# To read a byte's worth of input into a block on the driver, and on the executors; to write a row.
-_GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 1.4e-7, 2.6e-7, 1.5e-6
+# To build a byte's worth of input into a block on the driver, and on the executors; to write a row.
+_GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 5e-8, 2e-7, 1.2e-6
 _STAGE_SECONDS = 0.3
 _SENT_ENTRY_BYTES = 18
 _SPREADING_TASKS = 4  # each is sent all that the driver holds
@@ -107,7 +107,7 @@ class Plan(ABC):
         """With reading and writing, on a started Spark."""
         per_byte, stages = (_BUILD_SECONDS, 10) if any(self.blocks) else (_GATHER_SECONDS, 4)
         rows = self.workload.entries * (1 + self.workload.detail_bytes / 100)
-        others = self.input_bytes * per_byte + rows * _WRITE_SECONDS
+        others = self.workload.read_seconds + self.input_bytes * per_byte + rows * _WRITE_SECONDS
         return self.seconds + stages * _STAGE_SECONDS + others / min(self.tasks, self.cluster.slots)
 
     def estimates(self) -> dict[str, int]:

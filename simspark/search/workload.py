@@ -93,6 +93,7 @@ class Workload:
     symmetric: bool = False  # every item is both a query and a candidate
     merges: bool = True  # several tasks may find parts of one list
     tied_pairs: float = 0.0  # that score alike, so that no threshold turns them away
+    read_seconds: float = 0.0  # that one core takes to read the input
     query_name: str = "items"
 
     @property

@@ -21,6 +21,7 @@ Schema = T.StructType | str
 Tables = Iterator[pa.Table]
 
 _CELLS_PER_TABLE = 3_000_000
+_DIRECT_SECONDS, _THROUGH_SPARK_SECONDS = (2e-8, 2e-7), (2e-7, 7e-7)  # for a number, and for a text
 _CELLS_PER_TASK = 100_000_000
 # Up to here the driver reads the files sooner than it could start a job.
 _DRIVER_ROWS, DRIVER_BYTES = 2_000_000, 16 << 20
@@ -48,6 +49,14 @@ class Scan:
         """The rows of the pieces that `--where` leaves, where the files give them for free."""
         direct = self.table.direct
         return sum(piece.rows for piece in direct.pieces) if direct else self.table.listed_rows
+
+    @property
+    def row_seconds(self) -> float:
+        """The core-seconds to bring one row into Python, for estimates."""
+        number, text = _DIRECT_SECONDS if self._direct else _THROUGH_SPARK_SECONDS
+        return sum(
+            text if self.table.schema[name].dataType == T.StringType() else number for name in self.columns
+        )
 
     def on_driver(self) -> Tables | None:
         """The tables, where the files are too small to be worth a job."""

@@ -109,6 +109,7 @@ class Histories:
     parts: Chunks[UserBucket]
     census: RatingCounts
     counts: Counter[str]
+    read_seconds: float = 0.0  # estimated, for one core
 
     def changed(
         self, change: Callable[[UserBucket], tuple[UserBucket, V]], cluster: Cluster
@@ -187,7 +188,7 @@ def read_histories(table: Table, columns: EventColumns, rules: EventRules, clust
     )
     census = sum(notes, RatingCounts())
     counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
-    return Histories(parts, census, +counts)
+    return Histories(parts, census, +counts, usable * scan.row_seconds)
 
 
 def _events(

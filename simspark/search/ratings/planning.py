@@ -35,7 +35,12 @@ def plan_ratings(histories: Histories, options: SearchOptions, cluster: Cluster)
     size, kernel = _size(census, options)
     scorer = replace(RatingsScorer.of(options, None), kernel=kernel)
     workload = workload_of(options, scorer, size, size, float(census.work.sum()), census.items**2)
-    workload = replace(workload, task_bytes=census.users.total() * _USER_BYTES, tied_pairs=census.tied_pairs)
+    workload = replace(
+        workload,
+        task_bytes=census.users.total() * _USER_BYTES,
+        tied_pairs=census.tied_pairs,
+        read_seconds=histories.read_seconds,
+    )
     plan = choose_plan(workload, cluster)
     return Planned(plan, partial(_prepared, histories, options.without_tables(), plan))
 
