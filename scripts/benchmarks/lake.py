@@ -58,22 +58,20 @@ def lake(bench: Bench) -> None:
                 **{"kind": "neighbors", "input": source, "output": "s3a://lake/similar", **LONG, **keys}
             )
 
-        def through_hadoop() -> Any:
-            bench.spark.conf.set("fs.s3a.benchmark.unknown", "so that only S3A is trusted")
-            bench.spark.conf.set("fs.s3a.impl.disable.cache", "true")
-            try:
-                return job()
-            finally:
-                bench.spark.conf.unset("fs.s3a.benchmark.unknown")
-                bench.spark.conf.unset("fs.s3a.impl.disable.cache")
-
+        # Under s3://, the connector is made with a setting that stands for a role or a proxy.
+        bench.spark.conf.set("fs.s3.impl", "org.apache.hadoop.fs.s3a.S3AFileSystem")
+        bench.spark.conf.set("fs.s3a.unknown", "true")
+        locate(bench.spark, "s3://lake")
+        bench.spark.conf.unset("fs.s3a.unknown")
         contenders = {
             "with --half-life 90d": partial(job, time="time", half_life="90d", output="s3a://lake/faded"),
-            "with files through Hadoop": through_hadoop,
+            "with the connector alone": partial(
+                job, input=source.replace("s3a:", "s3:"), output="s3://lake/other"
+            ),
             "from a catalog's view": partial(job, input="table:ratings"),
         }
         for warm_up in contenders.values():
-            warm_up()
+            warm_up(where="day < '2025-01-16'")
         contenders = {OURS: job, "a script with similaripy": partial(_script, s3, source), **contenders}
         results = bench.compare("The whole cosine job on a lake", contenders, None)
         ours = pq.read_table("lake/similar", filesystem=s3).to_pandas()

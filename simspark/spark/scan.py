@@ -60,14 +60,14 @@ class Scan:
 
     def on_driver(self) -> Tables | None:
         """The tables, where the files are too small to be worth a job."""
-        if self._direct is None or (self.most_rows or 0) > _DRIVER_ROWS:
+        if self._direct is None or self._direct.fetch or (self.most_rows or 0) > _DRIVER_ROWS:
             return None
         pieces = self._direct.pieces
         return None if sum(piece.size for piece in pieces) > DRIVER_BYTES else self._reader()(pieces)
 
     def sample(self, rows: int) -> pa.Table:
         """About so many rows on the driver, from the first and the last files where there is a choice."""
-        if self._direct is None:  # fewer, as each becomes an object
+        if self._direct is None or self._direct.fetch:  # fewer, as each becomes an object
             first = self.table.df.select(list(map(column, self.columns))).limit(rows // 10).collect()
             return pa.Table.from_pylist([row.asDict() for row in first], self._types)
         pieces, read = self._direct.pieces, self._reader(rows // 2)

@@ -38,8 +38,8 @@ class Direct(Generic[Piece]):
     pieces: Sequence[Piece]
     read: Callable[[Sequence[Piece], pa.Schema, int], Iterator[pa.Table]]  # in tables of at most so many rows
     extremes: Callable[[Piece, pa.Schema], pa.Table] = lambda piece, types: pa.table({})
-    # Where only Spark's connector reaches the files, `read` works on the driver alone. For some columns and
-    # paths this then gives each file's `path` and `content`, or None if Spark's reader would be quicker.
+    # Where only Spark's connector reaches the files, `read` is not used. For some columns and paths this
+    # then gives each file's `path` and `content`, or None if Spark's reader would be quicker.
     fetch: Callable[[Sequence[str], Collection[str]], DataFrame | None] | None = None
 
     @staticmethod
