@@ -63,6 +63,9 @@ def neighbors(
     popularity_exponent: float | None = None,
     pool: int | None = 100,
     penalty: float | None = 100.0,
+    relative_penalty: float | None = 0.0,
+    pool_shrinkage: float | None = 0.0,
+    significance: float | None = None,
     user_exponent: float | None = 0.0,
     missing: Literal["skip", "zero"] | None = None,
     features: Any = {},
@@ -85,7 +88,8 @@ def neighbors(
         value: Long input: the rating or amount. Without it rows count 1.
         columns: Compare rows by these columns of numbers: a,b,c.
         vector: Compare rows by this array or MLlib vector column.
-        measure: See `simspark measures`. By default cosine, and gower for mixed features.
+        measure: See `simspark measures`. By default auto for long input, cosine for columns, vectors
+            and text, and gower for mixed features.
         k: How many neighbours each item gets at most.
         shrinkage: Long input: score = raw_score * support / (support + shrinkage). By default 100 under
             missing skip, else 0.
@@ -123,6 +127,10 @@ def neighbors(
             ridge.
         pool: For ridge and auto: from how many other items each item is predicted.
         penalty: For ridge: how hard to pull weights towards 0. More trusts thin evidence less.
+        relative_penalty: For ridge: adds this many times an item's own sum of squares to its penalty.
+        pool_shrinkage: For ridge: the shrinkage of the search for pools, which keeps chance pairs out.
+        significance: For ridge: a neighbour that over a quarter of the users have is listed only where
+            the item makes it likelier, by this many standard errors.
         user_exponent: For ridge: a user with n items counts 1 / n to this power.
         missing: Long input: skip compares two items over the users who have both, zero counts an absent
             entry as 0. The default depends on the measure.
@@ -134,7 +142,7 @@ def neighbors(
             Without it or geonames, codes are US ZIP codes.
         geonames: A GeoNames postal code file on the driver, such as DE.txt, for postal features.
         dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
-        previous: The earlier OUTPUT that the gates compare with, and whose choice measure auto prefers.
+        previous: The earlier OUTPUT that the gates compare with, and whose choice measure auto keeps.
             Default in a job: the one being replaced.
     """
 
@@ -343,6 +351,9 @@ def evaluate(
     asymmetry: float | None = 0.3,
     popularity_exponent: float | None = None,
     pool: int | None = 100,
+    relative_penalty: float | None = 0.0,
+    pool_shrinkage: float | None = 0.0,
+    significance: float | None = None,
     user_exponent: float | None = 0.0,
     missing: Literal["skip", "zero"] | None = None,
     min_support: int | None = 1,
@@ -387,6 +398,10 @@ def evaluate(
         popularity_exponent: How hard to push down popular items. By default 0.5 for rp3beta, and 0 for
             ridge.
         pool: For ridge and auto: from how many other items each item is predicted.
+        relative_penalty: For ridge: adds this many times an item's own sum of squares to its penalty.
+        pool_shrinkage: For ridge: the shrinkage of the search for pools, which keeps chance pairs out.
+        significance: For ridge: a neighbour that over a quarter of the users have is listed only where
+            the item makes it likelier, by this many standard errors.
         user_exponent: For ridge: a user with n items counts 1 / n to this power.
         missing: Long input: skip compares two items over the users who have both, zero counts an absent
             entry as 0. The default depends on the measure.
@@ -408,7 +423,6 @@ def recommend(
     title: str | None = None,
     memory: float | str | None = None,
     sql: str | None = None,
-    seed: int | None = 0,
     value: str | None = None,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
@@ -435,9 +449,10 @@ def recommend(
         title: The column of items that `show` prints for items and reasons.
         memory: What one task may use, such as 2g. By default, from the executor's settings.
         sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
-        seed: Seed of everything random.
-        value: Changes nothing: every row counts as having the item, whatever its rating.
-        repeats: error refuses a user and item that occur twice. The other values change nothing.
+        value: The rating or amount: a liked item brings more like it, and a disliked one fewer. Without
+            it every row counts alike.
+        repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
+            repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
         date: The day before which `window` ends; today by default.

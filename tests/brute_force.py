@@ -99,7 +99,18 @@ def vector_scores(matrix, measure, ids=None, against=None, **parameters):
     return pd.DataFrame(pairs, columns=["id", "neighbor", "score"]).dropna()
 
 
-def ridge_scores(rows, pool, penalty, user_exponent=0, popularity_exponent=0, shrinkage=0, min_support=1):
+def ridge_scores(
+    rows,
+    pool,
+    penalty,
+    user_exponent=0,
+    popularity_exponent=0,
+    shrinkage=0,
+    min_support=1,
+    relative_penalty=0,
+    pool_shrinkage=0,
+    significance=None,
+):
     """Least squares within each item's pool, with the penalty as rows below the users'."""
     table = rows.pivot(index="user", columns="item", values="value")
     has, x = table.notna().to_numpy() * 1, table.fillna(0).to_numpy()
@@ -107,18 +118,23 @@ def ridge_scores(rows, pool, penalty, user_exponent=0, popularity_exponent=0, sh
     weighted = x * has.sum(axis=1, keepdims=True) ** (-user_exponent / 2)
 
     def weights(target, members):
-        design = np.vstack([weighted[:, members], np.sqrt(penalty) * np.eye(len(members))])
+        penalties = penalty + relative_penalty * (weighted[:, members] ** 2).sum(axis=0)
+        design = np.vstack([weighted[:, members], np.diag(np.sqrt(penalties))])
         solved = np.linalg.lstsq(design, np.append(weighted[:, target], np.zeros(len(members))), None)[0]
         return solved / support[target, target] ** popularity_exponent
 
     found = {}
     for target in range(len(support)):
-        ranked = np.argsort(-np.round(products[target] / np.diag(products) ** 0.4, 9), kind="stable")
+        trust = support[target] / np.maximum(support[target] + pool_shrinkage, 1)
+        ranked = np.argsort(-np.round(trust * products[target] / np.diag(products) ** 0.4, 9), kind="stable")
         members = [each for each in ranked if each != target and support[target, each] >= min_support][:pool]
         for member, weight in zip(members, weights(target, members), strict=True):
             found[member, target] = weight
             others = [each for each in members if each != member]
             found.setdefault((target, member), weights(member, [target, *others])[0])
+    if significance is not None:  # the root of the users times the correlation is the test's statistic
+        is_likelier = np.sqrt(len(has)) * np.corrcoef(has.T) > significance
+        found = {pair: found[pair] for pair in found if has[:, pair[1]].mean() <= 0.25 or is_likelier[pair]}
     scores = pd.DataFrame(
         [(*table.columns[[*pair]], weight, support[pair]) for pair, weight in found.items()],
         columns=["id", "neighbor", "raw_score", "support"],

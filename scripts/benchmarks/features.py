@@ -33,7 +33,9 @@ def gower(bench: Bench) -> None:
     matrix, is_category = table.to_numpy(float), table.columns.isin(_CATEGORIES)
 
     def ours() -> None:
-        bench.job(kind="neighbors", input=path, output=output, id="id", features=features, k=_K)
+        bench.job(
+            kind="neighbors", input=path, output=output, id="id", features=features, measure="gower", k=_K
+        )
 
     def peer() -> tuple[np.ndarray, np.ndarray]:
         distances = gower_matrix(matrix[:queries], matrix, cat_features=is_category)
@@ -90,7 +92,7 @@ def house_prices(bench: Bench) -> None:
         return lists.neighbor.map(prices).groupby(lists.id).mean()
 
     print(f"\nMean absolute and relative error of {len(asked):,} houses' prices, from {len(known):,} others")
-    report("Gower", by_neighbors(unpriced))
+    report("Gower", by_neighbors(unpriced, measure="gower"))
     for network, table, label in [
         ("autoencoder", priced.drop("price"), None),
         ("predictor", priced, "price"),

@@ -15,7 +15,7 @@ from benchmarks import rivals
 from benchmarks.harness import OURS, Bench, case
 from benchmarks.workloads import rating_log
 
-_OURS = {"auto": {"measure": "auto", "time": "time"}, "ridge": {"measure": "ridge"}, "cosine": {}}
+_OURS = {"auto": {"time": "time"}, "ridge": {"measure": "ridge"}, "cosine": {"measure": "cosine"}}
 
 
 @case("quality", by_default=False)
@@ -28,7 +28,7 @@ def quality(bench: Bench) -> None:
             flush=True,
         )
         found = ours(bench, cut)
-        for peer in rivals.PEERS:
+        for peer in bench.arguments.get("peers", ",".join(rivals.installed_peers())).split(","):
             for form, settings, _, users in rivals.tuned(peer, cut, whole=peer == "EASE"):
                 gap = found["auto"] - users
                 print(
@@ -74,8 +74,8 @@ def learning(bench: Bench) -> None:
         job = partial(_job, bench, input=path, memory=bench.arguments.get("memory", "2g"), **columns)
         contenders = {
             OURS: partial(job, measure="ridge", weighting="binary"),
-            "the cosine job": job,
-            **({"the auto job": partial(job, measure="auto")} if log == "m20" else {}),
+            "the cosine job": partial(job, measure="cosine"),
+            **({"the auto job": job} if log == "m20" else {}),
         }
         if log == "m20" and bench.slow_peers:
             settings = {"EASE": {"reg": 100}, "SLIM": {"l1": 1, "l2": 100}}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -120,6 +121,16 @@ def _item_knn(events: sparse.csr_matrix, kind: str, **settings: Any) -> Any:
     return model.similarity
 
 
+def _sansa(events: sparse.csr_matrix, l2: float) -> np.ndarray:
+    """The product of its two factors, which keep a thousand weights an item, or a fifth of all."""
+    import sansa
+
+    density, inverter = min(0.2, 1000 / events.shape[1]), sansa.UMRUnitLowerTriangleInverterConfig()
+    config = sansa.SANSAConfig(l2, density, sansa.CHOLMODGramianFactorizerConfig(), inverter)
+    left, right = sansa.SANSA(config).fit(events).weights
+    return left.toarray() @ right.toarray()
+
+
 def _grid(**choices: list[Any]) -> list[dict[str, Any]]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
@@ -127,6 +138,7 @@ def _grid(**choices: list[Any]) -> list[dict[str, Any]]:
 PEERS: dict[str, tuple[Callable[..., Any], list[dict[str, Any]]]] = {
     "EASE": (_learned("DenseSLIMRecommender"), _grid(reg=[10, 30, 100, 300, 1000, 3000])),
     "SLIM": (_slim, _grid(l1=[0.1, 1], l2=[10, 50, 250, 1000])),
+    "SANSA": (_sansa, _grid(l2=[30, 100, 300, 1000])),
     "RP3beta": (
         _learned("RP3betaRecommender"),
         _grid(beta=[0, 0.15, 0.3, 0.45, 0.6], top_k=[100, 1000], normalize_weight=[False, True]),
@@ -137,6 +149,11 @@ PEERS: dict[str, tuple[Callable[..., Any], list[dict[str, Any]]]] = {
         + _grid(kind=["BM25Recommender"], K=[21, K + 1], K1=[1.2, 100], B=[0.25, 0.5, 0.75]),
     ),
 }
+
+
+def installed_peers() -> list[str]:
+    """SANSA is not in the extra `bench`, since it compiles against SuiteSparse."""
+    return [name for name in PEERS if name != "SANSA" or find_spec("sansa")]
 
 
 def tuned(name: str, cut: Cut, whole: bool = False) -> Iterator[tuple[str, dict[str, Any], float, pd.Series]]:

@@ -73,7 +73,9 @@ def blend(bench: Bench) -> None:
     contenders = {
         OURS: partial(bench.job, **plain),
         "blend with every rule": partial(bench.job, **plain, **rules),
-        "the cosine job on wide": partial(bench.job, **cosine, id="item", over="user", value="rating"),
+        "the cosine job on wide": partial(
+            bench.job, **cosine, id="item", over="user", value="rating", measure="cosine"
+        ),
     }
     results = bench.compare(f"Blending {items:,} items", contenders, None)
     for result in results.values():

@@ -28,6 +28,8 @@ def start(bench: Bench) -> None:
         "user",
         "--value",
         "rating",
+        "--measure",
+        "cosine",
         "-k",
         "50",
     ]

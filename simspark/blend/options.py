@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from simspark.names import folded
-from simspark.options.base import CommonOptions, Names, OptionalTable, SideTable, Wanted, named
+from simspark.options.base import Names, OptionalTable, SeededOptions, SideTable, Wanted, named
 
 PINNED, CATEGORY, POPULAR = "pinned", "category", "popular"
 ROW_COLUMNS = ("id", "neighbor", "rank", "score", "source")
@@ -40,7 +40,7 @@ def _checked_cap(text: str) -> str:
     return text
 
 
-class BlendOptions(CommonOptions):
+class BlendOptions(SeededOptions):
     id: str = Field(description="The column of the catalogue that names the items.")
     neighbors: Annotated[dict[str, Any], SideTable(several=True), BeforeValidator(_by_source)] = Field(
         min_length=1,

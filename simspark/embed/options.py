@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from simspark.features.options import FeatureOptions
 from simspark.names import folded
-from simspark.options.base import CommonOptions, EarlierOutput, Names, Wanted, as_list, flag, named
+from simspark.options.base import EarlierOutput, Names, SeededOptions, Wanted, as_list, flag, named
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 
@@ -18,7 +18,7 @@ _TRAINING_ONLY = (
 )
 
 
-class EmbedOptions(FeatureOptions, CommonOptions):
+class EmbedOptions(FeatureOptions, SeededOptions):
     """Learn a vector for each row of a mixed table, for `neighbors --vector embedding`."""
 
     id: str = Field(description="The column that identifies a row.")

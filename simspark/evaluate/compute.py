@@ -39,7 +39,9 @@ def compute(source: Table, options: EvaluateOptions) -> Result:
         trial = f"{len(settings)} settings" if len(settings) > 1 else "one setting"
         log.info("Testing %s on %s values of %s.", trial, f"{len(split.users):,}", options.over)
 
-        def judged(setting: SearchOptions | None, offers: pd.DataFrame) -> tuple[Any, pd.DataFrame, float]:
+        def judged(
+            setting: SearchOptions | None, offers: pd.DataFrame
+        ) -> tuple[SearchOptions | None, pd.DataFrame, float]:
             return setting, metrics.per_user(offers, split.held_out, at), offers["id"].nunique() / items
 
         may_skip = not (options.measure or options.weighting)

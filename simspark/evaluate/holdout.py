@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,10 @@ from simspark.search.ratings.events import EventRules, Events, UserBucket, merge
 from simspark.search.ratings.histories import Histories
 from simspark.search.tile import Block
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Chunk
+from simspark.spark.chunks import Chunk, V
 
 SAMPLE_SEED = 3  # apart from those that choose among a user's items
-_TIMES_SAMPLED = 200_000
+_RATINGS_SAMPLED = 200_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,8 @@ def by_time(
     histories: Histories, options: EvaluateOptions, read_before: Callable[[float], Histories]
 ) -> Split:
     """The training data is read anew, since later repeats have changed the values of earlier pairs."""
-    moment = _moment(histories, options)
+    times = sampled_ratings(histories, lambda bucket: np.asarray(bucket.times))
+    moment = float(np.quantile(times, 1 - options.holdout, method="higher"))
 
     def late(merged: UserBucket) -> np.ndarray:
         assert merged.times is not None
@@ -87,25 +87,21 @@ def moment_in_words(moment: float) -> str:
     return f"{datetime.datetime.fromtimestamp(moment, datetime.UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _from_each(histories: Histories, look: Callable[[UserBucket], Any]) -> list[Any]:
+def _from_each(histories: Histories, look: Callable[[UserBucket], V]) -> list[V]:
     return histories.parts.map(lambda chunks: (Chunk(look(each.value)) for each in chunks)).values()
 
 
-def _moment(histories: Histories, options: EvaluateOptions) -> float:
-    """From a sample of the ratings that no plan changes."""
-    share = _TIMES_SAMPLED / histories.census.ratings.sum()
+def sampled_ratings(histories: Histories, cells: Callable[[UserBucket], np.ndarray]) -> np.ndarray:
+    """The cells, such as values or times, of a sample of the ratings that no plan changes."""
+    share = _RATINGS_SAMPLED / histories.census.ratings.sum()
 
-    def sample(merged: UserBucket) -> np.ndarray:
-        assert merged.times is not None
-        ratings = merged.block.rows
-        items = np.repeat(keys.id_hashes(merged.block.items, 1), ratings.counts)
-        return merged.times[
-            scramble(items + keys.id_hashes(merged.users)[ratings.matrix.indices]) < share * 2.0**64
-        ]
+    def sample(bucket: UserBucket) -> np.ndarray:
+        ratings = bucket.block.rows
+        items = np.repeat(keys.id_hashes(bucket.block.items, 1), ratings.counts)
+        hashes = scramble(items + keys.id_hashes(bucket.users)[ratings.matrix.indices])
+        return cells(bucket)[hashes < share * 2.0**64]
 
-    return float(
-        np.quantile(np.concatenate(_from_each(histories, sample)), 1 - options.holdout, method="higher")
-    )
+    return np.concatenate(_from_each(histories, sample))
 
 
 def _sampled(
@@ -151,7 +147,7 @@ def _split(training: Histories, tables: list[pa.Table]) -> Split:
 
 
 def popular_items(
-    histories: Histories, count: int, groups: Sequence[Any], cluster: Cluster
+    histories: Histories, count: int, groups: Sequence[object], cluster: Cluster
 ) -> tuple[pd.DataFrame, int]:
     """So many of each of these groups' items with the most users, in order; and how many ids there are."""
     buckets = cluster.tasks_for(64 * histories.census.items, 256 * histories.census.items)

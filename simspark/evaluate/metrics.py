@@ -1,5 +1,7 @@
 """How well recommendations foresee held-out items."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
@@ -46,8 +48,10 @@ def most_popular(seen: pd.DataFrame, groups: pd.DataFrame, popular: pd.DataFrame
     names, groups_of, lists = groups["group"].tolist(), groups.groupby("over").indices, {}
     for user, own in seen.groupby("over").indices.items():
         rows = np.concatenate([rows_of[names[row]][: at + len(own)] for row in groups_of[user]])
-        offered = pd.unique(codes[np.sort(rows)])
-        lists[user] = offered[~np.isin(offered, had[own])][:at]
+        known = set(had[own].tolist())
+        lists[user] = [code for code in dict.fromkeys(codes[np.sort(rows)].tolist()) if code not in known][
+            :at
+        ]
     over = np.repeat(list(lists), [len(each) for each in lists.values()])
-    table = pd.DataFrame({"over": over, "id": ids.to_numpy()[np.concatenate(list(lists.values()))]})
+    table = pd.DataFrame({"over": over, "id": ids.to_numpy()[[*chain.from_iterable(lists.values())]]})
     return table.assign(rank=table.groupby("over").cumcount() + 1)

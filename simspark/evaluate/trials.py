@@ -70,10 +70,12 @@ def _offers_of_alike(
         found = shrunk.index.search(shrunk.search_for(settings[0]))
         for setting in settings:
             links = Links.of_lists(found.lists, found.tally, setting.k)
-            yield setting, _recommend(links, split, at, cluster) if links.count else _NOTHING
+            yield setting, recommended(links, split, at, cluster)
 
 
-def _recommend(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
+def recommended(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
+    if not links.count:
+        return _NOTHING
     search, ratings = (
         Search(Recommender(detail_bytes=0), at, one_table=False),
         len(split.users.rows.matrix.indices),

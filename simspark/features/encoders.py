@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +19,7 @@ from simspark.features.definition import Feature
 from simspark.features.labels import count_labels, is_list, look_up, to_labels, to_members, whole
 from simspark.features.places import Gazetteer, Place, check_degrees
 from simspark.features.sentences import sentence_length, sentence_vectors
-from simspark.features.survey import MOST_LABELS, Survey
+from simspark.features.survey import MOST_LABELS, Survey, sample_distinct
 from simspark.features.terms import term_counts
 from simspark.names import LEAST_ROWS_SHOWN
 from simspark.numerics.cells import (
@@ -36,6 +36,7 @@ from simspark.numerics.scales import Scale, signed_log
 _FLAGS = dict.fromkeys(["1", "1.0", "true", "t", "yes", "y"], (1.0,)) | dict.fromkeys(
     ["0", "0.0", "false", "f", "no", "n"], (0.0,)
 )
+_WILD_SPREADS, _FEWEST_DISTINCT = 10, 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class FitSettings:
     most_labels: int = MOST_LABELS
     least_stored: int = LEAST_ROWS_SHOWN  # a label in fewer rows is used in this run, and then forgotten
     is_first: bool = True  # False for the features of an earlier model
+    ignores_wild_values: bool = False  # whether a number's range leaves them out
 
 
 class Encoder(BaseModel):
@@ -100,24 +102,30 @@ class Numeric(Encoder):
 
     quantiles: dict[str, Any] | None = None
     extremes: tuple[float, float] | None = None
+    has_wild_values: bool = Field(False, exclude=True)  # beyond the extremes
 
     def values(self, table: pa.Table) -> np.ndarray:
         """Numbers as they are, and dates as seconds."""
         return to_amounts(table[self.column], self.column)[:, None]
 
     def survey(self, table: pa.Table) -> Survey:
-        return Survey.of_numbers(self.values(table))
+        return replace(Survey.of_numbers(values := self.values(table)), distinct=sample_distinct(values))
 
     def learn(self, survey: Survey, settings: FitSettings) -> None:
         if self.extremes is None and survey.present:
             low, high = self._scaled(np.array([survey.low, survey.high]))[:, 0].tolist()
             self.extremes = (0.0, 1.0) if self.quantiles else (low, high)
             refuse_no_data_mark(max(self.extremes, key=abs), self.column)
+            if settings.ignores_wild_values and "scale" not in self.feature.model_fields_set:
+                self.extremes = _ordinary_range(np.union1d(survey.distinct, [low, high]))
+                self.has_wild_values = self.extremes != (low, high)
 
     def encode(self, table: pa.Table) -> np.ndarray:
         low, high = self.extremes or (np.nan, np.nan)
         with np.errstate(over="ignore"):
             encoded = (self._scaled(values := self.values(table)) - low) / (high - low or np.inf)
+        if self.has_wild_values:
+            return np.clip(encoded, -1, 2)  # a whole range away is as far as a distance goes
         if (beyond := np.abs(encoded) > 1e20).any():  # of a stored model, whose network takes float32
             raise dwarfing(values[beyond][0], self.column)
         return encoded
@@ -126,6 +134,16 @@ class Numeric(Encoder):
         if self.quantiles:
             return Scale.from_json(self.quantiles).apply(values)
         return signed_log(values) if self.feature.scale == "log" else values
+
+
+def _ordinary_range(distinct: np.ndarray) -> tuple[float, float]:
+    """Of ascending values, without those that lie many spreads beyond the middle four fifths."""
+    if len(distinct) >= _FEWEST_DISTINCT:
+        tenth = max(1, len(distinct) // 10)
+        low, high = distinct[tenth], distinct[-1 - tenth]
+        reach = _WILD_SPREADS * (high - low)
+        distinct = distinct[(distinct >= low - reach) & (distinct <= high + reach)]
+    return float(distinct[0]), float(distinct[-1])
 
 
 class Ordinal(Encoder):

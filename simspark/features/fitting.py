@@ -175,6 +175,9 @@ def _report(encoder: Encoder, survey: Survey, rows: int) -> dict[str, Any]:
     report = {**encoder.feature.settings(), "missing": rows - survey.present + unknown.total()}
     if isinstance(encoder, Category) and (bucketed := survey.labels.keys() - set(encoder.labels)):
         report["rare_or_unseen"] = sum(survey.labels[label] for label in bucketed)
+    if isinstance(encoder, Numeric) and encoder.has_wild_values:
+        report["range"] = encoder.extremes
+        log.info("Feature %r has wild values, which do not count towards its range.", encoder.name)
     if unknown:
         examples = sorted(unknown, key=lambda label: (-unknown[label], label))[:_EXAMPLES]
         examples = [label for label in examples if unknown[label] >= LEAST_ROWS_SHOWN]

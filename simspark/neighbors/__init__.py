@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     gates=NeighborGates,
     show=show,
     key="id",
-    example="lake/ratings lake/similar --id movie --over user --measure auto",
+    example="lake/ratings lake/similar --id movie --over user",
     topics={
         "For a first run": "id over value columns vector measure k shrinkage",
         "Which rows and pairs": "where queries candidates group against pairs min_support min_score",

@@ -1,200 +1,203 @@
-"""`--measure auto`: tune each measure in a task of its own, on a sample if need be, and choose among them."""
+"""`--measure auto`: choose the settings of ridge on a sample's held-out events, or keep last night's."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from simspark.errors import InputError
-from simspark.evaluate import holdout, metrics, trials
-from simspark.evaluate.holdout import Split
+from simspark.evaluate import holdout, metrics
 from simspark.evaluate.options import EvaluateOptions
-from simspark.neighbors import tuning
 from simspark.neighbors.options import NeighborsOptions
-from simspark.neighbors.tuning import Ladders, Setting, Tried
+from simspark.neighbors.tuning import AT, FIRST, IN_PROCESS, Setting, Trial, Tuner
 from simspark.options.describing import as_flags
 from simspark.search import keys
-from simspark.search.event_options import EventOptions
 from simspark.search.ratings.events import UserBucket
-from simspark.search.ratings.histories import Histories
+from simspark.search.ratings.histories import Histories, RatingCounts
+from simspark.search.ratings.matrix import expand
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Chunk, LocalChunks
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks
 
 log = logging.getLogger(__name__)
 
-_FEWEST_TEST_USERS, _FEWEST_HITS = 100, 30
-# Tuning takes about fifteen searches for each measure, so it sees no more than this.
-_MOST_RATINGS, _MOST_WORK = 500_000, 3e8
-_MOST_ITEMS = 6000  # of a sample, in which a search costs more for its lists than for its ratings
-_FINALISTS = 2
+_FEWEST_TEST_USERS, _MOST_TEST_USERS, _FEWEST_HITS = 100, 20_000, 30
+# Tuning sees no more than this, and of a sample of the users fewer items.
+_MOST_RATINGS, _MOST_WORK, _MOST_ITEMS, _MOST_SAMPLED_ITEMS = 1_500_000, 3e8, 80_000, 6000
+_WORTH_SINGLE_USERS = 1.005  # what pairs that rest on one user must add to the NDCG, to be listed
+_MOST_GROWTH = 2  # of the input, or shrinking, before a choice is tested again
+_TUNED_FOR = ("id", "over", "value", "group", "k", "pool", "min_support", "half_life", "max_per_user")
+_RIVALS = 3
 
 
-def choose(histories: Histories, options: NeighborsOptions, cluster: Cluster) -> dict[str, Any]:
-    """The manifest's account of the choice. Its `setting` holds the options to search with."""
-    shared = {name: getattr(options, name) for name in (*EventOptions.model_fields, "min_support", "pool")}
-    judging = EvaluateOptions.parse(
-        {name: shared[name] for name in filter(options.given, shared)} | {"k": options.k}
-    )
-    starts, earlier = list(tuning.starts(judging)), _earlier(options, judging)
-    stated = earlier or {name: starts[0][0][name] for name in ("measure", "weighting", "pool")}
-    if options.dry_run:
-        log.info("A dry run holds no events out. This plan is for %s, without the search.", as_flags(stated))
-        return {"setting": stated}
-    with suppress(_TooLittle):
-        return _judged(_split(histories, judging, cluster), starts, earlier, judging, cluster)
-    summary = (
-        f"There is too little data to compare measures, so auto {'keeps' if earlier else 'takes'} "
-        f"{as_flags(stated)}. Comparing needs {_FEWEST_TEST_USERS} values of {options.over} with two items "
-        f"or more, and a held-out item found for {_FEWEST_HITS} of them."
-    )
-    log.warning("%s", summary)
-    return {"setting": stated, "reason": "too_little_data", "summary": summary}
+class Choice(TypedDict):
+    """The manifest's account."""
+
+    setting: Setting  # the options to search with
+    reason: str
+    summary: str
+    tuned_for: NotRequired[dict[str, object]]
+    tuned_on_ratings: NotRequired[int]
+    tuned_on_share: NotRequired[float]
+    at: NotRequired[int]
+    test_users: NotRequired[int]
+    settings_tried: NotRequired[int]
+    rivals: NotRequired[list[dict[str, object]]]
 
 
-class _TooLittle(Exception):
-    pass
-
-
-def _earlier(options: NeighborsOptions, judging: EvaluateOptions) -> Setting | None:
-    """The choice of the previous output, if tonight's options allow it."""
-    if options.previous and not hasattr(options.previous, "manifest"):
-        raise InputError("previous must be a published output: its path, or what simspark.load returns.")
-    match options.previous and options.previous.manifest:
-        case {"choice": {"setting": {"measure": str(name)} as setting}} if name != "auto":
-            setting = {
-                **setting,
-                **({"pool": options.pool} if "pool" in setting and options.given("pool") else {}),
-            }
-            return setting if tuning.is_allowed(setting, judging) else None
-    return None
-
-
-def _split(histories: Histories, options: EvaluateOptions, cluster: Cluster) -> Split:
-    with suppress(InputError):
-        if len((split := holdout.by_user(histories, options, cluster)).users) >= _FEWEST_TEST_USERS:
-            return split
-    raise _TooLittle
-
-
-def _judged(
-    split: Split,
-    starts: list[tuple[Setting, Ladders]],
-    earlier: Setting | None,
-    options: EvaluateOptions,
-    cluster: Cluster,
-) -> dict[str, Any]:
-    census = split.training.census
-    share = float(min(1, _MOST_RATINGS / census.ratings.sum(), _MOST_WORK / census.work.sum()))
-    log.info("Tuning %d measures on %s values of %s.", len(starts), f"{len(split.users):,}", options.over)
-    climbs = _tuned(
-        starts + [(earlier, {})] * (share == 1) if earlier else starts,
-        _sampled(split, share, options, cluster),
-        options,
-        cluster,
-    )
-    tried = sorted((climb[0] for climb in climbs if climb), key=lambda each: -each.ndcg)
-    if share < 1:
-        finalists = [each.setting for each in tried[:_FINALISTS]]
-        finalists += [earlier] if earlier and earlier not in finalists else []
-        log.info("That was on %.3g%% of the users. Trying the best on all.", 100 * share)
-        tried = [each for setting in finalists if (each := tuning.attempt(setting, split, options, cluster))]
-    tried = sorted({as_flags(each.setting): each for each in tried}.values(), key=lambda each: -each.ndcg)
-    if not tried or np.count_nonzero(tried[0].users) < _FEWEST_HITS:
-        raise _TooLittle
-    kept = next((each for each in tried if each.setting == earlier), None)
-    winner = kept if kept and metrics.gap(tried[0].users, kept.users)["ndcg_gap_low"] <= 0 else tried[0]
-    offers, _ = trials.baseline(split, options.at, cluster)
-    popular = Tried(
-        {"measure": trials.BASELINE}, metrics.per_user(offers, split.held_out, options.at)["ndcg"]
-    )
-    rivals = [each for each in tried if each is not winner]
-    choice = {
-        "setting": winner.setting,
-        "reason": "kept" if winner is kept else "best",
-        "summary": " ".join(_sentences(winner, rivals, popular, kept, options.at)),
-        "at": options.at,
-        "test_users": len(split.users),
-        "settings_tried": sum(map(len, climbs)),
-        "tuned_on_share": share,
-        "rivals": [
-            {"setting": each.setting, "ndcg": each.ndcg, **metrics.gap(each.users, winner.users)}
-            for each in (winner, *rivals, popular)
-        ],
-    }
-    log.info("%s", choice["summary"])
-    if popular.ndcg >= winner.ndcg:
-        log.warning(
-            "No measure predicts the held-out events better than offering the most popular items does."
+def choose(histories: Histories, options: NeighborsOptions, cluster: Cluster) -> tuple[Choice, Histories]:
+    """The choice, and the events that its table is made from."""
+    picks = _picks(histories, cluster)
+    ratings, earlier = picks.counts["ratings"], _earlier(options)
+    if earlier and 1 / _MOST_GROWTH < ratings / earlier["tuned_on_ratings"] < _MOST_GROWTH:
+        choice: Choice | None = _reused(earlier)
+    elif picks.census.users.total() < _FEWEST_TEST_USERS:
+        choice = None
+    elif options.dry_run:
+        setting = _fixed(options) | {"min_support": max(2, options.min_support)} | FIRST
+        summary = "A dry run tunes nothing. This plan is for ridge, without the time that auto takes first."
+        choice = Choice(setting=setting, reason="dry_run", summary=summary)
+    else:
+        choice = _tuned(picks, options, earlier and earlier["setting"])
+    if choice is None:
+        summary = (
+            "There is too little data to learn from, so auto takes cosine. Learning needs "
+            f"{_FEWEST_TEST_USERS} values of {options.over} with two items or more, and a held-out item "
+            f"found for {_FEWEST_HITS} of them."
         )
-    return choice
+        choice = Choice(setting={"measure": "cosine"}, reason="too_little_data", summary=summary)
+        picks = histories
+    log.info("%s", choice["summary"])
+    return choice, picks
 
 
-def _sampled(split: Split, share: float, options: EvaluateOptions, cluster: Cluster) -> Split:
-    """With the training events of that share of the users on the driver; of a sample, only popular items."""
-    seed, training = options.seed + holdout.SAMPLE_SEED, split.training
+def _picks(histories: Histories, cluster: Cluster) -> Histories:
+    """A value of 0 or less is a blank, a dislike or a return."""
+    if not (dropped := histories.census.not_positive):
+        return histories
 
-    def sample(bucket: UserBucket) -> tuple[UserBucket, None]:
-        return bucket.of_users(keys.id_hashes(bucket.users, seed) < share * 2.0**64), None
+    def positive(bucket: UserBucket) -> tuple[UserBucket, None]:
+        return bucket.only(expand(bucket.block.rows.matrix.data) > 0), None
 
-    training = training.changed(sample, cluster)[0] if share < 1 else training
-    training = _on_driver(training)
-    if share < 1 and training.census.ratings.any():
-        training = _on_driver(_of_popular_items(training, cluster))
-    return replace(split, training=training)
-
-
-def _on_driver(training: Histories) -> Histories:
-    buckets = (each for each in training.parts.collect().chunks if len(each.value.block))
-    return replace(training, parts=LocalChunks(sorted(buckets, key=lambda each: each.key)))
+    picks = histories.changed(positive, cluster)[0]
+    counts = picks.counts + Counter(ratings_not_positive=dropped)
+    counts["ratings"], counts["users"] = counts["ratings"] - dropped, picks.census.users.total()
+    return Histories(_not_empty(picks.parts), picks.census, counts)
 
 
-def _of_popular_items(training: Histories, cluster: Cluster) -> Histories:
-    blocks = [bucket.block for bucket in training.parts.values()]
-    items, places = keys.unify([keys.identity(block.items) for block in blocks], keys.id_order)
-    users = np.bincount(np.concatenate(places), np.concatenate([block.rows.counts for block in blocks]))
-    popular = items.take(np.argsort(-users, kind="stable")[:_MOST_ITEMS])
-
-    def trimmed(bucket: UserBucket) -> tuple[UserBucket, None]:
-        is_rare = keys.locate(keys.identity(bucket.block.items), popular) < 0
-        bucket = bucket.without(np.flatnonzero(np.repeat(is_rare, bucket.block.rows.counts)))
-        return bucket.of_users(bucket.block.rows.user_items > 0), None
-
-    return training.changed(trimmed, cluster)[0]
+def _not_empty(parts: Chunks[UserBucket]) -> Chunks[UserBucket]:
+    return parts.map(lambda chunks: (each for each in chunks if len(each.value.block)))
 
 
-def _tuned(
-    starts: list[tuple[Setting, Ladders]], split: Split, options: EvaluateOptions, cluster: Cluster
-) -> list[list[Tried]]:
-    memory = cluster.memory
-
-    def climb(task: int) -> Iterator[Chunk]:
-        alone = Cluster(memory, 1, memory, None, LocalChunks.of_tasks)
-        yield Chunk(tuning.climb(*starts[task], split, options, alone), task)
-
-    if not split.training.census.ratings.any():  # the sample is empty, so the first settings stand
-        return [[Tried(first, split.held_out["over"] * 0.0)] for first, _ in starts]
-    return [
-        chunk.value
-        for chunk in sorted(cluster.run_tasks(len(starts), climb).collect().chunks, key=lambda each: each.key)
-    ]
+def _tuned_for(options: NeighborsOptions) -> dict[str, object]:
+    return {name: getattr(options, name) for name in _TUNED_FOR if options.given(name)}
 
 
-def _sentences(
-    winner: Tried, rivals: list[Tried], popular: Tried, kept: Tried | None, at: int
-) -> Iterator[str]:
-    def against(other: Tried) -> str:
-        if not other.ndcg:
-            return "better than the 0"
-        ratio = winner.ndcg / other.ndcg - 1
-        return f"{abs(ratio):.1%} {'above' if ratio >= 0 else 'below'} the {other.ndcg:.4f}"
+def _earlier(options: NeighborsOptions) -> Choice | None:
+    """The choice of the previous output, if it was tuned for the same options."""
+    if not options.previous:
+        return None
+    if not hasattr(options.previous, "manifest"):
+        raise InputError("previous must be a published output: its path, or what simspark.load returns.")
+    choice = options.previous.manifest.get("choice", {})
+    return choice if choice.get("tuned_for") == _tuned_for(options) else None
 
+
+def _reused(earlier: Choice) -> Choice:
+    summary = (
+        f"auto keeps {as_flags(earlier['setting'])}, which it chose on an input of "
+        f"{earlier['tuned_on_ratings']:,} events. It tunes again when that has doubled or halved."
+    )
+    return earlier | {"reason": "reused", "summary": summary}
+
+
+def _fixed(options: NeighborsOptions) -> Setting:
+    """What is not tuned. An event counts 1 whatever its value, so that no huge count decides a list."""
+    weighting = "none" if not options.value else "log" if options.half_life else "binary"
+    return {
+        "measure": "ridge",
+        "weighting": weighting,
+        "pool": options.pool,
+        "pool_shrinkage": 5,
+        "significance": 3,
+    }
+
+
+def _tuned(picks: Histories, options: NeighborsOptions, earlier: Setting | None) -> Choice | None:
+    census, fixed = picks.census, _fixed(options)
+    share = float(min(1, _MOST_RATINGS / census.ratings.sum(), _MOST_WORK / census.work.sum()))
+    shared = {name: getattr(options, name) for name in ("id", "over", "time", "seed")}
+    judging = EvaluateOptions.model_construct(**shared, test_users=_MOST_TEST_USERS)
+    sample = _sample(picks, share, options.seed)
+    testable = sum(np.count_nonzero(each.block.rows.user_items > 1) for each in sample.parts.values())
+    if testable < _FEWEST_TEST_USERS:
+        return None
+    split = holdout.by_user(sample, judging, IN_PROCESS)
+    log.info("Tuning on the held-out events of %s values of %s.", f"{len(split.users):,}", options.over)
+    tuner = Tuner(split, options.without_tables().model_copy(update=fixed))
+    support = options.min_support if options.given("min_support") else 2
+    # In a sample of the users, sound pairs have little support too, so that cannot be judged there.
+    if share == 1 and not options.given("min_support"):
+        with_single, without = (tuner.without_learning(least).ndcg for least in (1, 2))
+        support = 1 if with_single > _WORTH_SINGLE_USERS * without else 2
+    best = tuner.climb(fixed | {"min_support": support})
+    if np.count_nonzero(best.users) < _FEWEST_HITS:
+        return None
+    kept = tuner.attempt(earlier) if earlier else None
+    winner = kept if kept and metrics.gap(best.users, kept.users)["ndcg_gap_low"] <= 0 else best
+    rivals = sorted((each for each in tuner.trials if each is not winner), key=lambda each: -each.ndcg)
+    popular = tuner.popular()
+    return Choice(
+        setting=winner.setting,
+        reason="kept" if winner is kept else "best",
+        summary=" ".join(_sentences(winner, popular, kept, options)),
+        tuned_for=_tuned_for(options),
+        tuned_on_ratings=picks.counts["ratings"],
+        tuned_on_share=share,
+        at=AT,
+        test_users=len(split.users),
+        settings_tried=len(tuner.trials),
+        rivals=[
+            {"setting": each.setting, "ndcg": each.ndcg, **metrics.gap(each.users, winner.users)}
+            for each in (winner, *rivals[:_RIVALS], popular)
+        ],
+    )
+
+
+def _sample(histories: Histories, share: float, seed: int) -> Histories:
+    """That share of the users and their commonest items, on the driver."""
+
+    def of_sample(bucket: UserBucket) -> UserBucket:
+        return bucket.of_users(keys.id_hashes(bucket.users, seed + holdout.SAMPLE_SEED) < share * 2.0**64)
+
+    parts = histories.parts.map_values(of_sample) if share < 1 else histories.parts
+    chunks = sorted(_not_empty(parts).collect().chunks, key=lambda each: each.key)
+    if chunks:
+        blocks = [each.value.block for each in chunks]
+        _, places = keys.unify([keys.identity(block.items) for block in blocks], keys.id_order)
+        users = np.bincount(np.concatenate(places), np.concatenate([block.rows.counts for block in blocks]))
+        is_common = np.zeros(len(users), bool)
+        is_common[np.argsort(-users, kind="stable")[: _MOST_SAMPLED_ITEMS if share < 1 else _MOST_ITEMS]] = (
+            True
+        )
+        chunks = [
+            Chunk(bucket.only(np.repeat(is_common[own], bucket.block.rows.counts)), key)
+            for (bucket, key, _), own in zip(chunks, places, strict=True)
+        ]
+    census = sum((RatingCounts.of(each.value) for each in chunks), RatingCounts())
+    return replace(histories, parts=_not_empty(LocalChunks(chunks)), census=census)
+
+
+def _sentences(winner: Trial, popular: Trial, kept: Trial | None, options: NeighborsOptions) -> Iterator[str]:
     verb = "keeps the earlier choice, since nothing is clearly better:" if winner is kept else "chose"
     yield f"auto {verb} {as_flags(winner.setting)}."
-    others = [f"{against(each)} of the best other setting ({each.setting['measure']})" for each in rivals[:1]]
-    others.append(f"{against(popular)} of the most popular items")
-    yield f"Its NDCG@{at} on held-out events is {winner.ndcg:.4f}: {', and '.join(others)}."
+    yield (
+        f"Its NDCG@{AT} on held-out events is {winner.ndcg:.4f}, and that of the most popular items "
+        f"{popular.ndcg:.4f}."
+    )
     if kept and kept is not winner:
         yield f"It replaces the earlier choice, which reaches {kept.ndcg:.4f}."
+    if winner.setting["min_support"] == 1 and not options.given("min_support"):
+        yield f"Pairs that rest on one {options.over} are listed, since they help to predict here."

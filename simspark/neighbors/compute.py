@@ -7,7 +7,7 @@ from typing import Any
 
 from simspark.command.result import Computed, Result, as_dataframe, dry_run
 from simspark.errors import InputError
-from simspark.neighbors.auto import choose
+from simspark.neighbors.auto import Choice, choose
 from simspark.neighbors.inspection import title_table
 from simspark.neighbors.options import NeighborsOptions
 from simspark.neighbors.review import headline, review
@@ -29,7 +29,7 @@ _FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
 
 class NeighborsResult(Result):
     @property
-    def choice(self) -> dict[str, Any] | None:
+    def choice(self) -> Choice | None:
         """What measure="auto" chose and why, with its rivals, as in the manifest."""
         return self._computed.details.get("choice")
 
@@ -41,15 +41,15 @@ class NeighborsResult(Result):
 
 def compute(table: Table, options: NeighborsOptions) -> Result:
     titles = title_table(options.items, options.id, options.title)
-    details: dict[str, Any] = {}
+    details: dict[str, object] = {}
     with Cluster.of(table.spark, options.memory, options.block_items) as cluster:
         if options.shape == "long":
-            is_auto = options.measure == "auto"
+            is_auto = options.chosen.name == "auto"
             rules = EventRules.of(options, keeps_times=is_auto and options.time is not None)
             queries, histories = read_long(table, options, cluster, rules)
             if is_auto:
-                details["choice"] = choose(histories, options, cluster)
-                options = options.model_copy(update=details["choice"]["setting"])
+                choice, histories = choose(histories, options, cluster)
+                details["choice"], options = choice, options.model_copy(update=choice["setting"])
             candidates, planned = queries, plan_long(histories, options, cluster)
         else:
             queries, candidates, planned = read_wide(table, _with_whitening(options), cluster)
@@ -60,7 +60,7 @@ def compute(table: Table, options: NeighborsOptions) -> Result:
     counts = found.counts
     details |= {"measure": options.chosen.name, "plan": found.plan.to_json(), **found.details}
     log_losses(counts, options)
-    if recall := details.get("recall"):
+    if isinstance(recall := details.get("recall"), dict):
         log.info("%s", recall["summary"])
     if options.pairs is None and not counts["pairs"]:
         raise InputError(_why_empty(counts, options))

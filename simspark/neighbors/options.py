@@ -14,12 +14,12 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
     previous: Annotated[Any, EarlierOutput()] = Field(
         None,
         description="The earlier OUTPUT that the gates compare with, and whose choice --measure auto "
-        "prefers. Default in a job: the one being replaced.",
+        "keeps. Default in a job: the one being replaced.",
     )
 
     @property
     def uses_time(self) -> bool:
-        return super().uses_time or self.measure == "auto"
+        return super().uses_time or self.chosen.name == "auto"
 
     def wanted(self, table: str = "input") -> Wanted:
         if table == "postal_codes":

@@ -36,7 +36,7 @@ def review(
     seen, figures = coverage_and_churn(staged, counts)
     if recall := staged.manifest.get("recall"):
         figures |= {"recall": recall["measured"], "recall_interval": recall["interval"]}
-    for warning in _warnings(options, counts, seen, "choice" in staged.manifest):
+    for warning in _warnings(options, counts, seen):
         log.warning("%s", warning)
     shown, table = seen, staged.tables[""]
     if "reasons" in table.columns:  # the widest column by far, so only the first lists' are read
@@ -66,14 +66,12 @@ def coverage_and_churn(
     return seen, figures
 
 
-def _warnings(
-    options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection, was_chosen: bool
-) -> Iterator[str]:
+def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection) -> Iterator[str]:
     is_unshrunk = "support" in seen.sample and not options.shrinks_by and options.measure != "ridge"
-    if is_unshrunk and not was_chosen and (thin := (seen.sample["support"] <= 2).mean()) > 0.25:
+    if is_unshrunk and (thin := (seen.sample["support"] <= 2).mean()) > 0.25:
         yield (
             f"{percent(thin)} of the listed pairs rest on only one or two shared values of {options.over}, "
-            "so they may be chance. Add --shrinkage 20, or let --measure auto find the best setting."
+            "so they may be chance. Add --shrinkage 20 or --min-support 3."
         )
     is_short = counts["pairs"] < 0.9 * options.k * counts["listed"]
     if options.measure == "ridge" and is_short and options.pool < counts["items"] - 1:
@@ -84,7 +82,3 @@ def _warnings(
                 f"since a pool of {options.pool} items holds only about {options.pool * share:.0f} that may "
                 "be listed. Raise --pool, or use a measure without pools, such as rp3beta."
             )
-    crowded, usual = seen.appearances.iloc[0] / counts["listed"], counts["pairs"] / counts["listed"] ** 2
-    if crowded > max(0.25, 10 * usual):
-        advice = "" if options.given("candidates") else " --candidates can keep such items out."
-        yield f"One item is in {percent(crowded)} of all lists.{advice}"

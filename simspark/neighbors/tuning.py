@@ -1,51 +1,48 @@
-"""Tuning one measure on held-out events, inside one task."""
+"""Tuning ridge on held-out events, in this process. Trials share the steps that their settings share."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
-from simspark.errors import InputError
 from simspark.evaluate import metrics, trials
 from simspark.evaluate.holdout import Split
-from simspark.evaluate.options import EvaluateOptions
+from simspark.search.links.planning import Links
+from simspark.search.links.scorer import Edges, join_edges
+from simspark.search.lists import Lists
+from simspark.search.options import SearchOptions
+from simspark.search.ratings.matrix import expand
+from simspark.search.ratings.planning import plan_ratings
+from simspark.search.ratings.weighting import weigh_by_user
+from simspark.search.ridge.kernel import Gram
+from simspark.search.ridge.plan import pool_search
+from simspark.search.ridge.regression import Members, as_pools, best_links, solve, sum_products
 from simspark.search.workload import Cluster
+from simspark.spark.chunks import Chunk, LocalChunks
 
-Setting = dict[str, Any]
-Ladders = Mapping[str, Sequence[Any]]  # for each option the values to move along, in order
+Setting = dict[str, str | float]
 
-_SHRINKAGES = (0, 3, 10, 30, 100, 300, 1000)
-_EXPONENTS = (0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8)
-_PENALTIES = tuple(digit * 10.0**power for power in range(-2, 7) for digit in (1, 3))
-_WORTH_A_STEP = 1.001
+AT = 20
+# The same for every job, so that --memory and the cluster change no choice.
+IN_PROCESS = Cluster(4 << 30, 1, 4 << 30, None, LocalChunks.of_tasks)
 
-# Each measure's first setting, and its ladders.
-_MEASURES: list[tuple[Setting, Ladders]] = [
-    (
-        {"measure": "ridge", "penalty": 100, "user_exponent": 0.5, "popularity_exponent": 0.1, "pool": 100},
-        {
-            "penalty": _PENALTIES,
-            "popularity_exponent": _EXPONENTS,
-            "user_exponent": (0, 0.5, 1),
-            "pool": (100, 200),
-        },
-    ),
-    (
-        {"measure": "rp3beta", "popularity_exponent": 0.3, "shrinkage": 10},
-        {"popularity_exponent": _EXPONENTS, "shrinkage": _SHRINKAGES},
-    ),
-    (
-        {"measure": "asymmetric-cosine", "asymmetry": 0.5, "shrinkage": 10},
-        {"asymmetry": (0.2, 0.35, 0.5, 0.65, 0.8, 1), "shrinkage": _SHRINKAGES},
-    ),
-    ({"measure": "llr", "shrinkage": 0}, {"shrinkage": _SHRINKAGES}),
-]
+FIRST = {"penalty": 100.0, "popularity_exponent": 0.1, "relative_penalty": 1.0, "user_exponent": 0.5}
+_LADDERS: Mapping[str, Sequence[float]] = {
+    "penalty": [100 * 2.0**power for power in range(-7, 8)],  # in mean squares of a weighted value
+    "popularity_exponent": (0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8),
+    "relative_penalty": (0, 1, 3),
+    "user_exponent": (0, 0.5, 1),
+}
+_WORTH_A_STEP = 1.003
+# Where items are many, trials take smaller pools.
+_MOST_MEMBERS, _LEAST_POOL = 300_000, 30
 
 
 @dataclass(frozen=True)
-class Tried:
+class Trial:
     setting: Setting
     users: pd.Series  # each one's NDCG
 
@@ -54,58 +51,96 @@ class Tried:
         return float(self.users.mean())
 
 
-def starts(options: EvaluateOptions) -> Iterator[tuple[Setting, Ladders]]:
-    """The measures that these options allow. The first is ridge."""
-    values = ["binary"] * bool(options.value and not options.half_life) + ["log"] * bool(options.value)
-    weightings = {"ridge": [*values, "none"], "asymmetric-cosine": [*values[:1], "bm25", "none"]}
-    for first, ladders in _MEASURES:
-        if choices := weightings.get(first["measure"]):
-            plain = "binary" if "binary" in choices else "none"
-            first, ladders = first | {"weighting": plain}, {"weighting": choices, **ladders}
-        if "pool" in first and options.given("pool"):
-            first, ladders = first | {"pool": options.pool}, {**ladders, "pool": [options.pool]}
-        if is_allowed(first, options):
-            yield first, ladders
+class Tuner:
+    def __init__(self, split: Split, options: SearchOptions) -> None:
+        """`options` are those of ridge, with the lowest --min-support that will be tried."""
+        self._split, self._options = split, options
+        self._buckets = [
+            replace(bucket.block, rows=weigh_by_user(bucket.block.rows, options))
+            for bucket in split.training.parts.values()
+        ]
+        search = pool_search(options)
+        prepared = plan_ratings(split.training, search, IN_PROCESS).prepare()
+        self._nearest = list(prepared.index.lists(prepared.search_for(search)).values())
+        self._sums, self._weights = lru_cache(2)(self._summed), lru_cache(2)(self._solved)
+        self.trials: list[Trial] = []
 
+    def without_learning(self, min_support: int) -> Trial:
+        """The pools themselves as lists, which tells cheaply what pairs of little support are worth."""
+        lists = [_first(each, self._options.k, min_support) for each in self._nearest]
+        return Trial({"min_support": min_support}, self._judged(lists))
 
-def is_allowed(setting: Setting, options: EvaluateOptions) -> bool:
-    try:
-        return bool(options.setting(setting))
-    except InputError:
-        return False
+    def popular(self) -> Trial:
+        offers, _ = trials.baseline(self._split, AT, IN_PROCESS)
+        return Trial({"measure": trials.BASELINE}, metrics.per_user(offers, self._split.held_out, AT)["ndcg"])
 
+    def attempt(self, setting: Setting) -> Trial:
+        if earlier := next((each for each in self.trials if each.setting == setting), None):
+            return earlier
+        options, lists = self._options.model_copy(update=setting), []
+        if sums := self._sums(options.min_support, options.user_exponent):
+            penalties = options.penalty, options.relative_penalty
+            weights = self._weights(options.min_support, options.user_exponent, *penalties)
+            inward, outward = sums[1].links(weights, options)
+            lists = [best_links(outward.ids, [inward, outward], options.k, -np.inf, 0.0)]
+        self.trials.append(Trial(setting, self._judged(lists)))
+        return self.trials[-1]
 
-def attempt(setting: Setting, split: Split, options: EvaluateOptions, cluster: Cluster) -> Tried | None:
-    """None if the input's values do not allow the setting."""
-    assert options.k
-    whole = options.setting(setting | {"k": options.k[0]})
-    found = list(trials.offers(split, [whole], options.at, cluster, may_skip=True))
-    return (
-        Tried(setting, metrics.per_user(found[0][1], split.held_out, options.at)["ndcg"]) if found else None
-    )
+    def climb(self, fixed: Setting) -> Trial:
+        """Move one option at a time for as long as that helps."""
 
+        def trial(place: Mapping[str, float]) -> Trial:
+            penalty = place["penalty"] * self._mean_square(place["user_exponent"])
+            return self.attempt({**fixed, **place, "penalty": float(f"{penalty:.2g}")})
 
-def climb(
-    first: Setting, ladders: Ladders, split: Split, options: EvaluateOptions, cluster: Cluster
-) -> list[Tried]:
-    """Move one option at a time while that helps. Returns all that was tried, with the last step first."""
-    census, tried = split.training.census, dict[object, Tried | None]()
-    usual_items = census.ratings.sum() / census.users.total()
-
-    def ndcg(place: Setting) -> float:
-        if (key := tuple(place.values())) not in tried:
-            setting = dict(place)
-            if "penalty" in ladders:  # discounting users shrinks all sums, and the penalty must follow
-                setting["penalty"] = float(f"{place['penalty'] * usual_items ** -place['user_exponent']:.1g}")
-            tried[key] = attempt(setting, split, options, cluster)
-        return found.ndcg if (found := tried[key]) else -math.inf
-
-    best = first
-    for name in [*ladders, *ladders]:
-        for step in (1, -1):
-            while 0 <= (rung := ladders[name].index(best[name]) + step) < len(ladders[name]):
-                if ndcg(moved := best | {name: ladders[name][rung]}) <= ndcg(best) * _WORTH_A_STEP:
+        best = FIRST
+        for name in [*_LADDERS, "penalty", "popularity_exponent"]:
+            ladder, start = _LADDERS[name], best
+            for step in (1, -1):
+                while 0 <= (rung := ladder.index(best[name]) + step) < len(ladder):
+                    if _WORTH_A_STEP * trial(best).ndcg >= trial(moved := best | {name: ladder[rung]}).ndcg:
+                        break
+                    best = moved
+                if best != start:
                     break
-                best = moved
-    ndcg(best)
-    return [each for each in (tried.pop(tuple(best.values())), *tried.values()) if each]
+        return trial(best)
+
+    def _mean_square(self, user_exponent: float) -> float:
+        """Fading and discounting users shrink all sums, and the penalty must follow."""
+        squares = [
+            expand(rows.matrix.data) ** 2 * (rows.user_items ** -float(user_exponent))[rows.matrix.indices]
+            for rows in (block.rows for block in self._buckets)
+        ]
+        return float(np.concatenate(squares).mean())
+
+    def _pools(self, min_support: int) -> list[Edges]:
+        items = sum(int(np.count_nonzero(_first(each, 1, min_support).sizes)) for each in self._nearest)
+        size = max(_LEAST_POOL, _MOST_MEMBERS // max(1, items))
+        lists = [_first(each, size, min_support) for each in self._nearest]
+        return [as_pools(each).take(np.flatnonzero(each.sizes)) for each in lists if each.sizes.any()]
+
+    def _summed(self, min_support: int, user_exponent: float) -> tuple[Gram, Members] | None:
+        if not (pools := self._pools(min_support)):
+            return None
+        return sum_products(
+            join_edges(pools), self._buckets, self._split.training.census.users, user_exponent
+        )
+
+    def _solved(self, min_support: int, user_exponent: float, penalty: float, relative: float) -> np.ndarray:
+        sums = self._sums(min_support, user_exponent)
+        assert sums
+        return solve(sums[0], penalty, relative)
+
+    def _judged(self, lists: list[Lists]) -> pd.Series:
+        pairs = sum(int(each.sizes.sum()) for each in lists)
+        links = Links.of_lists(
+            LocalChunks([*map(Chunk, lists)]), Counter(pairs=pairs, listed=pairs), self._options.k
+        )
+        offers = trials.recommended(links, self._split, AT, IN_PROCESS)
+        return metrics.per_user(offers, self._split.held_out, AT)["ndcg"]
+
+
+def _first(lists: Lists, count: int, min_support: int) -> Lists:
+    """So many of each list's neighbours that have that support."""
+    supported = lists.only(lists.found.entries["support"] >= min_support)
+    return supported.only(supported.ranks <= count)

@@ -158,4 +158,7 @@ class CommonOptions(Options):
     sql: str | None = Field(
         None, description="Read this query's rows: SELECT ... FROM input, which is INPUT after --where."
     )
+
+
+class SeededOptions(CommonOptions):
     seed: Seed = 0

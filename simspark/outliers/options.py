@@ -10,12 +10,12 @@ from simspark.features.definition import Feature
 from simspark.features.options import FeatureOptions
 from simspark.names import folded
 from simspark.options.base import (
-    CommonOptions,
     EarlierOutput,
     Gate,
     Names,
     OptionalTable,
     Options,
+    SeededOptions,
     Share,
     Wanted,
     flag,
@@ -25,10 +25,10 @@ from simspark.options.base import (
 _FEATURE_TYPES = ("numeric", "ordinal", "category", "binary", "flag", "geo", "postal", "color")
 
 
-class OutliersOptions(FeatureOptions, CommonOptions):
+class OutliersOptions(FeatureOptions, SeededOptions):
     """Score every row by its distance from the others, and say why the outliers stand out."""
 
-    topic = CommonOptions.topic
+    topic = SeededOptions.topic
 
     id: str | None = Field(None, description="The column that names a row. It is kept, not measured.")
     columns: Names | None = Field(

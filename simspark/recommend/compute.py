@@ -1,5 +1,8 @@
 """Each user's best unseen items: the sums of the neighbour scores of the items that they have."""
 
+import logging
+import math
+
 from pyspark.sql import types as T
 
 from simspark.command.result import Computed, Result, Review, Staged, as_dataframe, dry_run
@@ -7,6 +10,7 @@ from simspark.errors import InputError
 from simspark.neighbors.inspection import title_table
 from simspark.neighbors.review import stored_titles
 from simspark.options.base import named
+from simspark.recommend.liking import Liking
 from simspark.recommend.options import RecommendOptions
 from simspark.search.keyed import Keyed, as_type, check_key_type, id_column
 from simspark.search.keys import ID
@@ -21,7 +25,10 @@ from simspark.search.workload import Cluster
 from simspark.spark.columns import column, resolve
 from simspark.spark.table import Table
 
+log = logging.getLogger(__name__)
+
 _WANTED = "__simspark_wanted"
+_LEAST_WEIGHTED_SCORE = 1e-300  # what only dislikes lead to is not offered
 
 
 def compute(source: Table, options: RecommendOptions) -> Result:
@@ -34,13 +41,14 @@ def compute(source: Table, options: RecommendOptions) -> Result:
         offered = resolve(neighbors, ["neighbor"], "--neighbors")["neighbor"]
         neighbors = _among(neighbors, offered, options.candidates, options.id, "--candidates")
     keyed = Keyed.by(source, {ID: names[options.id]})
+    value = names[options.value] if options.value else None
+    time = names[options.time] if options.time and options.uses_time else None
+    columns = EventColumns(keyed.keys, names[options.over], value, time)
+    repeats = options.repeats or ("mean" if value else "max")
     # An item is seen even where its value is missing.
-    time = names[options.time] if options.time and options.window else None
-    columns = EventColumns(keyed.keys, names[options.over], time=time)
-    rules = EventRules(
-        options.id, options.over, "error" if options.repeats == "error" else "max", span=options.span
-    )
-    search, item = Search(Recommender(), options.k, one_table=False), keyed.type_of(ID)
+    rules = EventRules(options.id, options.over, repeats, span=options.span, keeps_missing_values=True)
+    least = _LEAST_WEIGHTED_SCORE if value else -math.inf
+    search, item = Search(Recommender(), options.k, least, one_table=False), keyed.type_of(ID)
     refuse_distances(options.neighbors)
 
     with Cluster.of(source.spark, options.memory) as cluster:
@@ -51,11 +59,16 @@ def compute(source: Table, options: RecommendOptions) -> Result:
         plan = links.plan(users, histories.counts["ratings"], search, cluster)
         if options.dry_run:
             return dry_run(plan.describe(), plan.forecast(), plan.to_json())
-        found = links.index(plan, histories.parts.map_values(user_block), search).search(search)
+        if value:
+            liking = Liking.of(histories)
+            log.info("%s", liking.describe(value))
+        blocks = histories.parts.map_values(liking.user_block if value else user_block)
+        found = links.index(plan, blocks, search).search(search)
     lists, tally = found.lists, found.tally
     if not tally["pairs"]:
+        source_item = f"liked {options.id}" if value else options.id
         raise InputError(
-            f"Nothing can be recommended: --neighbors leads from no {options.id} of the input to an unseen "
+            f"Nothing can be recommended: --neighbors leads from no {source_item} of the input to an unseen "
             "one. Check that it was built with the same --id, and that the ids are written alike."
         )
     reasons = T.ArrayType(T.StructType().add(ID, item).add("score", T.DoubleType()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from simspark.options.base import OptionalTable, SecondTable, Wanted, named
-from simspark.search.event_options import Key, LongOptions, Repeats
+from simspark.search.event_options import Key, LongOptions
 from simspark.search.measure_options import Count
 from simspark.search.options import DryRunOptions
 
@@ -15,10 +15,9 @@ class RecommendOptions(DryRunOptions, LongOptions):
 
     over: Key = Field(description="The column that names the users.")
     value: str | None = Field(
-        None, description="Changes nothing: every row counts as having the item, whatever its rating."
-    )
-    repeats: Repeats | None = Field(
-        None, description="error refuses a user and item that occur twice. The other values change nothing."
+        None,
+        description="The rating or amount: a liked item brings more like it, and a disliked one fewer. "
+        "Without it every row counts alike.",
     )
     neighbors: SecondTable = Field(description="A table of similarities from `neighbors`.")
     k: Count = Field(20, description="How many items each user gets at most.")
@@ -33,6 +32,8 @@ class RecommendOptions(DryRunOptions, LongOptions):
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
+        if self.time and not (self.uses_time or self.given("max_age")):
+            yield "--time is used by --window, --repeats last and --max-age. Add one, or drop it."
         if self.given("title") != self.given("items"):
             yield "--title names a column of --items. Give both, or neither."
 

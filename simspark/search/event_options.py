@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from simspark.names import folded
-from simspark.options.base import CommonOptions, Wanted, named
+from simspark.options.base import CommonOptions, SeededOptions, Wanted, named
 from simspark.options.units import Days, Mebibytes, today
 
 
@@ -77,7 +77,7 @@ class LongOptions(CommonOptions):
         return Wanted(text=ids, numbers=named(self.value), times=named(self.time), ids=ids)
 
 
-class EventOptions(LongOptions):
+class EventOptions(LongOptions, SeededOptions):
     """What changes the events before any measure does."""
 
     topic = "Long input"

@@ -56,6 +56,10 @@ class Lists:
         found = Found(starts, self.found.entries.take(chosen))
         return Lists(self.queries.take(rows), found, self.neighbors, details).trimmed()
 
+    def only(self, kept: np.ndarray) -> "Lists":
+        """With just these entries. For lists without details."""
+        return replace(self, found=Found(starts_of(kept)[self.found.starts], self.found.entries[kept]))
+
     def runs(self, queries: int) -> Iterator["Lists"]:
         for first in range(0, self.queries.num_rows, queries):
             yield self.take(np.arange(first, min(first + queries, self.queries.num_rows)))

@@ -22,6 +22,7 @@ def losses(counts: Mapping[str, int], options: LongOptions) -> Iterator[tuple[in
         "repeats_merged": f"rows were merged with another of the same {key}",
         "users_sampled": f"values of {options.over} have more rows than --max-per-user",
         "ratings_sampled_out": "of their rows were left out",
+        "ratings_not_positive": f"rows were left out: {options.value} is 0 or less",
     }
     for name, said in words.items():
         if count := counts.get(name):

@@ -49,6 +49,17 @@ class Parameters(Options):
     penalty: Penalty = Field(
         100.0, description="For ridge: how hard to pull weights towards 0. More trusts thin evidence less."
     )
+    relative_penalty: Amount = Field(
+        0.0, description="For ridge: adds this many times an item's own sum of squares to its penalty."
+    )
+    pool_shrinkage: Amount = Field(
+        0.0, description="For ridge: the shrinkage of the search for pools, which keeps chance pairs out."
+    )
+    significance: Amount | None = Field(
+        None,
+        description="For ridge: a neighbour that over a quarter of the users have is listed only where the "
+        "item makes it likelier, by this many standard errors.",
+    )
     user_exponent: float = Field(
         0.0, ge=0, le=2, description="For ridge: a user with n items counts 1 / n to this power."
     )

@@ -24,6 +24,7 @@ _LONG_ONLY = (
     "max_per_user",
     "window",
 )
+_CHOSEN_BY_AUTO = ("weighting", "shrinkage", "min_score")
 _SHAPES_OF = {
     **dict.fromkeys(_LONG_ONLY, ("long",)),
     **dict.fromkeys(("scale", "model", "against", "recall"), ("columns", "vector")),
@@ -44,7 +45,9 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
     columns: Names | None = Field(None, description="Compare rows by these columns of numbers: a,b,c.")
     vector: str | None = Field(None, description="Compare rows by this array or MLlib vector column.")
     measure: MeasureName | None = Field(
-        None, description="See `simspark measures`. By default cosine, and gower for mixed features."
+        None,
+        description="See `simspark measures`. By default auto for long input, cosine for columns, vectors "
+        "and text, and gower for mixed features.",
     )
     k: Count = Field(20, description="How many neighbours each item gets at most.")
     recall: float | None = Field(
@@ -88,8 +91,12 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
 
     @property
     def chosen(self) -> Measure:
-        is_mixed = self.shape == "features" and not self.is_text_alone
-        return MEASURES[self.measure or ("gower" if is_mixed else "cosine")]
+        if self.measure:
+            return MEASURES[self.measure]
+        if self.shape == "long":
+            is_refused = self.missing == "skip" or any(map(self.given, (*_CHOSEN_BY_AUTO, "pairs")))
+            return MEASURES["cosine" if is_refused else "auto"]
+        return MEASURES["gower" if self.shape == "features" and not self.is_text_alone else "cosine"]
 
     @property
     def skips_missing(self) -> bool:
@@ -156,7 +163,7 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
         if self.given("pairs"):
             yield f"{name} gives no score to a pair by itself. Drop --pairs, or use --measure cosine."
         if self.measure == "auto":
-            for option in filter(self.given, ("weighting", "shrinkage", "min_score")):
+            for option in filter(self.given, _CHOSEN_BY_AUTO):
                 yield f"{name} chooses how pairs are scored, so {flag(option)} does not apply. Drop it."
         elif self.weighs_by_corpus:
             yield f"{name} takes --weighting binary or log. To discount heavy users, add --user-exponent 0.5."

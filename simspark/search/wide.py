@@ -80,10 +80,16 @@ def _read_features(table: Table, options: SearchOptions, cluster: Cluster) -> tu
     row = _RowColumns.of(
         table, keyed, list(resolve(table, unfitted.columns).values()), names.get(options.time or "")
     )
-    fitted = fit_encoding(row.used_rows(table), unfitted, FitSettings(gazetteers(options)), options.seed)
+    is_textbook = options.measure is not None
+    settings = FitSettings(gazetteers(options), ignores_wild_values=not is_textbook)
+    fitted = fit_encoding(row.used_rows(table), unfitted, settings, options.seed)
     keyed, measure = with_roles(keyed, options, _BOTH_ROLES), options.chosen
     encoded, encoding = with_sentence_vectors(keyed.table, fitted.encoding, cluster.slots)
-    scorer = FeatureScorer(measure.name, encoding) if measure.is_distance else text_scorer(encoding, options)
+    scorer = (
+        FeatureScorer(measure.name, encoding, skips_gaps=is_textbook)
+        if measure.is_distance
+        else text_scorer(encoding, options)
+    )
     read = _read(replace(keyed, table=encoded), encoding.columns, row, options, cluster, "the input")
     details = {"features": fitted.report}
     return keyed, keyed, plan_wide([read], scorer, options, cluster, keyed.has_joined_groups, details)

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from simspark.options.base import CommonOptions, EarlierOutput, Gate, Names, Options, Wanted, named
+from simspark.options.base import EarlierOutput, Gate, Names, Options, SeededOptions, Wanted, named
 
 
-class StatsOptions(CommonOptions):
+class StatsOptions(SeededOptions):
     """Column statistics, covariance, correlation and principal axes, in one pass."""
 
     columns: Names | None = Field(None, description="The columns to describe, as a,b,c. Default: all.")

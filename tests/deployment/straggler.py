@@ -35,5 +35,7 @@ if __name__ == "__main__":
     spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     ratings = spark.read.parquet(str(folder / "ratings.parquet"))
     with patch("simspark.search.ratings.planning.RatingsScorer", Straggling):
-        table = simspark.neighbors(ratings, id="item", over="user", value="value", k=4, block_items=7)
+        table = simspark.neighbors(
+            ratings, id="item", over="user", value="value", measure="cosine", k=4, block_items=7
+        )
     table.toPandas().assign(counted=table.counts["pairs"]).to_parquet(folder / "table.parquet")

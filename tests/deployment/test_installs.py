@@ -51,7 +51,7 @@ def test_a_wheel_and_a_git_url(inputs, reference, environment, tmp_path):
     assert "Godfather: Part II" in run(programs / "simspark", "demo")
 
     run(*install, "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
-    flags = ["--id", "movie", "--over", "user", "--value", "rating", "-k", "5"]
+    flags = ["--id", "movie", "--over", "user", "--value", "rating", "--measure", "cosine", "-k", "5"]
     said = run(programs / "simspark", "neighbors", inputs / "ratings", "similar", *flags)
     assert "WARN" not in said
     found, expected = (

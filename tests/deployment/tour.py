@@ -13,7 +13,7 @@ FEATURES = ["area=numeric", "rooms=numeric", "town=category"]
 JOBS = {
     "stats": {"kind": "stats", "input": "houses.csv", "spearman": True, "where": "area > 0"},
     "outliers": {"kind": "outliers", **HOUSES, "method": "robust", "group": "town"},
-    "cosine": {"kind": "neighbors", **RATINGS, "k": 5},
+    "cosine": {"kind": "neighbors", **RATINGS, "k": 5, "measure": "cosine"},
     "tiles": {"kind": "neighbors", **RATINGS, "k": 5, "measure": "spearman", "block_items": 60},
     "euclidean": {
         "kind": "neighbors",

@@ -7,7 +7,7 @@ from simspark.jobs.gates import judge
 from simspark.jobs.parsing import parse_job
 from simspark.jobs.usual import Tonight, history_of
 
-NEIGHBORS = {"kind": "neighbors", "id": "movie", "over": "user"}
+NEIGHBORS = {"kind": "neighbors", "id": "movie", "over": "user", "measure": "cosine"}
 
 
 def manifest(rows, **figures):

@@ -28,7 +28,7 @@ def mixed(spark):
     codes = spark.createDataFrame(
         [(code.lower(), *at) for code, at in TOWNS.items()], ["Code", "latitude", "longitude"]
     )
-    return {"id": "id", "features": MIXED, "postal_codes": codes, "k": 4}
+    return {"id": "id", "measure": "gower", "features": MIXED, "postal_codes": codes, "k": 4}
 
 
 def listed(table):
@@ -51,9 +51,30 @@ def test_gower_and_its_reasons_match_brute_force_under_any_plan(items, mixed):
 
 
 def test_groups_and_filters_leave_the_scales_of_the_whole_table(spark, items, mixed):
-    found = neighbors(items, **mixed, measure="rmse", group="shop", candidates=spark.range(40))
+    found = neighbors(items, **mixed | {"measure": "rmse"}, group="shop", candidates=spark.range(40))
     scores = plain_scores(plain_distances(TABLE), list(MIXED), power=2)
     assert_same_lists(listed(found), plain_lists(scores, 4, lambda a, b: a % 3 == b % 3 and b < 40))
+
+
+def test_by_default_gaps_bring_no_row_closer_and_wild_values_squash_no_column(spark):
+    rng = np.random.default_rng(0)
+    flats = pd.DataFrame({"id": range(400), "rent": rng.uniform(500, 3000, 400)})
+    flats = flats.assign(area=rng.uniform(20, 150, 400), town=rng.choice([*"abc"], 400))
+    flats.loc[:19, ["rent", "area"]] = None
+    flats.loc[20:23, "rent"] = [-1e6, 1e9, 1e9, 1e25]
+    spans = flats[24:][["rent", "area"]].agg(np.ptp)
+    spans["area"] = np.ptp(flats["area"].dropna())
+
+    def ordinary_lists(**options):
+        return neighbors(flats, id="id", k=3, **options).toPandas().query("id >= 24")
+
+    table = ordinary_lists()
+    assert (table["neighbor"] >= 24).mean() > 0.99
+    table = table.query("neighbor >= 24")
+    item, neighbor = (flats.loc[table[side]].reset_index() for side in ("id", "neighbor"))
+    gaps = ((item[spans.index] - neighbor[spans.index]).abs() / spans).sum(axis=1)
+    np.testing.assert_allclose(table["score"], (gaps + (item["town"] != neighbor["town"])) / 3)
+    assert (ordinary_lists(measure="gower")["neighbor"] < 20).mean() > 0.9
 
 
 def test_quantile_scales_and_mllib_vectors(spark):

@@ -14,7 +14,7 @@ from simspark import InputError
 from tests.brute_force import assert_top_k, long_scores, random_ratings, vector_score
 from tests.search.searching import PLANS
 
-LONG = {"id": "item", "over": "user", "value": "value"}
+LONG = {"id": "item", "over": "user", "value": "value", "measure": "cosine"}
 
 
 def run(df, **options):
@@ -63,8 +63,7 @@ def test_each_group_is_computed_alone_and_filters_change_no_score(spark, block_i
     queries, candidates = [0, 3, 6, 9, 12, 999], list(range(6, 45, 3))
     table = simspark.neighbors(
         spark.createDataFrame(rows),
-        **LONG,
-        measure="lift",
+        **LONG | {"measure": "lift"},
         k=3,
         group="shop",
         queries=spark.createDataFrame([(str(item),) for item in queries], "whatever string"),
@@ -95,7 +94,7 @@ def test_named_pairs_get_a_row_each_with_null_where_undefined(spark, block_items
         [("A", "B"), ("A", "B"), ("B", "flat"), ("A", "nobody")], ["id", "neighbor"]
     )
     df = spark.createDataFrame(rows, ["item", "user", "value"])
-    table = simspark.neighbors(df, **LONG, measure="pearson", pairs=pairs, block_items=block_items)
+    table = simspark.neighbors(df, **LONG | {"measure": "pearson"}, pairs=pairs, block_items=block_items)
     assert table.columns == ["id", "neighbor", "score", "raw_score", "support"]
     assert sorted(map(tuple, table.collect())) == [
         ("A", "B", pytest.approx(0.683130 * 4 / 104), pytest.approx(0.683130), 4),

@@ -1,3 +1,5 @@
+import numpy as np
+import pandas as pd
 import pytest
 from chispa import assert_df_equality
 from click.testing import CliRunner
@@ -30,6 +32,42 @@ def test_scores_are_sums_over_the_users_items_under_any_plan(spark):
     spread = simspark.recommend(df.limit(9999), id="item", over="user", neighbors=links, k=4, memory="120k")
     assert (found.plan["kind"], spread.plan["kind"]) == ("broadcast", "tiles")
     assert_df_equality(found, spread, ignore_row_order=True)
+
+
+def offers(spark, rows, **options):
+    """Item n leads to item 100 + n with the score 1, so each offer's score is its reason's weight."""
+    links = pd.DataFrame({"id": range(10), "neighbor": range(100, 110), "score": 1.0})
+    events = pd.DataFrame(rows, columns=["user", "item", "value"])
+    table = simspark.recommend(events, id="item", over="user", value="value", neighbors=links, **options)
+    found = table.collect()
+    assert all(row.reasons[0].score == pytest.approx(row.score) for row in found)
+    return {(row.over, row.id): row.score for row in found}
+
+
+def test_ratings_count_from_the_middle_of_their_scale_and_an_unrated_item_is_still_seen(spark):
+    ann = [("ann", 0, 5), ("ann", 1, 4), ("ann", 2, 1), ("ann", 3, None), ("ann", 4, 5), ("ann", 104, None)]
+    viewed_then_rated = [("bob", 5, None), ("bob", 5, 1), ("bob", 6, None), ("bob", 6, 5), ("bob", 7, 0)]
+    assert offers(spark, [*ann, *viewed_then_rated, ("cy", 0, 2)]) == pytest.approx(
+        {("ann", 100): 1, ("ann", 101): 0.6, ("ann", 103): 0.5, ("bob", 106): 1}
+    )
+
+
+def test_a_small_count_is_no_dislike_and_a_return_undoes_a_purchase(spark):
+    once = [(f"user {number}", number, 1) for number in range(10)]
+    ann = [("ann", 0, 1), ("ann", 1, 7), ("ann", 2, 3), ("ann", 2, -3)]
+    found = offers(spark, once + ann, repeats="sum")
+    assert {item: found[user, item] for user, item in found if user == "ann"} == pytest.approx(
+        {100: 1, 101: 3}
+    )
+
+
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_in_a_table_of_all_users_and_items_a_blank_is_no_event(spark, blank):
+    stars = {("ann", 0): 5, ("bob", 0): 4, ("bob", 100): 5}
+    rows = [
+        (user, item, stars.get((user, item), blank)) for user in ("ann", "bob", "cy") for item in (0, 100)
+    ]
+    assert offers(spark, rows) == {("ann", 100): 1}
 
 
 @pytest.mark.parametrize(

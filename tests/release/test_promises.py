@@ -62,6 +62,8 @@ def folder(spark, tmp_path):
 def test_every_name_flag_key_and_default_is_still_there():
     released, now = json.loads((RELEASE / "surface.json").read_text()), surface()
     assert set(released["names"]) <= set(now["names"])
+    released["flags"]["recommend"].remove("--seed")  # as the changelog says
+    del released["job_keys"]["recommend"]["seed"]
     for command, flags in released["flags"].items():
         assert set(flags) <= set(now["flags"][command]), command
     for kind, defaults in released["job_keys"].items():
@@ -101,6 +103,10 @@ def test_the_released_job_file_replaces_its_outputs_with_the_same_tables(folder)
     jobs = Path("jobs.toml")
     upgrade = 'output = "stored/outliers"'  # the changelog's step, to keep the released default
     jobs.write_text(jobs.read_text().replace(upgrade, f'{upgrade}\nmethod = "classical"\ncutoff = "chi2"'))
+    for name, measure in (("cosine", "cosine"), ("features", "gower")):
+        upgrade = f'output = "stored/{name}"'
+        jobs.write_text(jobs.read_text().replace(upgrade, f'{upgrade}\nmeasure = "{measure}"'))
+    jobs.write_text(jobs.read_text().replace('value = "rating"\nneighbors =', "neighbors ="))
     simspark.run("jobs.toml", date=datetime.date(2025, 1, 31))
     for name in STORED:
         found, released = folder / "stored" / name, RELEASE / "stored" / name

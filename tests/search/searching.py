@@ -32,6 +32,7 @@ def scan_of(table, columns=None):
 
 
 def search_long(rows, k, plan="mirrored", **settings):
+    settings.setdefault("measure", "cosine")
     options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": k, **settings})
     columns = EventColumns(KeyColumns({"id": "item"}), "user", "value", options.time)
     histories = read_histories(

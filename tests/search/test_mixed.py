@@ -25,8 +25,8 @@ from tests.features.tables import (
 from tests.search.searching import CLUSTER, PLANS, scan_of, search_wide
 
 
-def search(table, specs, k, measure="gower", **tile_settings):
-    scorer = FeatureScorer(measure, fitted(table, specs, towns()))
+def search(table, specs, k, measure="gower", skips_gaps=True, **tile_settings):
+    scorer = FeatureScorer(measure, fitted(table, specs, towns()), skips_gaps)
     rows, count = scorer.encode(table)[0], table.num_rows
     tile = Tile(
         rows, rows, np.arange(count), np.array([[0, count, 0, count]]), k, -np.inf, np.full(count, -np.inf)
@@ -86,6 +86,23 @@ def test_both_measures_equal_brute_force_and_have_the_same_bits_under_every_plan
     found = list(first[["id", "neighbor", "score"]].itertuples(index=False, name=None))
     assert_same_lists(found, plain_lists(plain_scores(distances, list(MIXED), power), 4))
     assert all(pa.table(other) == pa.table(first) for other in others)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_gap_that_is_not_skipped_counts_as_an_unrelated_value(mirrored):
+    table, distances = sample()
+    scorer = FeatureScorer("gower", fitted(table, MIXED, towns()), skips_gaps=False)
+    unrelated = {"category": 1, "set": 1, "flag": 1, "binary": 0.5, "vector": 0.5}
+    filled = {}
+    for encoder in scorer.encoding.encoders:
+        own = distances[encoder.name]
+        is_missing = np.isnan(own).all(axis=1)
+        gap = unrelated.get(encoder.feature.type, 1 / 3)
+        filled[encoder.name] = np.where(is_missing[:, None] | is_missing, gap, own)
+    scores = plain_scores(filled, list(MIXED))
+    scores[np.isnan(plain_scores(distances, list(MIXED)))] = np.nan
+    found = search(table, MIXED, 4, skips_gaps=False, mirrored=mirrored)
+    assert_same_lists(found, plain_lists(scores, 4))
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

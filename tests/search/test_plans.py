@@ -44,6 +44,7 @@ def log_of(users, items, rows):
 
 
 def planned_for(log, cluster, **settings):
+    settings.setdefault("measure", "cosine")
     options = NeighborsOptions.parse({"id": "item", "over": "user", "value": "value", "k": 10, **settings})
     columns = EventColumns(KeyColumns({"id": "item"}), "user", "value")
     return plan_long(

@@ -30,7 +30,12 @@ def test_a_pool_of_everything_gives_the_closed_form_of_ease():
     st.integers(0, 10_000),
     st.sampled_from([1, 3, 8, 100]),
     st.sampled_from(
-        [{}, {"user_exponent": 0.5, "popularity_exponent": 0.2}, {"shrinkage": 3, "min_support": 2}]
+        [
+            {},
+            {"user_exponent": 0.5, "popularity_exponent": 0.2},
+            {"shrinkage": 3, "min_support": 2},
+            {"relative_penalty": 1.5, "pool_shrinkage": 4, "significance": 0.7},
+        ]
     ),
 )
 def test_weights_equal_a_dense_solve_over_each_pool(seed, pool, settings):
@@ -42,7 +47,7 @@ def test_weights_equal_a_dense_solve_over_each_pool(seed, pool, settings):
 @pytest.mark.parametrize("values", ["stars", "continuous"])
 def test_every_plan_and_any_number_of_batches_and_buckets_give_the_same_bits(values, monkeypatch):
     rows = random_ratings(1, items=90, users=200, values=values, density=0.1)
-    settings = {"measure": "ridge", "pool": 6, "user_exponent": 0.7}
+    settings = {"measure": "ridge", "pool": 6, "user_exponent": 0.7, "relative_penalty": 1, "significance": 1}
     settings["weighting"] = "binary" if values == "stars" else "none"
     whole = search_long(rows, 4, **settings)
 

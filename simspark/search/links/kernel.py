@@ -1,4 +1,4 @@
-"""Adding up the neighbour scores of each user's items."""
+"""Adding up the neighbour scores of each user's items, each times that item's weight in `history`."""
 
 import numpy as np
 
@@ -22,14 +22,14 @@ def sum_links(
         for item in items:
             if seen_as[item] >= 0:  # seen: marked, but never listed in `touched`
                 last_user[seen_as[item]] = user
-        for item in items:
-            if lists[item] >= 0:
+        for item, weight in zip(items, history.data[history.indptr[user] :]):  # noqa: B905
+            if lists[item] >= 0 and weight != 0:
                 for at in range(links.indptr[lists[item]], links.indptr[lists[item] + 1]):
                     candidate = links.indices[at]
                     if last_user[candidate] != user:
                         last_user[candidate], sums[candidate], touched[count] = user, 0.0, candidate
                         count += 1
-                    sums[candidate] += links.data[at]
+                    sums[candidate] += weight * links.data[at]
         for candidate in touched[:count]:
             if sums[candidate] >= best.thresholds[user]:
                 offer(best, user, candidate, sums[candidate])
@@ -58,10 +58,11 @@ def strongest_links(
             continue
         for pair in range(first, stop):
             pair_of[candidates[pair]] = pair
-        for item in history.indices[history.indptr[users[first]] : history.indptr[users[first] + 1]]:
-            if lists[item] >= 0:
+        for entry in range(history.indptr[users[first]], history.indptr[users[first] + 1]):
+            item, weight = history.indices[entry], history.data[entry]
+            if lists[item] >= 0 and weight != 0:
                 for at in range(links.indptr[lists[item]], links.indptr[lists[item] + 1]):
                     if pair_of[links.indices[at]] >= first:
-                        _add_reason(reasons[pair_of[links.indices[at]]], item, links.data[at])
+                        _add_reason(reasons[pair_of[links.indices[at]]], item, weight * links.data[at])
         first = stop
     return reasons

@@ -35,9 +35,10 @@ def join_edges(parts: Sequence[Edges]) -> Edges:
     return Edges(csr.join([part.matrix for part in parts], rows, columns), ids, items)
 
 
-def user_block(bucket: UserBucket) -> Block:
+def user_block(bucket: UserBucket, weights: np.ndarray | None = None) -> Block:
+    """Without a weight for each rating, all count 1."""
     matrix = bucket.block.rows.matrix
-    present = matrix._replace(data=np.zeros(len(matrix.indices), np.int8))
+    present = matrix._replace(data=np.ones(len(matrix.indices), np.int8) if weights is None else weights)
     by_user = csr.transpose(present, bucket.users.num_rows)
     return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
 

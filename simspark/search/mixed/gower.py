@@ -1,7 +1,7 @@
 """Gower's distance over mixed features: screened in float32 many candidates at a time, then scored exactly.
 
 A pair can enter a list only if its weighted mean distance is at most the list's worst, t. With weights that
-add up to 1, and t standing in for each missing feature, that is `sum(weight * distance) <= t`: no division,
+add up to 1, and t standing in for each skipped feature, that is `sum(weight * distance) <= t`: no division,
 and one vectorised pass a feature. The few pairs that pass, within the screen's error, are scored in float64.
 """
 
@@ -35,6 +35,7 @@ class Features(NamedTuple):
     kinds: np.ndarray
     weights: np.ndarray  # they add up to 1
     reaches: np.ndarray  # the length that counts as distance 1
+    gaps: np.ndarray  # what a missing value adds to the mean, or NaN if the feature is then skipped
     starts: np.ndarray  # of the columns of `FeatureRows.numbers`
     screen_starts: np.ndarray  # of the columns of the screen
     squared: bool  # whether the mean is taken of the distances' squares
@@ -53,6 +54,7 @@ class Screen(NamedTuple):
     candidates: np.ndarray  # (columns, candidates) float32
     fours: np.ndarray  # (groups, 4): the columns of the DIFFERENCE features
     four_weights: np.ndarray  # float32, with zeros where the last group is padded
+    four_gaps: np.ndarray
     holder_starts: np.ndarray
     holders: np.ndarray  # for each member, the candidates that have it, ascending
     holder_weights: np.ndarray  # float32
@@ -125,6 +127,7 @@ def _score(
     a, b = queries.numbers[query], candidates.numbers[candidate]
     next_a, next_b = queries.member_starts[query], candidates.member_starts[candidate]
     total = weight = 0.0
+    is_compared = False
     for feature in range(len(features.kinds)):
         kind, at = features.kinds[feature], np.uint32(features.starts[feature])
         distance = abs(a[at] - b[at])
@@ -148,7 +151,11 @@ def _score(
         if distance == distance:
             total += features.weights[feature] * (distance * distance if features.squared else distance)
             weight += features.weights[feature]
-    return evaluate(features.rule, (1.0, total / weight, 0.0, 0.0, 1.0, 1.0))
+            is_compared = True
+        elif features.gaps[feature] >= 0 and np.isnan(a[at] + b[at]):
+            total += features.weights[feature] * features.gaps[feature]
+            weight += features.weights[feature]
+    return evaluate(features.rule, (1.0, total / weight if is_compared else np.nan, 0.0, 0.0, 1.0, 1.0))
 
 
 @kernel
@@ -167,10 +174,11 @@ def feature_distances(
 
 
 @inlined
-def _term(distance: np.float32, squared: bool, bound: np.float32) -> np.float32:
+def _term(distance: np.float32, squared: bool, gap: np.float32, bound: np.float32) -> np.float32:
     capped = _ONE if distance > _ONE else distance  # NaN stays
     term = capped * capped if squared else capped
-    return term if term == term else bound
+    stand_in = gap if gap == gap else bound
+    return term if term == term else stand_in
 
 
 @inlined
@@ -184,14 +192,15 @@ def _add_differences(
         c, d = screen.candidates[third][start:], screen.candidates[fourth][start:]
         query_a, query_b, query_c, query_d = point[first], point[second], point[third], point[fourth]
         weight_a, weight_b, weight_c, weight_d = screen.four_weights[group]
+        gap_a, gap_b, gap_c, gap_d = screen.four_gaps[group]
         for j in range(len(sums)):
             bound = bounds[j]
             sums[j] += (
-                weight_a * _term(abs(a[j] - query_a), squared, bound)
-                + weight_b * _term(abs(b[j] - query_b), squared, bound)
+                weight_a * _term(abs(a[j] - query_a), squared, gap_a, bound)
+                + weight_b * _term(abs(b[j] - query_b), squared, gap_b, bound)
             ) + (
-                weight_c * _term(abs(c[j] - query_c), squared, bound)
-                + weight_d * _term(abs(d[j] - query_d), squared, bound)
+                weight_c * _term(abs(c[j] - query_c), squared, gap_c, bound)
+                + weight_d * _term(abs(d[j] - query_d), squared, gap_d, bound)
             )
 
 
@@ -250,7 +259,7 @@ def _screen(
     sums: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Fill `sums` for the candidates from `start` on, with each one's bound in place of what is missing."""
+    """Fill `sums` for the candidates from `start` on, with each one's bound in place of what is skipped."""
     point, member = screen.queries[query], queries.member_starts[query]
     _add_differences(screen, point, start, features.squared, bounds, sums)
     for feature in range(len(features.kinds)):
@@ -273,8 +282,10 @@ def _screen(
         else:
             _point_distances(kind, point[at:end], screen.candidates[at:end], start, distances)
         weight = np.float32(features.weights[feature])
+        # Two false flags or empty sets are skipped in any case, and the screen cannot tell them from a gap.
+        gap = np.float32(np.nan if kind in (FLAG, SET) else features.gaps[feature])
         for j in range(len(sums)):
-            sums[j] += weight * _term(distances[j], features.squared, bounds[j])
+            sums[j] += weight * _term(distances[j], features.squared, gap, bounds[j])
 
 
 @inlined

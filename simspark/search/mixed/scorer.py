@@ -24,6 +24,11 @@ _KINDS = {
     "vector": gower.ANGLE,
     "text": gower.WORDS,
 }
+# What a gap counts as, unless it is skipped: about the distance of two unrelated values. Otherwise 1.
+_GAPS = dict.fromkeys(("numeric", "ordinal", "geo", "postal", "color"), 1 / 3) | {
+    "binary": 0.5,
+    "vector": 0.5,
+}
 _FLOAT32_STEP = float(np.finfo(np.float32).eps)
 _REASON = [pa.field("feature", pa.string()), pa.field("distance", pa.float64())]
 _WORDS = pa.field("words", pa.list_(pa.string()))
@@ -47,7 +52,7 @@ class EncodedScorer(RowScorer[EncodedRows]):
 
 
 class FeatureScorer(EncodedScorer):
-    def __init__(self, measure: str, encoding: Encoding) -> None:
+    def __init__(self, measure: str, encoding: Encoding, skips_gaps: bool = True) -> None:
         super().__init__(encoding)
         self.measure, encoders = measure, encoding.encoders
         self._words = {
@@ -63,6 +68,7 @@ class FeatureScorer(EncodedScorer):
             kinds,
             weights / weights.sum(),
             np.array([_reach(each) for each in encoders]),
+            np.array([np.nan if skips_gaps else _GAPS.get(each.feature.type, 1.0) for each in encoders]),
             np.cumsum([0, *widths]),
             np.cumsum([0, *widths + (kinds == gower.ARC)]),
             MEASURES[measure].p == 2,
@@ -131,6 +137,7 @@ class FeatureScorer(EncodedScorer):
             np.ascontiguousarray(points[-1].T),
             np.pad(features.screen_starts[plain], padding).reshape(-1, 4),
             np.pad(features.weights[plain], padding).reshape(-1, 4).astype(np.float32),
+            np.pad(features.gaps[plain], padding).reshape(-1, 4).astype(np.float32),
             holders.indptr.astype(np.int64),
             holders.indices.astype(np.int32),
             holders.data.astype(np.float32),

@@ -35,6 +35,7 @@ class EventRules:
     seed: int = 0
     keeps_times: bool = False  # whether to tell when each user first had each item
     span: tuple[float, float] | None = None  # of the times that count
+    keeps_missing_values: bool = False  # as NaN
 
     @classmethod
     def of(cls, options: EventOptions, keeps_times: bool = False) -> "EventRules":
@@ -167,9 +168,14 @@ class UserBucket:
             ratings.matrix, np.where(kept, np.cumsum(kept) - 1, csr.ABSENT).astype(np.uint32)
         )
         block = Block(self.block.items, Ratings(matrix, ratings.users[kept], ratings.user_items[kept]))
-        return UserBucket(
-            block.take(np.flatnonzero(np.diff(matrix.indptr))), self.users.filter(kept), self.counts
-        )
+        block = block.take(np.flatnonzero(np.diff(matrix.indptr)))
+        times = None if self.times is None else self.times[kept[ratings.matrix.indices]]
+        return UserBucket(block, self.users.filter(kept), self.counts, times)
+
+    def only(self, kept: np.ndarray) -> "UserBucket":
+        """These ratings, with just their items and users."""
+        rest = self.without(np.flatnonzero(~kept))
+        return rest.of_users(rest.block.rows.user_items > 0)
 
     def item_of(self, entries: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.block.rows.matrix.indptr, entries, "right") - 1
@@ -212,6 +218,8 @@ def merge_events(
                 "Remove the repeats, or merge them with --repeats mean, sum, max or last."
             )
         events = len(matrix.data)
+        if rules.keeps_missing_values:
+            matrix, times = _without_missing_repeats(matrix, times)
         matrix, times = _without_repeats(matrix, times, _MERGING[rules.repeats])
         counts["repeats_merged"] = events - len(matrix.data)
 
@@ -224,6 +232,18 @@ def merge_events(
         counts.update(users_sampled=int(heavy), ratings_sampled_out=len(dropped))
         return merged.without(dropped)
     return merged
+
+
+def _without_missing_repeats(matrix: CSR, times: np.ndarray | None) -> tuple[CSR, np.ndarray | None]:
+    """One event of a pair that has no value at all, and otherwise those that have one."""
+    if not (missing := np.isnan(expand(matrix.data))).any():
+        return matrix, times
+    is_first = np.append(True, matrix.indices[1:] != matrix.indices[:-1])
+    is_first[matrix.indptr[:-1]] = True
+    firsts, kept = np.flatnonzero(is_first), ~missing
+    kept[firsts] |= np.logical_and.reduceat(missing, firsts)
+    rest = CSR(csr.starts_of(kept)[matrix.indptr], matrix.indices[kept], matrix.data[kept])
+    return rest, None if times is None else times[kept]
 
 
 def _without_repeats(matrix: CSR, times: np.ndarray | None, how: int) -> tuple[CSR, np.ndarray | None]:

@@ -58,6 +58,7 @@ class RatingCounts:
     heaviest: np.ndarray = field(default_factory=lambda: np.empty(0))  # the largest users' item counts
     unit: float = 1.0  # of compact values; 0 where some are not
     levels: int = 0  # the distinct values of the most rated item, roughly
+    not_positive: int = 0  # how many values are 0 or less
 
     @classmethod
     def of(cls, merged: UserBucket) -> "RatingCounts":
@@ -65,7 +66,7 @@ class RatingCounts:
         if not items.num_rows:  # a sample may leave a bucket empty
             return cls(merged.counts)
         bucket, first = keys.buckets(items, BUCKETS), ratings.counts.argmax()
-        start, stop = ratings.matrix.indptr[first : first + 2]
+        (start, stop), data = ratings.matrix.indptr[first : first + 2], ratings.matrix.data
         return cls(
             merged.counts,
             keys.group_sizes(merged.users),
@@ -75,6 +76,7 @@ class RatingCounts:
             np.sort(ratings.user_items)[-_HEAVIEST:] * 1.0,
             UNITS.get(ratings.matrix.data.dtype, 0.0),
             len(np.unique(expand(ratings.matrix.data[start:stop][:_SKETCH]))),
+            int(np.count_nonzero((data.view(np.int8) if data.dtype in UNITS else data) <= 0)),
         )
 
     def __add__(self, other: "RatingCounts") -> "RatingCounts":
@@ -87,6 +89,7 @@ class RatingCounts:
             np.sort(np.concatenate([self.heaviest, other.heaviest]))[-_HEAVIEST:],
             min(self.unit, other.unit),
             max(self.levels, other.levels),
+            self.not_positive + other.not_positive,
         )
 
     @property
@@ -229,6 +232,8 @@ def _add_usable(
     conditions |= {
         name: ~np.isnan(cells) for name, cells in (("value", values), ("time", times)) if cells is not None
     }
+    if rules.keeps_missing_values:
+        conditions.pop("value", None)
     if rules.span and times is not None:
         conditions["window"] = (rules.span[0] <= times) & (times < rules.span[1])
     kept, counts = leave_out(rows.num_rows, conditions)

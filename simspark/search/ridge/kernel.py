@@ -83,7 +83,9 @@ def add_users(
 
 
 @lean_kernel
-def lay_out_systems(gram: Gram, first: int, starts: np.ndarray, penalty: float, out: np.ndarray) -> None:
+def lay_out_systems(
+    gram: Gram, first: int, starts: np.ndarray, penalty: float, relative_penalty: float, out: np.ndarray
+) -> None:
     """For each pool from `first`, at its start: the lower half of a square, with the target last."""
     for turn, start in enumerate(starts):
         pool, system = first + turn, out[start:]
@@ -99,7 +101,7 @@ def lay_out_systems(gram: Gram, first: int, starts: np.ndarray, penalty: float, 
                 cells = gram.cells[gram.origins[pool] + _before(position) :]
                 for at in range(np.uint64(position + 1)):
                     system[max(place, places[at]) * size + min(place, places[at])] = cells[at]
-            system[place * size + place] += penalty
+            system[place * size + place] += penalty + relative_penalty * system[place * size + place]
 
 
 @kernel

@@ -17,7 +17,7 @@ from simspark.search.ratings.histories import Histories
 from simspark.search.ratings.planning import plan_ratings
 from simspark.search.ratings.scorer import RatingsScorer
 from simspark.search.ratings.weighting import weigh_by_user
-from simspark.search.ridge.regression import Regression, as_pools, best_links
+from simspark.search.ridge.regression import as_pools, best_links, solve, sum_products
 from simspark.search.searching import Planned, Prepared
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
@@ -34,7 +34,7 @@ _RATING_SECONDS, _STEP_SECONDS, _CELL_SECONDS, _MEMBER_SECONDS = 5e-8, 8e-10, 1.
 
 def plan_ridge(histories: Histories, options: SearchOptions, cluster: Cluster) -> Planned:
     options = options.without_tables()
-    pools = plan_ratings(_without_roles(histories), _pooling(options), cluster)
+    pools = plan_ratings(_without_roles(histories), pool_search(options), cluster)
     plan = Ridge(pools.plan.workload, cluster, pools.plan, histories, options)
 
     def prepare() -> Prepared:
@@ -44,10 +44,10 @@ def plan_ridge(histories: Histories, options: SearchOptions, cluster: Cluster) -
     return Planned(plan, prepare)
 
 
-def _pooling(options: SearchOptions) -> SearchOptions:
+def pool_search(options: SearchOptions) -> SearchOptions:
     """The search for pools. Plain cosine would fill a popular item's pool with items of one user."""
-    changes = {"measure": "asymmetric-cosine", "asymmetry": 0.6, "k": options.pool, "shrinkage": 0}
-    return options.without_tables().model_copy(update=changes)
+    changes = {"measure": "asymmetric-cosine", "asymmetry": 0.6, "k": options.pool}
+    return options.without_tables().model_copy(update=changes | {"shrinkage": options.pool_shrinkage})
 
 
 def _without_roles(histories: Histories) -> Histories:
@@ -128,7 +128,7 @@ class Ridge(Plan):
     def run(self, queries: Chunks, candidates: Chunks, search: Search) -> Chunks:
         assert isinstance(search.scorer, RatingsScorer)
         options, batches, cut = self.options, self.tasks, (search.k, search.least, search.scorer.shrinkage)
-        regression = Regression(options.penalty, options.user_exponent, options.parameters(options.chosen)[0])
+        population = self.histories.census.users
 
         def weighed(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             for bucket, number, _ in chunks:
@@ -144,7 +144,7 @@ class Ridge(Plan):
         users = self.histories.parts.map(weighed)
         at_hand: list[Block] = users.values() if isinstance(users, LocalChunks) else []
 
-        def solve(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def learn(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
             tables, pieces, passing = [], [], iter(at_hand)
             for chunk in chunks:
                 if chunk.order != _FIRST:
@@ -155,7 +155,10 @@ class Ridge(Plan):
             if tables:
                 yield Chunk(_listed_items(pa.concat_tables(tables)), chunk.key, _FIRST)
             if pieces:
-                inward, outward = regression.links(join_edges(pieces), passing)
+                gram, members = sum_products(join_edges(pieces), passing, population, options.user_exponent)
+                weights = solve(gram, options.penalty, options.relative_penalty)
+                del gram
+                inward, outward = members.links(weights, options)
                 for key, rows in keys.split(keys.buckets(inward.ids, batches)):
                     yield Chunk(inward.take(rows), key)
                 # Last, since a weight from the neighbour's own pool is the better one.
@@ -165,11 +168,11 @@ class Ridge(Plan):
             items, *pieces = (chunk.value for chunk in chunks)
             yield Chunk(best_links(items, pieces, *cut))
 
-        finding = Search(RatingsScorer.of(_pooling(options), None), options.pool)
+        finding = Search(RatingsScorer.of(pool_search(options), None), options.pool)
         pools = self.pools.run(queries, candidates, finding).map(deal)
         if not at_hand:
             pools = pools.union(users.copies(range(batches), batches))
-        return pools.shuffle(batches, solve).shuffle(batches, rank)
+        return pools.shuffle(batches, learn).shuffle(batches, rank)
 
 
 def _listed_items(items: pa.Table) -> pa.Table:
