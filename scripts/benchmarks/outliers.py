@@ -238,7 +238,13 @@ def drift(bench: Bench) -> None:
             return jensenshannon(
                 *pd.concat([before.value_counts(), now.value_counts()], axis=1).fillna(0).to_numpy().T
             )
+        ends = [end for day in (before, now) for end in fences(day)]
+        before, now = (day.clip(min(ends), max(ends)) for day in (before, now))
         return wasserstein_distance(before, now) / before.std()
+
+    def fences(day: pd.Series) -> tuple[float, float]:
+        lowest, low, high, highest = np.quantile(day, [0.005, 0.05, 0.95, 0.995], method="inverted_cdf")
+        return (3 * low - 2 * high, 3 * high - 2 * low) if high > low else (lowest, highest)
 
     def skewed(shift: float) -> pd.DataFrame:
         rows = 10_000 if bench.small else 1_000_000
@@ -257,6 +263,7 @@ def drift(bench: Bench) -> None:
         errors = {
             column: abs(each.shift - exact(before[column], now[column]))
             for column, each in drift_between(before, now).items()
+            if each.measure
         }
         print(f"{name:<24}largest error {max(errors.values()):.4f}, in {max(errors, key=errors.get)}")
 

@@ -162,21 +162,25 @@ class ColumnSummary:
         self._note(keys)
         return origin
 
-    def add_cells(self, cells: pa.ChunkedArray) -> None:
+    def add_cells(self, cells: pa.ChunkedArray) -> np.ndarray:
+        """Return a hash of each cell, which is 0 where it is missing or nested."""
         self.count, self.missing = self.count + len(cells) - cells.null_count, self.missing + cells.null_count
         if self.kind == "nested" or cells.null_count == len(cells):
-            return
-        tally = pc.value_counts(cells.drop_null())
-        texts = tally.field("values").cast(pa.large_string())
+            return np.zeros(len(cells), np.uint64)
+        encoded = cells.combine_chunks().dictionary_encode()
+        texts = encoded.dictionary.cast(pa.large_string())
+        codes = encoded.indices.fill_null(len(texts)).to_numpy()
+        hashes = np.append(hash_rows(pa.table({"text": texts})), np.uint64(0))[codes]
         self._widen(*(end[:_LONGEST_TEXT] for end in pc.min_max(texts).as_py().values()))
-        self._note(hash_rows(pa.table({"text": texts})).repeat(tally.field("counts").to_numpy()))
-        if self.categories is None or len(tally) > MOST_CATEGORIES:
+        self._note(hashes[codes < len(texts)] if cells.null_count else hashes)
+        if self.categories is None or len(texts) > MOST_CATEGORIES:
             self.categories = None
-            return
+            return hashes
         found: Counter[str] = Counter()
-        for text, rows in zip(texts.to_pylist(), tally.field("counts").to_pylist(), strict=True):
+        for text, rows in zip(texts.to_pylist(), np.bincount(codes).tolist(), strict=False):
             found[text[:_LONGEST_TEXT]] += rows
         self._count(found)
+        return hashes
 
     def merge(self, other: "ColumnSummary") -> None:
         self.count, self.missing = self.count + other.count, self.missing + other.missing

@@ -33,8 +33,8 @@ class NightChart:
 
     @property
     def band(self) -> np.ndarray:
-        """Its lower and upper edge on each night. A tenth of the earlier nights lie beyond each."""
-        earlier = self.points[:-1]
+        """Its lower and upper edge on each night. A tenth of the published nights lie beyond each."""
+        earlier = [each for each in self.points[:-1] if not each.is_held]
         if len(earlier) < _LEAST_NIGHTS_FOR_A_BAND:
             return np.empty((0, 2))
         if self.points[-1].expected:

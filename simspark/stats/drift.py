@@ -19,8 +19,8 @@ from simspark.stats import group_drift, trends
 from simspark.stats.drift_measures import NIGHTS_OF_HABIT, habit
 from simspark.stats.group_drift import GroupChange, StoredGroups
 from simspark.stats.moments import TableSummary
-from simspark.stats.moving_on import is_time, moves_on
-from simspark.stats.profiles import ColumnProfile
+from simspark.stats.moving_on import moves_on
+from simspark.stats.profiles import ColumnProfile, is_time
 from simspark.storage.outputs import StoredOutput
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class ColumnDrift:
         changes = {"missing": drift.missing_change(before, now, columns)}
         if not (before.count and now.count):
             pass  # the type of an empty column is only a reader's guess
-        elif before.kind != now.kind or is_time(before) != is_time(now):
+        elif before.kind != now.kind or is_time(before.type) != is_time(now.type):
             self.note(1, f"the type of {self.column} {before.type} → {now.type}")
         elif moves_on(before, now):
             pass

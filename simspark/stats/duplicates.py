@@ -4,33 +4,25 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from simspark.numerics.hashing import hash_rows
+from simspark.numerics.compiling import kernel
+from simspark.numerics.kernels import splitmix
 
 _KEPT = 32_768
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class RowHashes:
-    """Takes in a table's columns one by one."""
+@kernel
+def mix_in(hashes: np.ndarray, keys: np.ndarray) -> None:
+    """Take one more column into the rows' hashes."""
+    for at in range(len(hashes)):
+        hashes[at] = splitmix(hashes[at] + keys[at])
 
-    def __init__(self, rows: int) -> None:
-        self.values = np.zeros(rows, np.uint64)
 
-    def add_numbers(self, values: np.ndarray, cells: pa.ChunkedArray) -> None:
-        is_long = pa.types.is_int64(cells.type) and np.fmax.reduce(np.abs(values)) >= 2**53
-        self.values += (cells.fill_null(0).to_numpy() if is_long else values).view(np.uint64)
-        self._mix()
-
-    def add_texts(self, cells: pa.ChunkedArray) -> None:
-        distinct = pc.unique(cells)
-        self.values += hash_rows(pa.table({"text": distinct}))[pc.index_in(cells, distinct).to_numpy()]
-        self._mix()
-
-    def _mix(self) -> None:
-        self.values ^= self.values >> np.uint64(32)
-        self.values *= _ODD
+def number_keys(values: np.ndarray, cells: pa.ChunkedArray) -> np.ndarray:
+    """Long integers stand for themselves, since float64 cannot tell them apart."""
+    if pa.types.is_int64(cells.type):
+        values = (cells.fill_null(-(2**63)) if cells.null_count else cells).to_numpy()
+    return values.view(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,11 @@ class Duplicates:
         return self + Duplicates(distinct[:_KEPT], copies[:_KEPT])
 
     def __add__(self, other: "Duplicates") -> "Duplicates":
-        hashes, places = np.unique(np.r_[self.hashes, other.hashes], return_inverse=True)
-        return Duplicates(hashes[:_KEPT], np.bincount(places, np.r_[self.copies, other.copies])[:_KEPT])
+        hashes, copies = np.r_[self.hashes, other.hashes], np.r_[self.copies, other.copies]
+        order = hashes.argsort(kind="stable")  # which merges two sorted runs in linear time
+        is_first = np.diff(hashes[order], prepend=~hashes[order[:1]]) != 0
+        summed = np.bincount(is_first.cumsum() - 1, copies[order])
+        return Duplicates(hashes[order[is_first][:_KEPT]], summed[:_KEPT])
 
     @property
     def share(self) -> float:

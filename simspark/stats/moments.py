@@ -13,7 +13,7 @@ import pyarrow as pa
 from simspark.numerics.cells import to_numbers
 from simspark.numerics.columns import CentralMoments, ColumnSummary, Kind
 from simspark.numerics.sketches import Quantiles
-from simspark.stats.duplicates import Duplicates, RowHashes
+from simspark.stats.duplicates import Duplicates, mix_in, number_keys
 from simspark.stats.groups import Groups
 from simspark.stats.pairs import PairMoments
 from simspark.storage.side_files import open_stored, read_side_file
@@ -48,18 +48,16 @@ class TableSummary:
         return [column for column in self.columns if column.kind == "number"]
 
     def add(self, table: pa.Table, rng: np.random.Generator, group: str | None = None) -> None:
-        hashes, numeric = RowHashes(table.num_rows), self.numeric
+        hashes, numeric = np.zeros(table.num_rows, np.uint64), self.numeric
         for column in self.columns:
             if column.kind != "number":
-                column.add_cells(table[column.name])
-            if column.kind == "text":
-                hashes.add_texts(table[column.name])
+                mix_in(hashes, column.add_cells(table[column.name]))
         centred, origin = np.empty((table.num_rows, len(numeric)), order="F"), np.zeros(len(numeric))
         for position, column in enumerate(numeric):
             values = to_numbers(cells := table[column.name], column.name)
             origin[position] = column.add_numbers(values, rng, cells, centred[:, position])
-            hashes.add_numbers(values, cells)
-        self.duplicates = self.duplicates.with_rows(hashes.values)
+            mix_in(hashes, number_keys(values, cells))
+        self.duplicates = self.duplicates.with_rows(hashes)
         if self.pairs is not None:
             self.pairs += PairMoments.of(centred, origin)
         if group is not None:

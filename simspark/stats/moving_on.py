@@ -4,17 +4,13 @@ import re
 
 import numpy as np
 
-from simspark.stats.profiles import ColumnProfile
+from simspark.stats.profiles import ColumnProfile, is_time
 
 _ID_WORDS = {"id", "key", "uuid", "guid"}
 _CALENDAR_WORDS = {"date", "day", "ds", "dt", "week", "weekday", "dow", "month", "quarter", "year", "hour"}
 _FEW_IDS, _MANY_IDS = 20, 100
 # From 2000 to 2060: as 20250131, and in seconds, milliseconds, microseconds and nanoseconds since 1970.
 _TIME_RANGES = [(2e7, 2.06e7), *((0.946e9 * unit, 2.84e9 * unit) for unit in (1, 1e3, 1e6, 1e9))]
-
-
-def is_time(column: ColumnProfile) -> bool:
-    return (column.type or "").startswith(("date", "timestamp"))
 
 
 def is_named_id(name: str) -> bool:
@@ -28,7 +24,7 @@ def _words(name: str) -> list[str]:
 def moves_on(before: ColumnProfile, now: ColumnProfile) -> bool:
     """Both have values, and are of one kind."""
     words, distinct = _words(now.name), max(before.distinct, now.distinct)
-    if is_time(now) or (before.is_dated and now.is_dated):
+    if is_time(now.type) or (before.is_dated and now.is_dated):
         return True
     # A few ids are categories, such as a status. A lone one is a batch's.
     if is_named_id(now.name) and (distinct > _FEW_IDS or distinct == 1):

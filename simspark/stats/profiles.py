@@ -21,6 +21,10 @@ _GROUPS_KEPT, _MEDIANS_KEPT = 1000, 2000
 _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 
 
+def is_time(type: str | None) -> bool:
+    return (type or "").startswith(("date", "timestamp"))
+
+
 @dataclass(frozen=True)
 class ColumnProfile:
     name: str
@@ -45,7 +49,7 @@ class ColumnProfile:
             *(column.name, column.kind, type, column.count, column.missing, column.distinct or 0),
             bool(ends) and all(map(_DATE.match, ends)),
             column.quantiles,
-            column.categories if column.kind == "text" else None,
+            column.categories if column.kind == "text" and not is_time(type) else None,
             column.undercount,
         )
 
