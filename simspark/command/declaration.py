@@ -48,7 +48,7 @@ class Command:
     def function(self) -> Callable[..., "Result"]:
         """The public function."""
 
-        def function(df: Any, **options: Any) -> "Result":
+        def function(df: object, **options: object) -> "Result":
             from simspark.command.calling import call_from_python
 
             return call_from_python(self, df, options)

@@ -86,7 +86,7 @@ def _read(table: Table, options: EvaluateOptions, cluster: Cluster) -> tuple[His
 def _row(
     setting: SearchOptions | None, users: pd.DataFrame, coverage: float, best: pd.DataFrame
 ) -> dict[str, Any]:
-    described: tuple[Any, ...] = (trials.BASELINE, None, None, None, None)
+    described: tuple[object, ...] = (trials.BASELINE, None, None, None, None)
     if setting:
         missing = "skip" if setting.skips_missing else "zero"
         described = (setting.chosen.name, setting.k, setting.shrinks_by, setting.weighting, missing)

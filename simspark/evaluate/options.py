@@ -93,7 +93,7 @@ class EvaluateOptions(PairOptions, EventOptions):
 
     def _combinations(self) -> Iterator[dict[str, Any]]:
         usual = self.measure is None
-        defaults: list[Any] = [None]
+        defaults: list[object] = [None]
         for name in self.measure or _USUAL:
             measure, own = MEASURES[name], {"measure": name}
             own |= {option: getattr(self, option) for option in measure.options if self.given(option)}

@@ -1,7 +1,7 @@
 """The report of a neighbour table."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from simspark.reports.charts import BLUE, GREY, chart, plain_ticks
 from simspark.reports.page import clipped, render
 from simspark.search.losses import losses
 from simspark.search.searching import UNLISTED_REASONS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CROWDING, LISTS, LIST_LENGTH = 10, 8, 6
 
@@ -90,7 +93,7 @@ def _scores(sample: pd.DataFrame, measure: str) -> Markup | None:
         scores, 40, (scores.min(), max(scores.quantile(0.995), best.quantile(0.95)))
     )
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         axes.stairs(
             100 * np.histogram(scores, edges)[0] / len(scores),
             edges,
@@ -109,7 +112,7 @@ def _scores(sample: pd.DataFrame, measure: str) -> Markup | None:
 def _supports(supports: pd.Series, over: str | None) -> Markup:
     edges = np.unique(np.geomspace(supports.min(), supports.max() + 1, 24).round())
 
-    def draw(axes: Any) -> None:
+    def draw(axes: "Axes") -> None:
         axes.stairs(100 * np.histogram(supports, edges)[0] / len(supports), edges, fill=True, color=BLUE)
         axes.set_xscale("log")
         plain_ticks(axes.xaxis)
