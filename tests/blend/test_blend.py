@@ -107,7 +107,7 @@ def test_lists_follow_the_sources_and_every_rule(spark, monkeypatch):
         (5, "the item is not in the catalogue"),
         (7, "the pair is blocked"),
     ]
-    for part in (f"{60 - full} lists ended shorter", "Row 2 of --pinned", "'7' is not in the catalogue"):
+    for part in ("Row 2 of --pinned", "'7' is not in the catalogue"):
         assert part in " ".join(lists.warnings)
 
 

@@ -1,6 +1,6 @@
 """The two promises: programs written against a release keep working, and what it stored opens whole.
 
-Each numbered folder holds a release's surface, some inputs, a job file, and what that release stored.
+Each numbered folder holds a job file and what that release stored. The first also has inputs and the surface.
 """
 
 import datetime
@@ -19,6 +19,7 @@ from tests.release.surface import surface
 
 RELEASE = Path(__file__).with_name("0.1.0")
 STORED = sorted(folder.name for folder in (RELEASE / "stored").iterdir())
+OF_ALL_RELEASES = sorted(RELEASE.parent.glob("*/stored/*"))
 
 
 def manifest_of(folder):
@@ -73,12 +74,16 @@ def test_every_name_flag_key_and_default_is_still_there():
         assert defaults == {key: now["job_keys"][kind].get(key, "gone") for key in defaults}, kind
 
 
-@pytest.mark.parametrize("name", STORED)
-def test_a_stored_output_opens_whole(name, spark):
-    stored = RELEASE / "stored" / name
+def stored_rows(folder):
+    lines = sum(len(file.read_bytes().splitlines()) for file in folder.glob("part-*.jsonl"))
+    return lines or pq.read_table(folder).num_rows
+
+
+@pytest.mark.parametrize("stored", OF_ALL_RELEASES, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+def test_a_stored_output_opens_whole(stored, spark):
     tables = simspark.load(stored).tables
     assert {part: table.count() for part, table in tables.items()} == {
-        part: pq.read_table(stored / part).num_rows for part in manifest_of(stored)["tables"]
+        part: stored_rows(stored / part) for part in manifest_of(stored)["tables"]
     }
     shown = CliRunner().invoke(cli, ["show", str(stored)])
     assert shown.exit_code == 0 and len(shown.stdout.splitlines()) > 2
@@ -91,10 +96,21 @@ def test_stored_models_give_what_they_gave(folder):
         assert_same_table(folder / name, folder / "stored" / name)
 
 
-def test_stored_moments_merge(folder):
+@pytest.mark.parametrize("name", ["outliers", "local", "target"])
+def test_outlier_models_of_the_second_release_give_what_they_gave(name, folder):
+    stored = RELEASE.with_name("0.2.0") / "stored" / name
+    simspark.run(
+        {"kind": "outliers", "input": "houses.parquet", "id": "house", "model": stored, "output": name}
+    )
+    assert_same_table(folder / name, stored)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_stored_moments_merge(release, folder):
     houses = pq.read_table("houses.parquet").to_pandas()
     later = houses.assign(area=houses["area"] + 10)
-    merged = simspark.stats(later, merge="stored/stats").columns.where("column = 'area'").first()
+    stored = RELEASE.with_name(release) / "stored" / "stats"
+    merged = simspark.stats(later, merge=stored).columns.where("column = 'area'").first()
     assert (merged["count"], merged["mean"]) == (2 * len(houses), pytest.approx(houses["area"].mean() + 5))
 
 

@@ -11,12 +11,12 @@ from simspark.storage.write.options import WriteOptions
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@A1", "\t=1", "\r=1", "  =1", "\uff1d1", "-1\n"]
 PLAIN = ["-5", "+1.5", "a=b", 'say "hi", \\', " two\nlines ", "a\rb", "\u7ea2", "007"]
+TIME = datetime.datetime(2024, 1, 31, 1, 2, 3, 456789, datetime.UTC)
 
 
 @pytest.fixture(scope="module")
 def table(spark):
-    time = datetime.datetime(2024, 1, 31, 1, 2, 3, 456789, datetime.UTC)
-    rows = [(text, -1.5, [(text, None)], time, b"\x01") for text in [*FORMULAS, *PLAIN, None]]
+    rows = [(text, -1.5, [(text, None)], TIME, b"\x01") for text in [*FORMULAS, *PLAIN, None]]
     schema = "`=a.b` string, n double, list array<struct<id: string, score: int>>, time timestamp, key binary"
     return spark.createDataFrame(rows, schema).coalesce(1)
 
@@ -35,7 +35,9 @@ def test_in_csv_what_a_spreadsheet_would_run_stays_text(table, tmp_path):
         header, *rows = csv.reader(file)
     assert header == ["'=a.b", "n", "list", "time", "key"]
     assert [row[0] for row in rows] == [*(f"'{text}" for text in FORMULAS), *PLAIN, ""]
-    assert rows[0][1:] == ["-1.5", '[{"id":"=1+1","score":null}]', "2024-01-31T01:02:03.456789Z", "01"]
+    _, number, nested, time, key = rows[0]
+    assert (number, nested, key) == ("-1.5", '[{"id":"=1+1","score":null}]', "01")
+    assert datetime.datetime.fromisoformat(time) == TIME
 
 
 def test_json_lines_keep_text_and_nulls(table, tmp_path):

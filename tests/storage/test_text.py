@@ -407,3 +407,13 @@ def test_dates_that_where_names_are_never_compared_as_text():
         read(content, where="sold > '2011'")
     [sold] = read(content, where="sold > '2011'", date_order="mdy")["sold"].to_pylist()
     assert sold.date() == datetime.date(2010, 12, 1)
+
+
+@pytest.mark.parametrize("spelling", ["2010-12-{}", "2010-12-{} 00:30", "{}/12/2010", "{} Dec 2010"])
+@pytest.mark.parametrize("zone", ["", "Z"])
+def test_where_on_a_time_column_picks_the_day_that_spark_would(spelling, zone):
+    spelling = f"{spelling}{zone}" if ":" in spelling else spelling
+    content = "day,sold\n" + "".join(f"{day},{spelling.format(day)}\n" for day in (13, 14, 15))
+    wanted = Wanted(numbers=("day",), times=("sold",))
+    kept = read(content, wanted, "sold >= '2010-12-14' and sold < '2010-12-15'")["day"].to_pylist()
+    assert kept == [15 if "Z" in spelling else 14]  # the tests' session lies west of Greenwich

@@ -53,10 +53,13 @@ class Roles:
         """Whether the job only copies the column if it is text, so that even `N/A` stays as it is."""
         return self.carries_others and not self._asked(column)
 
+    def filters(self, column: str) -> bool:
+        """Whether --where names the column."""
+        name = re.escape(folded(column).replace("`", "``"))
+        return bool(self.where and re.search(rf"(?<!\w){name}(?!\w)", self.where))
+
     def _asked(self, column: str) -> str | None:
-        name = folded(column)
-        in_where = self.where and re.search(rf"(?<!\w){re.escape(name.replace('`', '``'))}(?!\w)", self.where)
-        return self.named.get(name) or ("inferred" if in_where else None)
+        return self.named.get(folded(column)) or ("inferred" if self.filters(column) else None)
 
     def needs(self, column: str) -> bool:
         return self.of(column) in _NAMED_ROLES

@@ -68,7 +68,8 @@ class RenamingSink(FolderSink):
         try:
             self._take_over(staging_folders(self.output))
             check_replaceable(self.output)
-            (self._folder / "claim").write_bytes(b"")
+            with suppress(FileNotFoundError):  # a later run has taken the folder already
+                (self._folder / "claim").write_bytes(b"")
         except OSError as error:
             if error.errno not in _LASTING_ERRORS:
                 raise
@@ -78,6 +79,7 @@ class RenamingSink(FolderSink):
         stack.callback(self._clear_up)
         if self.output.exists():  # tonight's rows are as private meanwhile, and inherit the same group
             self._folder.take_permissions(self.output)
+        self.check_claim()
 
     def _has_claim(self) -> bool:
         return (self._folder / "claim").exists()

@@ -96,6 +96,8 @@ def _kinds_of_cell(cells: pa.Array, role: str) -> Iterator[tuple[str, pa.Array]]
     yield "code", like(r"^(0\d+|\d{19,})$")
     yield "not truth", pc.invert(like("(?i)^(true|false)$"))
     yield "not day and month", pc.invert(is_dated := like(DAY_AND_MONTH))
+    if role == "times" or pc.any(is_dated).as_py():
+        yield "offset", like(r"(?i)[:T]\d+(\.\d+)?\s*([ap]m)?\s*([z+-]|utc|gmt)")
     if role != "numbers" and pc.any(is_dated).as_py():
         dmy, mdy = (parse_times(pc.if_else(is_dated, cells, None), order) for order in ("dmy", "mdy"))
         # Dates with dots have the day first wherever they are written.

@@ -44,7 +44,10 @@ def _reading(name: str, traits: Traits, roles: Roles, options: TextOptions, has_
     is_dated = is_inferred and "not day and month" not in traits and (options.date_order or roles.asks(name))
     if role == "times" or is_dated:
         if traits.times.column(name, needs_unit=False).meaning == "dates":
-            return Reading(TIMESTAMP, partial(parse_times, order=_date_order(name, traits, options)))
+            # --where writes its times in the session's zone. Only a type without a zone compares as it reads.
+            kind = pa.timestamp("us") if roles.filters(name) and "offset" not in traits else TIMESTAMP
+            order = _date_order(name, traits, options)
+            return Reading(kind, lambda cells: parse_times(cells, order).cast(kind))
         role, has_commas = "numbers", False
     contrary = options.decimal and f"only {',' if options.decimal == '.' else '.'}"
     fault = next((trait for trait in ("not number", contrary) if trait and trait in traits), None)
