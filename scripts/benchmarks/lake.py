@@ -94,6 +94,7 @@ def lake_analytics(bench: Bench) -> None:
                 OURS: partial(bench.job, kind=kind, input=source, output=f"s3a://lake/{kind}"),
                 "on a disk": partial(bench.job, kind=kind, input=on_disk, output=bench.folder / kind),
             }
+            contenders["on a disk"]()  # so that both have a night before
             bench.compare(f"{kind} on S3", contenders, _same_counts)
 
 
