@@ -1,4 +1,4 @@
-"""Where an output goes. Each module has the sink of one kind of destination."""
+"""Choosing and opening the sink for a destination."""
 
 import logging
 import re
