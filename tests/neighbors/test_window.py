@@ -66,6 +66,10 @@ def test_an_empty_window_is_explained():
 
 @pytest.mark.slow
 def test_evaluate_splits_the_events_of_the_window(spark):
-    options = {"id": "item", "over": "user", "measure": "cosine", **WINDOW}
-    counts = simspark.evaluate(ROWS.assign(time=DAYS), **options).counts
-    assert (counts["ratings"], counts["rows_outside_window"]) == (INSIDE.sum(), (~INSIDE).sum())
+    options, rows = (
+        {"id": "item", "over": "user", "measure": "cosine", "time": "time"},
+        ROWS.assign(time=DAYS),
+    )
+    windowed, cut = simspark.evaluate(rows, **options | WINDOW), simspark.evaluate(rows[INSIDE], **options)
+    assert windowed.counts["ratings"] == INSIDE.sum()
+    pd.testing.assert_frame_equal(windowed.toPandas(), cut.toPandas())
