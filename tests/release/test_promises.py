@@ -99,9 +99,8 @@ def test_stored_models_give_what_they_gave(folder):
 @pytest.mark.parametrize("name", ["outliers", "local", "target"])
 def test_outlier_models_of_the_second_release_give_what_they_gave(name, folder):
     stored = RELEASE.with_name("0.2.0") / "stored" / name
-    simspark.run(
-        {"kind": "outliers", "input": "houses.parquet", "id": "house", "model": stored, "output": name}
-    )
+    job = {"kind": "outliers", "input": "houses.parquet", "id": "house", "model": stored, "output": name}
+    simspark.run(job, date="2025-01-31")
     assert_same_table(folder / name, stored)
 
 
