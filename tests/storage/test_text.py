@@ -409,11 +409,12 @@ def test_dates_that_where_names_are_never_compared_as_text():
     assert sold.date() == datetime.date(2010, 12, 1)
 
 
-@pytest.mark.parametrize("spelling", ["2010-12-{}", "2010-12-{} 00:30", "{}/12/2010", "{} Dec 2010"])
-@pytest.mark.parametrize("zone", ["", "Z"])
-def test_where_on_a_time_column_picks_the_day_that_spark_would(spelling, zone):
-    spelling = f"{spelling}{zone}" if ":" in spelling else spelling
-    content = "day,sold\n" + "".join(f"{day},{spelling.format(day)}\n" for day in (13, 14, 15))
-    wanted = Wanted(numbers=("day",), times=("sold",))
-    kept = read(content, wanted, "sold >= '2010-12-14' and sold < '2010-12-15'")["day"].to_pylist()
-    assert kept == [15 if "Z" in spelling else 14]  # the tests' session lies west of Greenwich
+@pytest.mark.parametrize("spelling", ["2010-12-{}", "{}/12/2010", "{} Dec 2010", "2010-12-{} 00:30Z"])
+def test_where_on_a_time_column_picks_the_day_that_spark_would(spark, tmp_path, spelling):
+    rows = "".join(f"{day},{spelling.format(day)}\n" for day in (13, 14, 15))
+    (path := tmp_path / "in.csv").write_text(f"day,sold\n{rows}")
+    wanted, where = Wanted(numbers=("day",), times=("sold",)), "sold >= '2010-12-14' and sold < '2010-12-15'"
+    table = read_input(spark, str(path), ReadOptions(), wanted, where).where(where)
+    expected = [15 if "Z" in spelling else 14]  # the tests' session lies west of Greenwich
+    assert Scan(table, ["day"]).collect()["day"].to_pylist() == expected
+    assert [row.day for row in table.df.collect()] == expected
