@@ -24,6 +24,7 @@ from simspark.errors import InputError
 from simspark.jobs.registry import COMMANDS
 from simspark.neighbors.options import NeighborsOptions
 from simspark.options.base import Wanted
+from simspark.spark.scan import Scan
 from simspark.storage.fs.locations import in_parallel, locate
 from simspark.storage.fs.stores import HadoopLocation
 from simspark.storage.outputs import open_output
@@ -122,10 +123,12 @@ def test_a_thousand_partition_folders_take_few_requests(spark, kind, tmp_path):
     content = (tmp_path / "part").read_bytes()
     in_parallel(lambda day: (table / f"day={day}/part-0.parquet").write_bytes(content), range(1000), table)
     before = s3_requests()
-    df = read_input(spark, table.path, ReadOptions(), Wanted()).df
-    print(f"{(requests := s3_requests() - before):.0f} requests opened 1,000 files")
-    assert 1000 < requests < 1100
-    assert sorted(map(tuple, df.where("day = 777").collect())) == [(1, 777), (2, 777)]
+    opened = read_input(spark, table.path, ReadOptions(), Wanted())
+    assert 2000 <= s3_requests() - before < 2100  # each file's size, and its footer
+    before = s3_requests()
+    one_day = Scan(opened.where("day = 777"), ["x", "day"]).collect()
+    assert one_day.to_pydict() == {"x": [1, 2], "day": [777, 777]}
+    assert s3_requests() - before < 10
 
 
 @only("s3")
