@@ -16,8 +16,6 @@ from simspark.jobs.parsing import parse_job
 from simspark.spark.table import Table
 from tests.features.tables import mixed_table
 
-pytest.importorskip("torch")
-
 FEATURES = [
     "area=numeric",
     "brand=category",
@@ -47,6 +45,7 @@ def by_id(table):
     return {row.id: row.embedding for row in table.collect()}
 
 
+@pytest.mark.slow
 def test_an_autoencoder_is_narrow_and_embeds_every_row(learned):
     first, *hidden, last = learned.training["layers"]
     assert first == last > max(hidden) and min(hidden) == 4
@@ -56,6 +55,7 @@ def test_an_autoencoder_is_narrow_and_embeds_every_row(learned):
     assert learned.training["validation_loss"].keys() == {"area", "brand", "tags", "paint", "place"}
 
 
+@pytest.mark.slow
 def test_row_order_and_partitions_change_no_bit(frame, learned):
     shuffled = mixed_table(200).take(np.random.default_rng(1).permutation(200))
     again = embed(frame(shuffled).repartition(3), **QUICK)
@@ -63,6 +63,7 @@ def test_row_order_and_partitions_change_no_bit(frame, learned):
     assert by_id(again.table) == by_id(learned.table)
 
 
+@pytest.mark.slow
 def test_repeated_ids_are_refused_or_settled_by_time(frame, learned):
     rows = mixed_table(200)[:4].set_column(0, "id", pa.array(["007", "7", "7", None]))
     df = frame(rows.append_column("day", pa.array(["5", "10", "9", "1"])))
@@ -94,6 +95,7 @@ def test_the_last_row_has_a_time_and_among_equals_the_largest_hash(spark):
     assert counts == {"items": 2, "rows_without_id": 0, "rows_without_time": 2, "repeats_merged": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -111,12 +113,14 @@ def test_mistakes(frame, options, message):
         embed(frame(mixed_table(30)), **QUICK | options)
 
 
+@pytest.mark.slow
 def test_a_warm_start_refuses_another_network(frame, learned):
     changed = {"features": FEATURES[1:], "dimensions": 5, "label": "price", "warm_start": learned.model}
     with pytest.raises(InputError, match=r"(?s)--label .*--dimensions is 5.*differs in the features 'area'"):
         embed(frame(mixed_table(30)), **QUICK | changed)
 
 
+@pytest.mark.slow
 def test_nightly_jobs_start_cold_then_warm_and_their_model_embeds_new_rows(spark, tmp_path, caplog):
     table, output = mixed_table(200).select(["id", "price", "area", "brand", "lat", "lon"]), tmp_path / "out"
 

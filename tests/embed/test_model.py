@@ -11,8 +11,6 @@ from simspark.outliers.model import OutlierModel
 from tests.embed.models import untrained
 from tests.features.tables import MIXED, mixed_table
 
-pytest.importorskip("safetensors")
-
 SAMPLE = Path(__file__).parents[1] / "formats" / "embedding-model-1"
 
 

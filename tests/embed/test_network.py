@@ -11,10 +11,10 @@ from simspark.features.encoders import FitSettings
 from tests.embed.models import trained, untrained
 from tests.features.tables import MIXED, mixed_table
 
-torch = pytest.importorskip("torch")
-
 
 def forward(model, table):
+    import torch
+
     from simspark.embed.network import Network
 
     network, batch = Network(model), torch.from_numpy(model.examples(table).dense())
@@ -28,6 +28,7 @@ def forward(model, table):
     )
 
 
+@pytest.mark.slow
 def test_each_loss_follows_its_definition_and_skips_missing_cells():
     table = pa.table(
         {
@@ -50,6 +51,7 @@ def test_each_loss_follows_its_definition_and_skips_missing_cells():
     assert losses == {name: pytest.approx((loss, 2), rel=1e-5) for name, loss in expected.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [(), ("price",), ("brand", "place", "tags")])
 def test_executors_embed_as_pytorch_does_and_need_no_label(labels):
     table = mixed_table(50)
@@ -70,6 +72,7 @@ def test_rare_and_unseen_categories_share_a_bucket():
     assert rare.tolist() not in (a.tolist(), missing.tolist())
 
 
+@pytest.mark.slow
 def test_growing_changes_no_embedding_and_no_known_probability():
     table = mixed_table(60)
     model, _ = trained(
@@ -102,6 +105,7 @@ def planted(rows=600):
     )
 
 
+@pytest.mark.slow
 def test_a_predictor_learns_a_number_and_a_category_but_not_noise():
     specs = {"signal": "numeric", "y": "numeric", "side": "binary", "noise": "numeric"}
     _, record = trained(untrained(planted(), specs, ["y", "side", "noise"], hidden=(16,)), planted())
@@ -109,6 +113,7 @@ def test_a_predictor_learns_a_number_and_a_category_but_not_noise():
     assert losses["y"] < 0.1 and losses["side"] < 0.15 and losses["noise"] > 0.7
 
 
+@pytest.mark.slow
 def test_an_autoencoder_spends_its_bottleneck_by_weight():
     specs = {"signal": "numeric", "echo": "numeric", "noise": "numeric"}
     plain, heavy = (
@@ -121,6 +126,7 @@ def test_an_autoencoder_spends_its_bottleneck_by_weight():
     assert heavy["noise"] < 0.1 < 0.7 < heavy["signal"]
 
 
+@pytest.mark.slow
 def test_training_stops_early_and_keeps_the_best_epoch():
     model = untrained(planted(100), {"signal": "numeric", "noise": "numeric"}, ["noise"], hidden=(32,))
     _, record = trained(model, planted(100), epochs=100)
@@ -130,6 +136,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
     )
 
 
+@pytest.mark.slow
 def test_the_seed_decides_the_weights_and_the_pieces_do_not(monkeypatch):
     monkeypatch.setattr(spool, "_MOST_BLOCK_ROWS", 128)
     model = untrained(planted(), {"signal": "numeric", "side": "binary", "y": "numeric"})
@@ -155,6 +162,7 @@ def test_the_spool_gives_every_row_once_from_bounded_blocks(tmp_path, monkeypatc
     )
 
 
+@pytest.mark.slow
 def test_divergence_is_an_error():
     model = untrained(planted(), {"signal": "numeric", "y": "numeric"})
     with pytest.raises(InputError, match="diverged"):

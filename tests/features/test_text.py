@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import simspark
+from simspark.embed.model import EmbeddingModel
 from simspark.features.terms import term_counts
 from simspark.neighbors.options import NeighborsOptions
 from simspark.search.keyed import KeyColumns
 from simspark.search.mixed.scorer import FeatureScorer
 from simspark.search.mixed.text import text_scorer
 from simspark.search.wide import scan_wide
+from tests.embed.models import untrained
 from tests.features.tables import fitted
 from tests.search.searching import CLUSTER, PLANS, scan_of, search_wide
 
@@ -140,10 +142,6 @@ def test_the_report_gives_the_shared_words(spark, tmp_path, more):
 
 
 def test_a_network_takes_texts_and_keeps_their_weights():
-    pytest.importorskip("safetensors")
-    from simspark.embed.model import EmbeddingModel
-    from tests.embed.models import untrained
-
     table = pa.table({"title": titles(30, 3), "price": range(30)})
     model = untrained(table, {"title": "text", "price": "numeric"}, ["price"])
     read = EmbeddingModel.read(model.files().__getitem__, "it").without_labels()

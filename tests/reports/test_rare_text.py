@@ -87,8 +87,8 @@ def test_outliers(spark, tmp_path, caplog, options):
     assert again.distance[4:].tolist() == pytest.approx(first.distance[4:].tolist())
 
 
+@pytest.mark.slow
 def test_embed(spark, tmp_path, caplog):
-    pytest.importorskip("torch")
     features = ["town=category", "zip=postal", "password=text", "amount=numeric"]
     frame = people().assign(password=[f"Zq{at}" for at in range(200)])
     text = written("embed", frame, tmp_path, caplog, id="id", features=features, epochs=1)
