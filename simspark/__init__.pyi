@@ -31,8 +31,9 @@ def neighbors(
     vector: str | None = None,
     measure: str | None = None,
     k: int | None = 20,
-    shrinkage: float | None = None,
     where: str | None = None,
+    items: Any = None,
+    title: str | None = None,
     queries: Any = None,
     candidates: Any = None,
     group: str | None = None,
@@ -40,8 +41,7 @@ def neighbors(
     pairs: Any = None,
     min_support: int | None = 1,
     min_score: float | None = None,
-    items: Any = None,
-    title: str | None = None,
+    shrinkage: float | None = None,
     weighting: Literal["none", "binary", "log", "tfidf", "bm25"] | None = "none",
     recall: float | None = None,
     scale: Literal["none", "minmax", "zscore", "log", "quantile"] | None = "none",
@@ -91,9 +91,9 @@ def neighbors(
         measure: See `simspark measures`. By default auto for long input, cosine for columns, vectors
             and text, and gower for mixed features.
         k: How many neighbours each item gets at most.
-        shrinkage: Long input: score = raw_score * support / (support + shrinkage). By default 100 under
-            missing skip, else 0.
         where: Use only the rows that pass this SQL condition.
+        items: A table with one row for each id, for title or group.
+        title: The column of items that the report and `show` print.
         queries: A table of ids: only these get lists.
         candidates: A table of ids: only these may be listed.
         group: Find neighbours only within each value of this column, of the input or of items.
@@ -101,8 +101,8 @@ def neighbors(
         pairs: A table with the columns id and neighbor: score just these pairs.
         min_support: Long input: the fewest users that a pair must share.
         min_score: List no neighbour whose similarity is lower.
-        items: A table with one row for each id, for title or group.
-        title: The column of items that the report and `show` print.
+        shrinkage: Long input: score = raw_score * support / (support + shrinkage). By default 100 under
+            missing skip, else 0.
         weighting: Long input: change the values first.
         recall: Columns and vectors: search approximately, and find at least this share of the exact
             neighbours, such as 0.9.
@@ -152,19 +152,19 @@ def outliers(
     id: str | None = None,
     columns: Sequence[str] | str | None = None,
     target: str | None = None,
+    group: str | None = None,
+    where: str | None = None,
     method: Literal["auto", "classical", "robust", "local"] | None = "auto",
     alpha: float | None = 0.001,
     cutoff: Literal["auto", "chi2", "empirical"] | None = "auto",
     scale: Literal["none", "log", "quantile"] | None = "none",
     ledoit_wolf: bool | None = False,
-    group: str | None = None,
     model: Any = None,
     features: Any = {},
     previous: Any = None,
     accepted: Any = None,
     top: int | None = None,
     only_outliers: bool | None = False,
-    where: str | None = None,
     sql: str | None = None,
     seed: int | None = 0,
     postal_codes: Any = None,
@@ -188,6 +188,8 @@ def outliers(
         id: The column that names a row. It is kept, not measured.
         columns: The columns to measure, as a,b,c. Default: all numeric but the id, the group and codes.
         target: Judge only this column, given the others.
+        group: Fit one model for each value of this column.
+        where: Use only the rows that pass this SQL condition.
         method: Measure from the centre of the ordinary rows, allowing for long tails and codes (auto);
             of all rows (classical); of their tightest half (robust); or from the nearest ordinary rows
             (local), which suits clusters, curves and categories.
@@ -196,7 +198,6 @@ def outliers(
             or past the training rows' own quantile.
         scale: Transform all columns before measuring. Without it, method auto chooses for each.
         ledoit_wolf: Shrink the correlations, for few rows per column.
-        group: Fit one model for each value of this column.
         model: An earlier outliers OUTPUT whose model scores these rows, without fitting.
         features: With method local: a column that is not a plain number, as NAME=TYPE, such as
             brand=category. Repeat the flag for each. Types: numeric, ordinal, category, binary, flag,
@@ -207,7 +208,6 @@ def outliers(
             are not flagged until those values change.
         top: Write only the N farthest rows.
         only_outliers: Write only the flagged rows.
-        where: Use only the rows that pass this SQL condition.
         sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.
         seed: Seed of everything random.
         postal_codes: A table with the columns code, latitude and longitude, for postal features.
@@ -325,6 +325,7 @@ def evaluate(
     value: str | None = None,
     time: str | None = None,
     measure: Sequence[str] | str | None = None,
+    split: Literal["user", "time"] | None = "user",
     k: Sequence[int] | int | str | None = None,
     shrinkage: Sequence[float] | float | str | None = None,
     weighting: Sequence[Literal["none", "binary", "log", "tfidf", "bm25"]]
@@ -332,7 +333,6 @@ def evaluate(
     | str
     | None = None,
     penalty: Sequence[float] | float | str | None = None,
-    split: Literal["user", "time"] | None = "user",
     at: int | None = 20,
     holdout: float | None = 0.2,
     test_users: int | None = 10000,
@@ -372,11 +372,11 @@ def evaluate(
         value: Long input: the rating or amount. Without it rows count 1.
         time: The column with each row's date, time or epoch seconds.
         measure: The measures to try. By default, a small grid of the usual winners.
+        split: What to hold out: part of each test user's items, or all events from one moment on.
         k: The list lengths to try.
         shrinkage: The shrinkages to try.
         weighting: The weightings to try, on the measures that use values.
         penalty: The penalties to try, on ridge.
-        split: What to hold out: part of each test user's items, or all events from one moment on.
         at: How many recommendations each user is judged on.
         holdout: The share to hold out: of a test user's items, the latest with time; or under split
             time, of all users' items.
@@ -467,9 +467,9 @@ def blend(
     k: int | None = 10,
     popularity: str | None = None,
     category: str | None = None,
+    rule: str | None = None,
     title: str | None = None,
     where: str | None = None,
-    rule: str | None = None,
     pinned: Any = None,
     blocked: Any = None,
     min_support: int | None = None,
@@ -495,10 +495,10 @@ def blend(
         popularity: The column, such as last month's sales, by which popular items fill the short lists.
             By default, those in the most lists of the first table do.
         category: Fill first with the popular items that have the item's own value of this column.
-        title: The column that the report and `show` print.
-        where: Use only the rows that pass this SQL condition.
         rule: A SQL condition that every pair must pass, on the catalogue's columns: 'neighbor.in_stock
             and neighbor.price <= 2 * item.price'.
+        title: The column that the report and `show` print.
+        where: Use only the rows that pass this SQL condition.
         pinned: A table with the columns id, neighbor and perhaps rank: these pairs come first.
         blocked: A table with the columns id and neighbor: these pairs are never listed. The id * stands
             for every item.

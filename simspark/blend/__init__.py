@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     example="lake/products lake/lists --id sku --neighbors lake/together --neighbors lake/alike "
     "--popularity sold --rule neighbor.in_stock",
     topics={
-        "For a first run": "id neighbors k popularity category title",
-        "Rules": "where rule pinned blocked min_support cap",
+        "For a first run": "id neighbors k popularity category rule title",
+        "Rules": "where pinned blocked min_support cap",
         "Output": "layout columns",
     },
 )

@@ -24,19 +24,21 @@ _NAMED_METAVARS = {
     "max_age": "SPAN",
     "half_life": "SPAN",
     "window": "SPAN",
+    "features": "NAME=TYPE",
+    "names": "[TABLE=]TEXT,...",
 }
 _LAST_TOPICS = (Options.topic, "Gates", "Output", "Reading files")
 
 
 def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.Option]]:
-    """In the order of `--help`. Values stay text: the model parses and checks them."""
+    """In the order of `--help-all`. Values stay text: the model parses and checks them."""
     metavars = dict.fromkeys(marked(model, SideTable), "TABLE") | _NAMED_METAVARS
     metavars |= dict.fromkeys(marked(model, EarlierOutput), "OUTPUT")
     topic_of = {name: topic for topic, names in command.topics.items() for name in names.split()}
-    topic_of |= {"keep": "Output", "notify": "Gates"}
+    topic_of |= {"keep": "Output", "notify": "Gates", "names": "Reading files"}
     for name in model.model_fields:
         owners = [each for each in model.__mro__ if name in vars(each).get("__annotations__", ())]
-        topic_of.setdefault(name, "Reading files" if name.endswith("_names") else owners[0].topic)  # type: ignore[attr-defined]
+        topic_of.setdefault(name, owners[0].topic)  # type: ignore[attr-defined]
     topics = sorted(
         dict.fromkeys(topic_of.values()),
         key=lambda topic: (None, *_LAST_TOPICS).index(topic) if topic in _LAST_TOPICS else 0,
@@ -44,7 +46,7 @@ def flags_by_topic(command: Command, model: type[Job]) -> dict[str, list[click.O
     return {
         topic: [
             _flag(name, model.model_fields[name], metavars.get(name))
-            for name in sorted(topic_of, key=lambda name: name.endswith("_names"))
+            for name in topic_of
             if topic_of[name] == topic and name not in _NOT_FLAGS
         ]
         for topic in topics
@@ -70,7 +72,7 @@ def _flag(name: str, field: FieldInfo, metavar: str | None) -> click.Option:
     kinds = list(alternatives(field.annotation))
     help = field.description or ""
     if _is_named_list(field):
-        each = f"[NAME=]{metavar}" if metavar else "NAME=TYPE"
+        each = "[NAME=]TABLE" if metavar == "TABLE" else metavar
         return click.Option([flag(name), name], multiple=True, metavar=each, help=help)
     if kinds == [bool]:
         spelling = f"{flag(name)}/--no-{flag(name)[2:]}" if field.default is True else flag(name)

@@ -29,6 +29,16 @@ class _BadInput(click.ClickException):
     exit_code = 2
 
 
+def _show_all(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
+    if asked:
+        ctx.meta["help_all"] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
+
+
+_HELP_ALL = click.Option(["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all)
+
+
 class _JobCommand(click.Command):
     """A kind of job as a command. Its flags are built only when it is the one called."""
 
@@ -50,14 +60,22 @@ class _JobCommand(click.Command):
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         flags = [flag for flags in self.topics.values() for flag in flags]
-        self.params = self.params or [click.Argument(["input"]), click.Argument(["output"]), *flags]
+        places = [click.Argument(["input"]), click.Argument(["output"])]
+        self.params = self.params or [*places, *flags, _HELP_ALL]
         return super().get_params(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for topic, flags in self.topics.items():
-            if records := [record for flag in flags if (record := flag.get_help_record(ctx))]:
-                with formatter.section(topic):
-                    formatter.write_dl(records)
+        """`--help` has only the first topic, so that it fits a screen."""
+        first, *others = topics = [topic for topic, flags in self.topics.items() if flags]
+        for topic in topics if ctx.meta.get("help_all") else [first]:
+            with formatter.section(topic):
+                formatter.write_dl(
+                    [record for flag in self.topics[topic] if (record := flag.get_help_record(ctx))]
+                )
+        if not ctx.meta.get("help_all"):
+            formatter.write_paragraph()
+            named = "; ".join(topic.lower() for topic in others)
+            formatter.write_text(f"--help-all adds the other options, by topic: {named}.")
 
     def invoke(self, ctx: click.Context) -> None:
         from simspark.cli.flags import values_of

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     EvaluateOptions,
     example="lake/ratings lake/trial --id movie --over user --value rating --time time",
     topics={
-        "For a first run": "id over value time",
-        "What to try": "measure k shrinkage weighting penalty",
-        "How to judge": "split at holdout test_users",
+        "For a first run": "id over value time measure split",
+        "What to try": "k shrinkage weighting penalty",
+        "How to judge": "at holdout test_users",
         "Tasks and memory": "memory block_items",
     },
 )

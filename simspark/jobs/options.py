@@ -1,12 +1,14 @@
 """The options that a job has beyond its command's: where it reads, where it writes, and its gates."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from simspark.jobs.notices import NOTIFY_HELP
-from simspark.options.base import Gate, Share, SideTable, flag, marked
+from simspark.names import folded
+from simspark.options.base import Gate, Names, Share, SideTable, marked
 from simspark.options.units import Days
 from simspark.storage.read.options import ReadOptions
 from simspark.storage.write.options import WriteOptions
@@ -59,6 +61,20 @@ class PublishOptions(WriteOptions):
             yield "--keep removes older dated folders, and this output has none. Put {date} in its path."
 
 
+def _by_table(names: object) -> object:
+    """The command line gives a list of `a,b,c`, which are the input's, and `TABLE=a,b,c`."""
+    if isinstance(names, Mapping):
+        return names
+    tables: dict[str, list[str]] = {}
+    for text in names if isinstance(names, list | tuple) else [names]:
+        if not isinstance(text, str):
+            raise ValueError("write the names as text, such as user,movie or items=movie,title")
+        prefixed = re.fullmatch(r"([\w-]+)=(.*)", text)
+        table, columns = prefixed.groups() if prefixed else ("input", text)
+        tables.setdefault(table.replace("-", "_"), []).append(columns)
+    return {table: ",".join(parts) for table, parts in tables.items()}
+
+
 class Job(ReadOptions, PublishOptions):
     """What every kind of job has. `simspark.jobs.parsing` joins it with each command's options."""
 
@@ -67,11 +83,18 @@ class Job(ReadOptions, PublishOptions):
     # A secret, which `exclude` keeps out of the log and the manifest.
     notify: str | None = Field(None, exclude=True, repr=False, description=NOTIFY_HELP)
     input: str = Field(min_length=1, description="A file, folder or glob, or table:NAME.")
+    names: Annotated[dict[str, Names], BeforeValidator(_by_table)] = Field(  # type: ignore[assignment]
+        {},
+        description="Text: the columns of a file without a header, in order. For a second table, repeat "
+        "the flag with that table's option in front: items=movie,title.",
+    )
 
     @property
     def reading(self) -> ReadOptions:
         """The options for the input's files alone, which can travel to the tasks."""
         given = {name: getattr(self, name) for name in filter(self.given, ReadOptions.model_fields)}
+        if given.pop("names", {}).get("input"):
+            given["names"] = self.names["input"]
         return ReadOptions.model_construct(set(given), **given)
 
     @property
@@ -80,8 +103,14 @@ class Job(ReadOptions, PublishOptions):
 
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
-        for table in marked(type(self), SideTable):
-            if self.given(f"{table}_names") and not self.given(table):
-                yield f"{flag(table)}-names applies only with {flag(table)}."
+        tables = ["input", *filter(self.given, marked(type(self), SideTable))]
+        for table, names in self.names.items():
+            if table not in tables:
+                yield (
+                    f"--names is given for {table!r}, and this job reads no such table. "
+                    f"Write {' or '.join(f'{each}=' for each in tables)} before the names."
+                )
+            if len({folded(name) for name in names}) < len(names):
+                yield f"--names {','.join(names)} repeats a name. Give each column its own."
         if self.given("date"):
             yield "A job has no date of its own. Give the run's with --date."

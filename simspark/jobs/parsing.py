@@ -5,22 +5,18 @@ from functools import cache
 from os import PathLike, fspath
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import create_model
 
 from simspark.errors import InputError, did_you_mean
 from simspark.jobs.options import Job, PublishOptions
 from simspark.jobs.registry import COMMANDS
-from simspark.options.base import Names, Options, SideTable, flag, marked
+from simspark.options.base import Options
 
 
 @cache
 def job_model(kind: str) -> type[Job]:
     options: Any = COMMANDS[kind].options
-    headers: dict[str, Any] = {
-        f"{table}_names": (Names | None, Field(None, description=f"Text: as --names, for {flag(table)}."))
-        for table in marked(options, SideTable)
-    }
-    return create_model(f"{kind.title()}Job", __base__=(*_gates(kind), options, Job), **headers)
+    return create_model(f"{kind.title()}Job", __base__=(*_gates(kind), options, Job))
 
 
 @cache

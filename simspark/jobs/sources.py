@@ -116,6 +116,6 @@ def _earlier(context: JobContext, job: Job, option: str) -> StoredOutput | None:
 
 def _side_table(context: JobContext, job: Job, option: str, path: str) -> Table:
     shared = job.model_dump(include={*_SHARED_WITH_SIDE_TABLES, "reader"})
-    names = getattr(job, f"{option}_names")
+    names = job.names.get(option)
     reading = SideTableOptions.model_construct(set(), option=option, names=names, **shared)
     return read_input(context.spark, path, reading, job.wanted(option))

@@ -20,10 +20,9 @@ if TYPE_CHECKING:
     key="id",
     example="lake/ratings lake/similar --id movie --over user",
     topics={
-        "For a first run": "id over value columns vector measure k shrinkage",
-        "Which rows and pairs": "where queries candidates group against pairs min_support min_score",
-        "Titles": "items title",
-        "Long input": "weighting",
+        "For a first run": "id over value columns vector measure k where items title",
+        "Which rows and pairs": "queries candidates group against pairs min_support min_score",
+        "Long input": "shrinkage weighting",
         "Columns and vectors": "recall scale model",
         "Settings of single measures": "p",
         "Tasks and memory": "memory block_items",

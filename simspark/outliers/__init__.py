@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     show=show,
     example="lake/houses lake/odd --id house --columns Sale_Price,Gr_Liv_Area",
     topics={
-        "For a first run": "id columns target",
-        "The fit and its cutoff": "method alpha cutoff scale ledoit_wolf group model",
+        "For a first run": "id columns target group where",
+        "The fit and its cutoff": "method alpha cutoff scale ledoit_wolf model",
         "Mixed features": "features",
         "From night to night": "previous accepted",
         "Output": "top only_outliers",

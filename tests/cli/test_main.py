@@ -36,7 +36,7 @@ def ran(spark, monkeypatch):
 
 @pytest.mark.parametrize("kind", COMMANDS)
 def test_every_option_is_a_flag_with_help(kind):
-    help = invoke(kind, "--help").stdout
+    help = invoke(kind, "--help-all").stdout
     for name, field in job_model(kind).model_fields.items():
         if name not in ("kind", "name", "input", "output"):
             assert field.description, name
@@ -46,9 +46,8 @@ def test_every_option_is_a_flag_with_help(kind):
 @pytest.mark.parametrize("kind", COMMANDS)
 def test_help_opens_with_an_example_and_a_few_options(kind, ran):
     help = invoke(kind, "--help").stdout
-    first, *others = re.split(r"^(?=[A-Z][\w ,]+:$)", help, flags=re.M)[1:]
-    assert first.startswith("For a first run:") and len(re.findall(r"^  -", first, re.M)) <= 8
-    assert len(others) >= 3
+    assert re.findall(r"^[A-Z][\w ,]+:$", help, re.M) == ["For a first run:"]
+    assert len(help.splitlines()) <= 40 and "--help-all" in help and "--seed" not in help
     assert invoke(*re.search(r"Example:\s+simspark (.*)", help)[1].split()).exit_code == 0
 
 
@@ -66,6 +65,15 @@ def test_flags_become_the_job(ran):
     )
     assert (stats.columns, stats.spearman, str(date)) == (["a", "b", "c"], True, "2024-02-29")
     assert not stats.given("seed") and result.stdout == "the result\n"
+
+
+def test_one_flag_names_the_columns_of_each_table(ran):
+    job = ["neighbors", "in", "out", "--id", "id", "--feature", "zip=postal", "--postal-codes", "codes"]
+    names = ["--names", "id", "--names", "postal-codes=code,latitude,longitude", "--names", "zip"]
+    assert invoke(*job, *names).exit_code == invoke(*job, *names[2:4]).exit_code == 0
+    (both, _), (second, _) = ran
+    assert both.names == {"input": ["id", "zip"], "postal_codes": ["code", "latitude", "longitude"]}
+    assert both.reading.names == ["id", "zip"] and not second.reading.given("names")
 
 
 @pytest.mark.parametrize(("input", "status"), [("bad", 2), ("gate", 3), ("bug", 1)])

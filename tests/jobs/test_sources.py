@@ -42,8 +42,17 @@ def test_a_second_table_gets_no_advice_that_only_the_input_can_take(load, tmp_pa
 
 
 def test_names_for_an_absent_table_are_refused_before_spark():
-    with pytest.raises(InputError, match="--items-names applies only with --items"):
-        parse_job({**LONG, "input": "in", "output": "out", "items_names": "a,b"})
+    with pytest.raises(InputError, match=r"'item', and this job reads no such .* input= or items="):
+        parse_job({**LONG, "input": "in", "output": "out", "items": "t", "title": "b", "names": "item=a,b"})
+
+
+def test_a_second_table_without_a_header_takes_its_names(load, tmp_path):
+    (tmp_path / "items.csv").write_text("1,x\n2,y\n")
+    job = {**LONG, "items": "items.csv", "title": "title"}
+    with pytest.raises(InputError, match="Name its 2 columns with --names items="):
+        load(**job)
+    items = load(**job, names={"items": ["movie", "title"]}).items
+    assert sorted(map(tuple, items.df.collect())) == [("1", "x"), ("2", "y")]
 
 
 def test_a_geonames_path_is_dated(load):

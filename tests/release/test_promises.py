@@ -5,6 +5,7 @@ Each numbered folder holds a job file and what that release stored. The first al
 
 import datetime
 import json
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -65,9 +66,12 @@ def test_every_name_flag_key_and_default_is_still_there():
     assert set(released["names"]) <= set(now["names"])
     released["flags"]["recommend"].remove("--seed")  # as the changelog says
     del released["job_keys"]["recommend"]["seed"]
+    # As the changelog says, `--names TABLE=a,b` stands for each `--TABLE-names a,b`.
     for command, flags in released["flags"].items():
-        assert set(flags) <= set(now["flags"][command]), command
-    for kind, defaults in released["job_keys"].items():
+        kept = {flag for flag in flags if not re.fullmatch(r"--.+-names", flag)}
+        assert kept <= set(now["flags"][command]), command
+    for kind, keys in released["job_keys"].items():
+        defaults = {key: value for key, value in keys.items() if not key.endswith("_names")} | {"names": {}}
         defaults.pop("popularity_exponent", None)  # each measure has its own
         if kind == "outliers":  # as the changelog says
             defaults |= {"method": "auto", "cutoff": "auto"}

@@ -1,12 +1,10 @@
 """The options that say how to read a job's files."""
 
 import codecs
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from simspark.names import folded
 from simspark.options.base import Names, Options, flag
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -31,7 +29,7 @@ class TextOptions(Options):
     separator: Separator | None = Field(
         None, description="Text: what stands between cells, such as ';', '::' or 'tab'. Default: detected."
     )
-    names: Names | None = Field(None, description="Text: the columns of a file without a header, in order.")
+    names: Names | None = None  # of one table; a job's option has those of all its tables
     skip_rows: int | None = Field(
         None, ge=0, description="Text: lines above the header. Default: the header is found by its names."
     )
@@ -53,11 +51,6 @@ class TextOptions(Options):
         """A sentence that recommends --separator or --skip-rows, which only INPUT has."""
         return for_input
 
-    def mistakes(self) -> Iterator[str]:
-        yield from super().mistakes()
-        if self.names and len({folded(name) for name in self.names}) < len(self.names):
-            yield f"--names {','.join(self.names)} repeats a name. Give each column its own."
-
 
 class ReadOptions(TextOptions):
     topic = "Reading files"
@@ -77,7 +70,7 @@ class SideTableOptions(ReadOptions):
 
     @property
     def names_flag(self) -> str:
-        return f"{flag(self.option)}-names"
+        return f"--names {flag(self.option)[2:]}=A,B,C"
 
     def advice(self, for_input: str) -> str:
         return f"{flag(self.option)} is surest as comma-separated text under one header line."
