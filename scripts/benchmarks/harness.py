@@ -1,7 +1,6 @@
 """Timing contenders in turn, watching their memory, and printing how they compare."""
 
 import gc
-import json
 import os
 import statistics
 import threading
@@ -20,25 +19,16 @@ from simspark.jobs.parsing import parse_job
 from simspark.spark.session import start_session
 
 OURS = "simspark"
+TABLE = "table.md"
 CORES = len(psutil.Process().cpu_affinity()) if hasattr(psutil.Process, "cpu_affinity") else os.cpu_count()
 
 
-@dataclass(frozen=True)
-class Case:
-    run: Callable[["Bench"], None]
-    by_default: bool
-
-    @property
-    def summary(self) -> str:
-        return (self.run.__doc__ or "").splitlines()[0]
+CASES: dict[str, Callable[["Bench"], None]] = {}
 
 
-CASES: dict[str, Case] = {}
-
-
-def case(name: str, by_default: bool = True) -> Callable[[Callable[["Bench"], None]], Any]:
+def case(name: str) -> Callable[[Callable[["Bench"], None]], Any]:
     """Register a function. The first line of its docstring is its help."""
-    return lambda run: CASES.setdefault(name, Case(run, by_default)).run
+    return lambda run: CASES.setdefault(name, run)
 
 
 @dataclass
@@ -62,7 +52,6 @@ class Bench:
     folder: Path  # for generated inputs, which are kept, and for outputs
     repeats: int
     small: bool  # a quick trial of the cases themselves, whose figures mean nothing
-    slow_peers: bool
     arguments: Mapping[str, str]  # from --set NAME=VALUE, such as the path of a data set
     settings: Mapping[str, str] = field(default_factory=dict)  # of Spark; a case may set them before `spark`
 
@@ -93,39 +82,32 @@ class Bench:
         title: str,
         contenders: Mapping[str, Callable[[], Any]],
         agree: Callable[[Any, Any], None] | None,
-        once: tuple[str, ...] = (),
-        times: Mapping[str, float] | None = None,
     ) -> dict[str, Measured]:
-        """Run OURS and the peers in turn, after a warm-up of ours, and check each peer's answer.
+        """Run OURS, which comes first, and the others in turn, after a warm-up of ours.
 
-        `agree(ours, theirs)` raises if they differ. Peers in `once` are too slow to repeat, and `times`
-        multiplies the seconds of one that did only a slice of the work.
+        The second is the baseline. Only these two are repeated, and `agree(ours, baseline)` raises if their
+        answers differ.
         """
         print(f"\n{title}", flush=True)
         contenders[OURS]()
         results = {name: Measured() for name in contenders}
         for turn in range(self.repeats):
-            for name, run in contenders.items():
-                if turn == 0 or name not in once:
-                    self.measure(run, results[name])
-        for name, result in results.items():
-            result.times = [seconds * (times or {}).get(name, 1) for seconds in result.times]
-            ratio = "" if name == OURS else f"; ours is {result.seconds / results[OURS].seconds:.1f}x as fast"
-            print(f"  {name:<30}{result}{ratio}", flush=True)
+            for name in list(contenders)[: 2 if turn else None]:
+                self.measure(contenders[name], results[name])
+        ours, baseline, *_ = results.values()
         if agree:
-            for name in contenders.keys() - {OURS}:
-                agree(results[OURS].answer, results[name].answer)
+            agree(ours.answer, baseline.answer)
             print("  The answers agree.")
-        self.record(title, {name: result.seconds for name, result in results.items()})
+        for name, result in results.items():
+            self.record(title if name == OURS else f"... {name}", result, baseline)
         return results
 
-    def record(self, title: str, seconds: Mapping[str, float]) -> None:
-        """Keep a comparison for the chart."""
-        if len(seconds) > 1 and not self.small:
-            file = self.folder / "results.json"
-            file.write_text(
-                json.dumps((json.loads(file.read_text()) if file.exists() else {}) | {title: seconds})
-            )
+    def record(self, work: str, result: Measured, baseline: Measured | None = None) -> None:
+        """Print a result, and add it to the table of docs/performance.md."""
+        print(f"  {work:<44}{result}", flush=True)
+        speed = f"{baseline.seconds / result.seconds:.1f}x" if baseline else ""
+        with (self.folder / TABLE).open("a") as table:
+            table.write(f"| {work} | {result.seconds:.1f} | {speed} |\n")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from benchmarks.harness import Bench, case
-from benchmarks.sparse import LONG, K, our_job, script
+from benchmarks.sparse import LONG, K, our_job
 from benchmarks.workloads import rating_log
 
 
@@ -60,18 +60,15 @@ def spot_check(source: Path, output: Path, count: int = 100) -> None:
     print(f"  {count} lists equal brute force.")
 
 
-@case("scale-20m", by_default=False)
+@case("scale-20m")
 def scale_20m(bench: Bench) -> None:
     """20 million ratings over 100,000 items, with 2 GB a worker and a 4 GB heap."""
     run_within_budget(bench, "20 million ratings", rating_log(bench, "lake20"))
 
 
-@case("scale-200m", by_default=False)
+@case("scale-200m")
 def scale_200m(bench: Bench) -> None:
     """200 million ratings over 1 million items, in the same memory; --set ids=text for string ids."""
     text = bench.arguments.get("ids") == "text"
     source = rating_log(bench, "lake200", text)
     run_within_budget(bench, "200 million ratings" + ", string ids" * text, source)
-    if bench.slow_peers and not text:
-        theirs = bench.measure(partial(script, "similaripy", source, bench.folder / "script.parquet"))
-        print(f"  A script with similaripy, given all the memory: {theirs}")
