@@ -1,4 +1,10 @@
-"""A trained network with its encoders: embedding rows with it, growing it, and its stored form."""
+"""A trained network with its encoders: embedding rows with it, growing it, and its stored form.
+
+That form is `_model/model.json`, with the `format_version`, encoders, means and spreads, and
+`_model/weights.safetensors`, with `layers.N.weight` as inputs by outputs and `layers.N.bias`. Hidden layers
+apply SiLU, except the embedding, which is linear. It is an autoencoder's bottleneck, or a predictor's last
+hidden layer. Embedding runs on the executors, in NumPy.
+"""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""The model in PyTorch, and its loss."""
+"""The model in PyTorch, and its loss.
+
+Numbers and coordinates have a squared error, categories a log loss, and sets and texts a softmax
+cross-entropy. The total is the sum of the features' losses, each times its weight. Missing cells add none.
+For a numeric feature, a loss of 1 is no better than guessing the mean.
+"""
 
 import numpy as np
 import torch

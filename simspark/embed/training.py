@@ -1,4 +1,9 @@
-"""The training loop, for one process or for each of several that average their gradients."""
+"""The training loop, for one process or for each of several that average their gradients.
+
+Rows are held out by a hash of their id, and the epoch with the best loss on them is kept. A small table is
+passed over several times in an epoch, to make at least 20 steps. On one kind of machine, the same seed and
+number of workers give the same model for any row order and partitioning.
+"""
 
 import logging
 import tempfile

@@ -1,4 +1,10 @@
-"""Texts as terms: their words, and the runs of three characters in each word."""
+"""Texts as terms: their words, and the runs of three characters in each word.
+
+Case, punctuation and Unicode's compatibility forms make no difference. In scripts without spaces, each pair
+of characters is a word, and each single one a run. A term that occurs t times in a text, and in d of the n
+texts, weighs (1 + ln t)(1 + ln((1 + n) / (1 + d))), as in scikit-learn's
+`TfidfVectorizer(sublinear_tf=True)`.
+"""
 
 import re
 

@@ -1,4 +1,13 @@
-"""`--measure auto`: choose the settings of ridge on a sample's held-out events, or keep last night's."""
+"""`--measure auto`: choose the settings of ridge on a sample's held-out events, or keep last night's.
+
+A fifth of the items of up to 20,000 users is held out, the latest with `--time`. On the driver, the penalties
+and exponents then move one at a time for as long as NDCG@20 rises. Pairs that rest on one user are listed
+only if they raise it by 0.5%. An input of over 1.5 million ratings, or with very heavy users, is tuned on a
+sample of the users and their 6,000 commonest items, and never lists such pairs.
+
+An earlier choice is tested again when the input has doubled or halved, and stays unless another is clearly
+better. The reported NDCG only compares settings, since the same events chose the winner.
+"""
 
 import logging
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Top-k neighbour tables. docs/engine.md follows a job from here."""
+"""Top-k neighbour tables. docs/architecture.md follows a job from here."""
 
 import logging
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""Fitting the default method, and the default cutoff of the other methods. Both work on samples."""
+"""Fitting the default method, and the default cutoff of the other methods. Both work on samples.
+
+Under a named method, faults may widen the fit and close the gap that sets them apart. The cutoff then comes
+down towards the faults that a trimmed fit finds, though the classical and local methods still miss a large
+crowd of like faults. A group has its own cutoff from 400 rows, and smaller ones share one.
+"""
 
 import logging
 from dataclasses import dataclass, replace

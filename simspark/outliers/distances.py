@@ -1,4 +1,10 @@
-"""Mahalanobis distances of rows from their group's mean, and what each column adds to them."""
+"""Mahalanobis distances of rows from their group's mean, and what each column adds to them.
+
+With d as a row's deviation from the mean, the squared distance is the sum of `d * (inverse @ d)`, and a
+column's share is its own term over that sum. Shares add up to 1, but some may be negative. Columns in an
+exact relation would only predict each other, so they are predicted from the columns outside it; if a row
+breaks the relation, the expected value is the one that would restore it.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

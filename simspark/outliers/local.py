@@ -1,4 +1,15 @@
-"""The local method: a row is odd when it is far from the nearest ordinary rows."""
+"""The local method: a row is odd when it is far from the nearest ordinary rows.
+
+Each group has a sample of up to 4,096 complete rows, whose ranges, without wild values, make the columns
+comparable. 512 of them are the references; with categories or `--target` all are, and with very many groups
+and columns fewer. A row has two distances:
+
+- The mean to the 4 nearest references finds a row that lies alone, whatever the shape of the data.
+- The mean to the 12 nearest in the sample's densest part finds a few odd rows that lie together.
+
+Each is divided by its 97th percentile in the sample, and the larger counts. A reason's expected value is the
+median among the nearest ordinary rows.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

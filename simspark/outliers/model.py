@@ -1,4 +1,10 @@
-"""A fitted outlier model, and its stored form."""
+"""A fitted outlier model, and its stored form.
+
+`_model/model.json` has the settings, the `scale`, and each group's fit under `fits`. A fit has `rows` and
+`cutoff_squared`, with either a `mean` and a `covariance` in scaled units or the local method's sample. The
+default method adds a second pair under `log`. `too_small` lists the groups of five rows or more that have no
+fit. A category, postal code or group that fewer than five rows have is not stored.
+"""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,11 @@
-"""Keeping a covariance from being flatter than the data. Every array is a stack, by group."""
+"""Keeping a covariance from being flatter than the data. Every array is a stack, by group.
+
+If half of the houses have no basement, the textbook robust fit takes them as its core, finds no variance in
+the basement's area, and flags every house that has one. So where a quarter of a column's rows have one value,
+its variance is raised until the other values are typically within two standard deviations. That is not done
+if they are in under 0.5% of the rows, or in fewer than five, since those are likely faults. Where the core
+has no variance in another direction and the whole table has, the table's is used.
+"""
 
 import numpy as np
 

@@ -1,4 +1,10 @@
-"""The reweighted minimum covariance determinant: a start from a sample, a finish from all rows."""
+"""The reweighted minimum covariance determinant: a start from a sample, a finish from all rows.
+
+FastMCD finds the tightest half of a sample of 5,000 rows, or of fewer with over 200 groups, and that is
+reweighted once within the sample. A second pass takes the moments of all rows inside that fit's 97.5%
+prediction region. The consistency factors and small-sample corrections are Pison, Van Aelst and Willems's.
+Identical rows are sampled together or not at all, so the sample may miss even a very common row.
+"""
 
 from dataclasses import dataclass
 

@@ -3,6 +3,10 @@
 On a log scale, distances have a tail that is about exponential or lighter. Its slope is read between the
 75th and 95th percentiles, where ordinary rows are plenty, and carried on to the share `alpha`.
 All distances here are squared.
+
+With a and b those percentiles of the log distances, the default alpha cuts at b + 2.43 (b - a). Rows count as
+ordinary up to the first wide gap in the distances, so up to a quarter of them can be gross faults without
+moving the cutoff.
 """
 
 from collections.abc import Iterable

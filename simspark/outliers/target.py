@@ -1,4 +1,8 @@
-"""Judging one column, the target, by the value that a row's other columns predict for it."""
+"""Judging one column, the target, by the value that a row's other columns predict for it.
+
+The local method works as an appraiser does: it takes the 16 most similar sampled rows, and adjusts each one's
+target for how that row differs. The others use a linear regression.
+"""
 
 from dataclasses import dataclass, replace
 

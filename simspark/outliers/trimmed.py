@@ -1,4 +1,12 @@
-"""The default method: Mahalanobis distances under a mean and a covariance of the ordinary rows alone."""
+"""The default method: Mahalanobis distances under a mean and a covariance of the ordinary rows alone.
+
+The fit starts from the three quarters of the rows that are nearest to the medians, so that outliers cannot
+hide one another, and widens to all ordinary rows but the farthest 5%. Correlations are shrunk where rows are
+few, and each column's spread is raised by its rounding step, or by the gap between yes and no.
+
+If some columns have long tails, there are two such fits: one with those columns on a log scale, and one
+without. The distance is the larger of the two, after the second has been scaled to the first one's cutoff.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,10 @@
-"""The `drift` table: each column of tonight's input against what is usual, or against one earlier output."""
+"""The `drift` table: each column of tonight's input against what is usual, or against one earlier output.
+
+A change counts as 0 if chance explains it, or if it is under three times what the column moves on four nights
+in five, which is known from the sixth night on. A column has drifted only if it is unlike both the recent
+nights and the same weekday. Where its spread has narrowed, the shift is measured in tonight's standard
+deviations, so that dividing by 1,000 counts as much as multiplying.
+"""
 
 import logging
 from collections import Counter

@@ -1,4 +1,11 @@
-"""Drift within the groups of `--group`: one that has vanished, and one whose median has leapt."""
+"""Drift within the groups of `--group`: one that has vanished, and one whose median has leapt.
+
+A group has vanished if it is usually there with 20 rows or more, and either has 2% of the rows or is too
+steady to be absent by chance. In the first week it needs 5% of the rows, or 2% and 200 rows.
+
+A median has leapt when it has moved by half a standard deviation of the column. A small group must move much
+further, and one with under 15 values is not judged. Up to 2,000 medians of the largest groups are watched.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""The tables of `stats`, from its summary."""
+"""The tables of `stats`, from its summary.
+
+Skewness and excess kurtosis are the plain moment ratios, as in Spark and SciPy. Booleans count as 0 and 1,
+and nested columns get only `count` and `missing`. With missing cells the pairwise matrix may not be a true
+covariance, and an axis whose variance comes out negative is given 0. The axes are in the columns' own units,
+while the report standardises them first.
+"""
 
 import numpy as np
 import pyarrow as pa

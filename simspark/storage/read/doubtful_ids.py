@@ -1,4 +1,9 @@
-"""Ids that a spreadsheet has cut short, lists taken for ids, and one id in two spellings."""
+"""Ids that a spreadsheet has cut short, lists taken for ids, and one id in two spellings.
+
+Every id is checked in delimited text, and in other files of up to 2 million rows in all. In a larger table or
+a single JSON file, that is done only if a sample has a doubtful one: about 100,000 rows where the tasks open
+the files, and otherwise the first 10,000.
+"""
 
 import re
 import unicodedata

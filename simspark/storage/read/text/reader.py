@@ -2,6 +2,10 @@
 
 Spark's own CSV reader replaces undecodable bytes, matches columns by position and cannot skip a title.
 So Arrow's parses, and Spark at most fetches the lines.
+
+Text is read a few megabytes at a time. One task reads a whole file if it is `.gz`, `.zst` or UTF-16, or if a
+quoted line break falls on the border between two tasks. Before Spark 4.1, a `.zst` file that Spark fetches is
+held in memory in its compressed form, which may be 2 GB at most.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
