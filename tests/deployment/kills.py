@@ -124,7 +124,10 @@ def main():
     given = parser.parse_args()
     kinds = given.kinds[: given.kills]
     shares = [(kind, len(range(at, given.kills, len(kinds)))) for at, kind in enumerate(kinds)]
-    with tempfile.TemporaryDirectory() as folder, lake_servers(Path(folder)) as variables:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        lake_servers(Path(folder), ("s3", "hdfs"), "3.5-connectors") as variables,
+    ):
         print(f"{'sink':<10}{'kills':>6}{'old stands':>12}{'new stands':>12}", flush=True)
         for kind, kills in [*shares, ("", 0)]:
             code = f"from tests.deployment.kills import *; one_spark(Path({folder!r}), {kind!r}, {kills})"

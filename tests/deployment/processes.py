@@ -58,9 +58,12 @@ def free_port():
 
 
 @contextmanager
-def lake_servers(folder):
-    """An S3 server and HDFS, installed if need be. Yields the environment variables that lead to them."""
-    with started([ROOT / "scripts" / "lake", folder], log := folder / "lake.log") as process:
+def lake_servers(folder, servers=("s3",), spark="4.3"):
+    """Installed if need be. Yields the environment variables that lead that Spark to them."""
+    with started([ROOT / "scripts" / "lake", folder, *servers], log := folder / "lake.log") as process:
         wait_until(lambda: f"source {folder}" in log.read_text(), process, log)
-        words = shlex.split((folder / "environment").read_text())
-        yield dict(word.split("=", 1) for word in words if word != "export")
+        words = shlex.split(
+            (folder / ("yarn-environment" if "yarn" in servers else "environment")).read_text()
+        )
+        variables = dict(word.split("=", 1) for word in words if word != "export")
+        yield variables | {"SPARK_CONF_DIR": str(folder / f"spark-{spark}")}

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pyspark
 import pytest
 
 from simspark.spark.session import start_session
@@ -52,7 +53,8 @@ if ON_SERVERS:
 
     @pytest.fixture(scope="session")
     def servers(tmp_path_factory):
-        with lake_servers(tmp_path_factory.mktemp("lake")) as variables:
+        spark = pyspark.__version__[:3] + "-connectors" * ("iceberg" in KINDS)
+        with lake_servers(tmp_path_factory.mktemp("lake"), ("s3", "hdfs"), spark) as variables:
             os.environ.update(variables)
             yield
 

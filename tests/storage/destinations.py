@@ -17,7 +17,6 @@ from simspark.storage.outputs import open_output
 from simspark.storage.write.opening import open_sink
 from simspark.storage.write.options import WriteOptions
 
-ICEBERG = "smfs.shaded.org.apache.iceberg.spark"
 ON_SERVERS = os.environ.get("SIMSPARK_TEST_SINKS")
 KINDS = (ON_SERVERS or "disk,delta,jsonl,memory").split(",")
 
@@ -30,25 +29,14 @@ def only(*kinds):
 
 def lake_settings(kinds, folder):
     """For a Spark that also reads the spark-defaults.conf of scripts/lake."""
-    tools = os.environ["SIMSPARK_LAKE_TOOLS"]
-    settings = {
+    return {
         "spark.driver.memory": "1g",
         "spark.driver.extraJavaOptions": f"-XX:TieredStopAtLevel=1 -Dderby.system.home={folder}",
         "spark.sql.warehouse.dir": f"{folder}/warehouse",
         "spark.sql.catalogImplementation": "hive" if "hive" in kinds else "in-memory",
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
+        "spark.sql.catalog.ice.cache-enabled": "false",
     }
-    if "iceberg" in kinds:
-        jars = f"{tools}/s3a/*:{tools}/iceberg:{tools}/iceberg/*"
-        settings |= {
-            "spark.driver.extraClassPath": jars,
-            "spark.executor.extraClassPath": jars,
-            "spark.sql.catalog.ice": f"{ICEBERG}.SparkCatalog",
-            "spark.sql.catalog.ice.type": "hadoop",
-            "spark.sql.catalog.ice.cache-enabled": "false",
-            "spark.sql.catalog.ice.warehouse": f"{os.environ['HDFS']}/iceberg",
-        }
-    return settings
 
 
 @dataclass
