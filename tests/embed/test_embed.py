@@ -80,6 +80,7 @@ def test_repeated_ids_are_refused_or_settled_by_time(frame, learned):
     }
 
 
+@pytest.mark.slow
 def test_the_last_row_has_a_time_and_among_equals_the_largest_hash(spark):
     rows = [
         (1, "old", 1.0),

@@ -60,6 +60,7 @@ def test_executors_embed_as_pytorch_does_and_need_no_label(labels):
     np.testing.assert_allclose(model.without_labels().embed(unlabelled), forward(model, table)[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_rare_and_unseen_categories_share_a_bucket():
     table = pa.table({"kind": ["a"] * 20 + ["b"] * 20 + ["rare", "odd"], "y": [0] * 20 + [1] * 20 + [5, 5]})
     model, _ = trained(

@@ -119,6 +119,7 @@ def test_texts_among_other_features(measure, power):
             assert_shared_words(words[name], rows[pair.id] * rows[pair.neighbor], terms)
 
 
+@pytest.mark.slow
 def test_named_pairs_of_two_weighted_texts(spark):
     texts = {
         "title": ["red mug", "Red mugs", "zebra", None],
@@ -134,6 +135,7 @@ def test_named_pairs_of_two_weighted_texts(spark):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"id": "numeric"}])
 def test_the_report_gives_the_shared_words(spark, tmp_path, more):
     table = pa.table({"id": range(3), "title": ["Red mug", "a red <b>heart", "zebra"]})

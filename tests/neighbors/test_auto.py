@@ -66,6 +66,7 @@ def test_a_job_publishes_a_table_that_its_printed_setting_repeats_and_reuses_the
     assert second.manifest["choice"]["reason"] == "reused" and sorted(second.table.collect()) == table
 
 
+@pytest.mark.slow
 def test_the_reported_ndcg_is_that_of_evaluate(spark):
     choice, _ = by_default(tastes())
     alone = simspark.evaluate(tastes(), **LONG, k=5, **choice["setting"]).toPandas()

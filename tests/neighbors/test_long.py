@@ -29,8 +29,12 @@ def with_text_ids(rows):
     ("values", "options"),
     [
         ("stars", {"measure": "spearman"}),
-        ("continuous", {"measure": "adjusted-cosine", "max_per_user": 9}),
-        ("stars", {"weighting": "bm25", "half_life": 3, "time": "time", "repeats": "sum"}),
+        pytest.param("continuous", {"measure": "adjusted-cosine", "max_per_user": 9}, marks=pytest.mark.slow),
+        pytest.param(
+            "stars",
+            {"weighting": "bm25", "half_life": 3, "time": "time", "repeats": "sum"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_the_table_has_the_same_bits_for_any_plan_partitioning_and_row_order(spark, values, options):
@@ -46,6 +50,7 @@ def test_the_table_has_the_same_bits_for_any_plan_partitioning_and_row_order(spa
         assert_top_k(tiled.toPandas(), long_scores(rows, "spearman"), 5)
 
 
+@pytest.mark.slow
 def test_a_small_budget_leads_to_tiles_and_a_large_one_to_mirrored_tasks(spark, monkeypatch):
     monkeypatch.setattr("simspark.search.plans._STAGE_SECONDS", 0)
     monkeypatch.setattr("simspark.search.planner._SECONDS_WORTH_A_TASK", 1e-3)
@@ -56,7 +61,7 @@ def test_a_small_budget_leads_to_tiles_and_a_large_one_to_mirrored_tasks(spark, 
     assert_df_equality(roomy, tight, ignore_row_order=True)
 
 
-@pytest.mark.parametrize("block_items", [None, 30])
+@pytest.mark.parametrize("block_items", [pytest.param(None, marks=pytest.mark.slow), 30])
 def test_each_group_is_computed_alone_and_filters_change_no_score(spark, block_items):
     groups = {name: random_ratings(seed, items=15, users=20 + seed) for seed, name in enumerate("xy")}
     rows = pd.concat(part.assign(shop=name) for name, part in groups.items())
@@ -86,7 +91,7 @@ def test_groups_may_come_from_a_table_of_items(spark):
     assert found.counts["rows_without_group"] == (rows["item"] == 0).sum()
 
 
-@pytest.mark.parametrize("block_items", [None, 2])
+@pytest.mark.parametrize("block_items", [pytest.param(None, marks=pytest.mark.slow), 2])
 def test_named_pairs_get_a_row_each_with_null_where_undefined(spark, block_items):
     cells = {"A": [5, 3, 4, 1, 2], "B": [4, 1, 4, 2], "flat": [3, 3, 3]}
     rows = [(item, user, float(value)) for item, row in cells.items() for user, value in enumerate(row)]

@@ -32,6 +32,7 @@ def test_scales_are_fitted_on_the_whole_table(spark, scale, scaled):
     assert_top_k(table.toPandas(), vector_scores(scaled, "manhattan"), 3, lowest_first=True)
 
 
+@pytest.mark.slow
 def test_mahalanobis_has_the_same_bits_under_any_plan_and_takes_a_model(spark):
     df, options = table_of(spark, MATRIX), COLUMNS | {"measure": "mahalanobis", "k": 3}
     table = simspark.neighbors(df.coalesce(1), **options)
@@ -56,6 +57,7 @@ def test_against_matches_one_table_to_another_within_groups(spark, block_items):
     assert_top_k(table.toPandas(), scores.assign(neighbor=(scores["neighbor"] + 10).astype(str)), 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [5, 2_000_000_000])
 def test_mllib_vectors_may_be_dense_or_sparse(spark, length):
     matrix = np.random.default_rng(1).normal(size=(12, 5)) * (np.random.default_rng(2).random((12, 5)) < 0.4)

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from filelock import FileLock
 
 PROGRAM = """
@@ -29,12 +30,14 @@ def test_a_damaged_cache_is_compiled_again_and_then_serves(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_an_error_in_a_kernel_leaves_the_cache_alone(tmp_path):
     failing = PROGRAM + "try: csr.count_values('text', 2)\nexcept Exception: print('refused')"
     assert run_with(tmp_path, failing) == "[1 2] 0\nrefused"
     assert run_with(tmp_path, PROGRAM) == "[1 2] 1"
 
 
+@pytest.mark.slow
 def test_a_lock_that_is_never_released_only_delays(tmp_path):
     (tmp_path / "simspark").mkdir()
     impatient = "from simspark.numerics import compiling; compiling._LOCK_SECONDS = 0.1" + PROGRAM

@@ -67,6 +67,7 @@ def test_outliers_are_followed_from_night_to_night(spark, tmp_path):
     assert statuses(by_id.table) == {"r0": ("continuing", 4), "r4": ("accepted", None)}
 
 
+@pytest.mark.slow
 def test_a_rerun_says_the_same_and_a_repeated_id_may_be_new(spark, tmp_path):
     for _ in range(2):
         assert statuses(night(tmp_path, 1, sales(r0=500)).table) == {"r0": ("new", 1)}
@@ -80,6 +81,7 @@ def test_a_rerun_says_the_same_and_a_repeated_id_may_be_new(spark, tmp_path):
     assert found == {500: "continuing", 450: "continuing", 900: "new"}
 
 
+@pytest.mark.slow
 def test_outputs_of_the_release_serve_as_previous(spark):
     houses, stored = (
         pd.read_parquet(RELEASE / "houses.parquet"),

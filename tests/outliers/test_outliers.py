@@ -52,9 +52,9 @@ def test_every_input_column_comes_back_as_it_was(spark):
     "options",
     [
         TEXTBOOK,
-        {"method": "robust", "cutoff": "empirical", "alpha": 0.06},
-        TEXTBOOK | {"ledoit_wolf": True, "scale": "log"},
-        {"method": "local", "cutoff": "empirical", "alpha": 0.06},
+        pytest.param({"method": "robust", "cutoff": "empirical", "alpha": 0.06}, marks=pytest.mark.slow),
+        pytest.param(TEXTBOOK | {"ledoit_wolf": True, "scale": "log"}, marks=pytest.mark.slow),
+        pytest.param({"method": "local", "cutoff": "empirical", "alpha": 0.06}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -74,6 +74,7 @@ def test_each_group_is_fitted_as_if_alone(spark, shops, options, monkeypatch):
     assert any("has no model: 4." in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["classical", "local"])
 def test_small_groups_share_one_empirical_cutoff(spark, method):
     rng = np.random.default_rng(0)
@@ -137,6 +138,7 @@ def test_a_model_scores_later_rows_and_refuses_other_settings(spark, shops):
         outliers(today, model=3)
 
 
+@pytest.mark.slow
 def test_top_and_only_outliers_cut_the_table_but_not_the_counts(spark, shops):
     shop = shops[shops.shop == "d"]
     expected = outliers_of(shop[["x", "y"]].to_numpy(), alpha=0.01).set_index(shop.id)

@@ -106,6 +106,7 @@ def test_foreign_postal_codes_and_an_empty_feature_are_refused(spark):
         simspark.outliers(frame, id="id", method="local", features="town=category")
 
 
+@pytest.mark.slow
 def test_a_model_that_forgot_foreign_codes_asks_for_their_table_again(spark, tmp_path):
     codes = pd.DataFrame({"code": ["SW1", "N7", "E2"], "latitude": [51.5, 51.6, 51.7], "longitude": 0.0})
     frame = people().assign(zip=["E2", "N7", *["SW1", "N7"] * 99])

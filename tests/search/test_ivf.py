@@ -126,6 +126,7 @@ def test_measures_that_reduce_to_them(settings):
     check(*search(matrix, **settings), merits(matrix, **settings), settings["measure"] == "mahalanobis")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain", "many equal vectors", "widely varying norms"])
 def test_the_seed_alone_decides_the_table(name):
     measure, matrix = CASES[name][0], CASES[name][1].astype(np.float32)
@@ -179,6 +180,7 @@ def test_the_interval_covers_the_truth_even_when_misses_come_together(a, b):
     assert 0.93 < np.mean((bounds[:, 0] <= a / (a + b)) & (a / (a + b) <= bounds[:, 1])) < 0.98
 
 
+@pytest.mark.slow
 def test_regions_that_are_all_large_ask_for_memory_and_not_for_an_exact_search(monkeypatch):
     monkeypatch.setattr(approximate, "_REGION_NUMBERS", 10)
     assert not search(blobs())[1]["exact"]
