@@ -22,6 +22,7 @@ def test_a_wheel_and_a_git_url(inputs, reference, environment, tmp_path):
         shutil.copy(ROOT / name, source)
     work.mkdir()
     del environment["PYSPARK_DRIVER_PYTHON"]
+    environment.pop("PYTHONPATH", None)
     environment["PATH"] = ":".join(
         part for part in environment["PATH"].split(":") if not part.startswith(str(ROOT))
     )
@@ -50,7 +51,11 @@ def test_a_wheel_and_a_git_url(inputs, reference, environment, tmp_path):
     run(*install, f"{wheel}[demo]")
     assert "Godfather: Part II" in run(programs / "simspark", "demo")
 
-    run(*install, "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
+    run(programs / "pip", "uninstall", "--yes", "simspark")
+    run(*install, f"git+{source.as_uri()}")
+    shutil.rmtree(work / "lake")
+    assert "Godfather: Part II" in run(programs / "simspark", "demo")
+    assert "torch" not in run(programs / "pip", "list")
     flags = ["--id", "movie", "--over", "user", "--value", "rating", "--measure", "cosine", "-k", "5"]
     said = run(programs / "simspark", "neighbors", inputs / "ratings", "similar", *flags)
     assert "WARN" not in said
