@@ -16,7 +16,7 @@ from typing import Any
 import numba
 from filelock import FileLock, Timeout
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.ccallback import CFunc
 from numba.core.sigutils import normalize_signature
 from numba.extending import typeof_impl
@@ -91,7 +91,20 @@ def _cached(compiler: Any, function: Callable[..., Any]) -> Any:
     return compiler
 
 
+class _AnyInstall(UserProvidedCacheLocator):
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        """Numba's own has the source's path, and a cluster unpacks us to a new one for every application."""
+        return f"{Path(py_file).parent.name}-numba-{numba.__version__}"
+
+
+class _Files(CompileResultCacheImpl):
+    _locator_classes = [_AnyInstall, *CompileResultCacheImpl._locator_classes]  # noqa: RUF012
+
+
 class _MendingCache(FunctionCache):
+    _impl_class = _Files
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """A damaged file can raise any error as it loads. Only this function is then compiled again."""
         try:

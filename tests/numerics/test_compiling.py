@@ -1,9 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from filelock import FileLock
+
+import simspark
 
 PROGRAM = """
 import numpy as np
@@ -28,6 +31,14 @@ def test_a_damaged_cache_is_compiled_again_and_then_serves(tmp_path):
         "[1 2] 0",
         "[1 2] 1",
     ]
+
+
+@pytest.mark.slow
+def test_a_copy_of_the_package_at_another_path_compiles_nothing(tmp_path):
+    assert run_with(tmp_path, PROGRAM) == "[1 2] 0"
+    shutil.copytree(simspark.__path__[0], tmp_path / "unpacked" / "simspark")
+    moved = f"import sys; sys.path.insert(0, '{tmp_path}/unpacked'){PROGRAM}assert 'unpacked' in csr.__file__"
+    assert run_with(tmp_path, moved) == "[1 2] 1"
 
 
 @pytest.mark.slow
