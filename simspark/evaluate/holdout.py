@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,16 @@ from simspark.search import keys
 from simspark.search.links.scorer import user_block
 from simspark.search.ratings.events import EventRules, Events, UserBucket, merge_events
 from simspark.search.ratings.histories import Histories
+from simspark.search.sequences.events import Sequences
 from simspark.search.tile import Block
 from simspark.search.workload import Cluster
-from simspark.spark.chunks import Chunk, V
+from simspark.spark.chunks import Chunk, Chunks, V
 
 SAMPLE_SEED = 3  # apart from those that choose among a user's items
 _RATINGS_SAMPLED = 200_000
+_LEAST_EPOCH = 1e8
+
+Part = TypeVar("Part", UserBucket, Sequences)
 
 
 @dataclass(frozen=True)
@@ -43,16 +48,16 @@ class Split:
 def by_user(histories: Histories, options: EvaluateOptions, cluster: Cluster) -> Split:
     seed, share, by_time = options.seed, options.holdout, options.time is not None
     trouble = "have two items or more, so there is too little to hold out. Check --id and --over."
-    is_tested = _sampled(histories, lambda merged: merged.block.rows.user_items >= 2, options, trouble)
+    is_tested = sampled_users(
+        histories.parts, lambda merged: merged.block.rows.user_items >= 2, options, trouble
+    )
 
     def split(merged: UserBucket) -> tuple[UserBucket, pa.Table]:
         tested, counts = is_tested(merged), merged.block.rows.user_items.astype(np.int64)
         taken = np.clip(np.rint(counts * share), 1, np.maximum(counts - 1, 1)).astype(np.int64)
         hidden = merged.beyond(counts - tested * taken, seed, by_time)
         # Without roles, every item has a list and may be listed.
-        plain = replace(
-            merged, block=replace(merged.block, items=keys.identity(merged.block.items)), times=None
-        )
+        plain = replace(merged, block=replace(merged.block, items=keys.identity(merged.block.items)))
         return plain.without(hidden), _rows_of(merged, tested, hidden)
 
     return _split(*histories.changed(split, cluster))
@@ -78,12 +83,14 @@ def by_time(
         f"have items both before and after {moment_in_words(moment)}, as --split time needs. "
         "For baskets or sessions, use --split user."
     )
-    is_tested = _sampled(histories, straddles, options, trouble)
+    is_tested = sampled_users(histories.parts, straddles, options, trouble)
     tables = _from_each(histories, lambda merged: _rows_of(merged, is_tested(merged), late(merged)))
     return replace(_split(read_before(moment), tables), moment=moment)
 
 
 def moment_in_words(moment: float) -> str:
+    if abs(moment) < _LEAST_EPOCH:
+        return f"step {moment:g}"
     return f"{datetime.datetime.fromtimestamp(moment, datetime.UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
@@ -104,14 +111,14 @@ def sampled_ratings(histories: Histories, cells: Callable[[UserBucket], np.ndarr
     return np.concatenate(_from_each(histories, sample))
 
 
-def _sampled(
-    histories: Histories, can_test: Callable[[UserBucket], np.ndarray], options: EvaluateOptions, trouble: str
-) -> Callable[[UserBucket], np.ndarray]:
+def sampled_users(
+    parts: Chunks[Part], can_test: Callable[[Part], np.ndarray], options: EvaluateOptions, trouble: str
+) -> Callable[[Part], np.ndarray]:
     """A function that tells which of a bucket's users are tested."""
     seed, most = options.seed + SAMPLE_SEED, options.test_users
-    lowest = _from_each(
-        histories, lambda merged: np.unique(keys.id_hashes(merged.users, seed)[can_test(merged)])[:most]
-    )
+    lowest = parts.map_values(
+        lambda part: np.unique(keys.id_hashes(part.users, seed)[can_test(part)])[:most]
+    ).values()
     drawn = np.unique(np.concatenate(lowest))[:most]
     if len(drawn) < 2:
         raise InputError(f"Fewer than two values of {options.over!r} {trouble}")

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from simspark.errors import InputError, refuse
 from simspark.options.base import as_list, flag
-from simspark.search.event_options import EventOptions, Key
+from simspark.search.event_options import EventOptions, Key, SeenOptions
 from simspark.search.measure_options import (
     Amount,
     Count,
@@ -37,7 +37,7 @@ _USUAL: dict[str, list[Weighting]] = {
 _USUAL_K, _USUAL_SHRINKAGE, _USUAL_PENALTY = [20, 100], [0.0, 20.0], [30.0, 300.0]
 
 
-class EvaluateOptions(PairOptions, EventOptions):
+class EvaluateOptions(PairOptions, EventOptions, SeenOptions):
     over: Key = Field(description="The column that names the users.")
     measure: Annotated[list[MeasureName], *_Several] | None = Field(
         None, description="The measures to try. By default, a small grid of the usual winners."
@@ -68,6 +68,17 @@ class EvaluateOptions(PairOptions, EventOptions):
     def uses_time(self) -> bool:
         return True
 
+    @property
+    def follows_events(self) -> bool:
+        """Whether events count by their action and age, as in `recommend --time`."""
+        return bool(self.action or self.include_seen or "next" in (self.measure or ()))
+
+    @property
+    def measures(self) -> list[str]:
+        if self.measure or not self.follows_events:
+            return self.measure or list(_USUAL)
+        return ["next"] if self.action else [*["next"] * bool(self.time), "cosine", "ridge"]
+
     def settings(self) -> list[SearchOptions]:
         """Every combination to try. A named measure must have one that is valid."""
         found, refusals = {}, {}
@@ -85,20 +96,23 @@ class EvaluateOptions(PairOptions, EventOptions):
         """The options of `neighbors` with these values, and with what applies to every measure."""
         shared = {*EventOptions.model_fields, *PairOptions.model_fields}
         shared -= {*Parameters.model_fields, "missing", "date"}
-        if self.repeats != "last" and not (self.half_life or self.window):
+        if self.repeats != "last" and not (self.half_life or self.window or values.get("measure") == "next"):
             shared.remove("time")
         return SearchOptions.parse(
             {name: getattr(self, name) for name in shared if self.given(name)} | {**values}
         )
 
     def _combinations(self) -> Iterator[dict[str, Any]]:
-        usual = self.measure is None
+        usual = self.measure is None and not self.follows_events
         defaults: list[object] = [None]
-        for name in self.measure or _USUAL:
+        for name in self.measures:
             measure, own = MEASURES[name], {"measure": name}
             own |= {option: getattr(self, option) for option in measure.options if self.given(option)}
             if self.missing and self.missing in measure.missing:
                 own["missing"] = self.missing
+            if name == "next":
+                yield from (dict(own, k=k) for k in self.k or defaults)
+                continue
             weightings = self.weighting or (_USUAL[name] if usual else ["none"])
             if self.half_life and not self.weighting:
                 weightings = ["none" if each == "binary" else each for each in weightings]
@@ -123,6 +137,10 @@ class EvaluateOptions(PairOptions, EventOptions):
             return
         if self.split == "time" and self.time is None:
             yield "--split time needs the time of each row. Add --time COLUMN."
+        for option in filter(self.given, ("value", "half_life", "max_per_user", "repeats")):
+            if self.follows_events:
+                yield f"next, --action and --include-seen learn how events count. Drop {flag(option)}."
+                return
         if "auto" in (self.measure or ()):
             yield "auto is a search like this one, and not a measure to try. Give it to `neighbors`."
             return

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from simspark.evaluate.options import EvaluateOptions
-from simspark.evaluate.trials import BASELINE
 from simspark.features.definition import toml_value
 from simspark.reports.page import render
+from simspark.search.measures import MEASURES
 from simspark.search.options import SearchOptions
 from simspark.storage.read.options import ReadOptions
 
@@ -14,7 +14,8 @@ Rows = list[dict[str, Any]]
 
 
 def printed(rows: Rows, at: int, winner: SearchOptions, manifest: Mapping[str, Any]) -> str:
-    verdict = "The best by NDCG" if rows[0]["measure"] != BASELINE else "None beats `popular`. The best"
+    best = rows[0]["measure"]
+    verdict = "The best by NDCG" if best in MEASURES else f"None beats `{best}`. The best"
     return "\n".join([*_table(rows, at), "", f"# {verdict}:", _job(winner, manifest)])
 
 

@@ -17,7 +17,7 @@ from simspark.errors import InputError, TooLargeError
 from simspark.evaluate import metrics
 from simspark.evaluate.holdout import Split, popular_items
 from simspark.search.keys import GROUP, ID
-from simspark.search.links.planning import Links
+from simspark.search.links.planning import Links, Recommending
 from simspark.search.links.scorer import Recommender
 from simspark.search.long import plan_long
 from simspark.search.options import SearchOptions
@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 BASELINE = "popular"
 _NOTHING = pd.DataFrame({"over": [], "id": [], "rank": []})
+
+Tried = tuple[SearchOptions | str, pd.DataFrame]  # a setting or a baseline, and its offers
 
 
 def baseline(split: Split, at: int, cluster: Cluster) -> tuple[pd.DataFrame, int]:
@@ -74,17 +76,16 @@ def _offers_of_alike(
 
 
 def recommended(links: Links, split: Split, at: int, cluster: Cluster) -> pd.DataFrame:
-    if not links.count:
+    search = Search(Recommender(detail_bytes=0), at, one_table=False)
+    users, ratings = len(split.users), len(split.users.rows.matrix.indices)
+    return offered(Recommending(links, LocalChunks([Chunk(split.users)]), users, ratings, search), cluster)
+
+
+def offered(job: Recommending, cluster: Cluster) -> pd.DataFrame:
+    if not job.links.count:
         return _NOTHING
-    search, ratings = (
-        Search(Recommender(detail_bytes=0), at, one_table=False),
-        len(split.users.rows.matrix.indices),
-    )
-    index = links.index(
-        links.plan(len(split.users), ratings, search, cluster), LocalChunks([Chunk(split.users)]), search
-    )
     tables = [
         pa.table({"over": each.queries[ID].take(each.query_rows), ID: each.neighbor_ids, "rank": each.ranks})
-        for each in index.lists(search).values()
+        for each in job.index(job.plan(cluster)).lists(job.search).values()
     ]
     return pa.concat_tables(tables).to_pandas() if tables else _NOTHING

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from simspark.command.result import Result
 
 _UNUSABLE = ("rows_without_", "rows_outside_")
-_LEFT_OUT = (*_UNUSABLE, "repeats_merged", "ratings_sampled_out", "ratings_not_positive")
+_LEFT_OUT = (*_UNUSABLE, "repeats_merged", "events_merged", "ratings_sampled_out", "ratings_not_positive")
 # The first of these that a result has counts the rows that went into it.
 _USED = ("ratings", "scored_rows", "items")
 

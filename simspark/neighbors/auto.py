@@ -1,9 +1,12 @@
-"""`--measure auto`: choose the settings of ridge on a sample's held-out events, or keep last night's.
+"""`--measure auto`: choose ridge's settings, or next, on a sample's held-out events, or keep last night's.
 
 A fifth of the items of up to 20,000 users is held out, the latest with `--time`. On the driver, the penalties
 and exponents then move one at a time for as long as NDCG@20 rises. Pairs that rest on one user are listed
 only if they raise it by 0.5%. An input of over 1.5 million ratings, or with very heavy users, is tuned on a
 sample of the users and their 6,000 commonest items, and never lists such pairs.
+
+With `--time`, and unless most users have just one time, next is judged on the same events. It is taken only
+if it is clearly better.
 
 An earlier choice is tested again when the input has doubled or halved, and stays unless another is clearly
 better. The reported NDCG only compares settings, since the same events chose the winner.
@@ -13,17 +16,17 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from simspark.errors import InputError
 from simspark.evaluate import holdout, metrics
 from simspark.evaluate.options import EvaluateOptions
+from simspark.neighbors.choice import Choice, Setting, reused, still_holds, tuned_for
 from simspark.neighbors.options import NeighborsOptions
-from simspark.neighbors.tuning import AT, FIRST, IN_PROCESS, Setting, Trial, Tuner
+from simspark.neighbors.tuning import AT, FIRST, IN_PROCESS, Trial, Tuner
 from simspark.options.describing import as_flags
 from simspark.search import keys
+from simspark.search.options import NOT_FOR_NEXT
 from simspark.search.ratings.events import UserBucket
 from simspark.search.ratings.histories import Histories, RatingCounts
 from simspark.search.ratings.matrix import expand
@@ -36,32 +39,16 @@ _FEWEST_TEST_USERS, _MOST_TEST_USERS, _FEWEST_HITS = 100, 20_000, 30
 # Tuning sees no more than this, and of a sample of the users fewer items.
 _MOST_RATINGS, _MOST_WORK, _MOST_ITEMS, _MOST_SAMPLED_ITEMS = 1_500_000, 3e8, 80_000, 6000
 _WORTH_SINGLE_USERS = 1.005  # what pairs that rest on one user must add to the NDCG, to be listed
-_MOST_GROWTH = 2  # of the input, or shrinking, before a choice is tested again
-_TUNED_FOR = ("id", "over", "value", "group", "k", "pool", "min_support", "half_life", "max_per_user")
 _RIVALS = 3
 
 
-class Choice(TypedDict):
-    """The manifest's account."""
-
-    setting: Setting  # the options to search with
-    reason: str
-    summary: str
-    tuned_for: NotRequired[dict[str, object]]
-    tuned_on_ratings: NotRequired[int]
-    tuned_on_share: NotRequired[float]
-    at: NotRequired[int]
-    test_users: NotRequired[int]
-    settings_tried: NotRequired[int]
-    rivals: NotRequired[list[dict[str, object]]]
-
-
-def choose(histories: Histories, options: NeighborsOptions, cluster: Cluster) -> tuple[Choice, Histories]:
+def choose(
+    histories: Histories, options: NeighborsOptions, cluster: Cluster, earlier: Choice | None
+) -> tuple[Choice, Histories]:
     """The choice, and the events that its table is made from."""
     picks = _picks(histories, cluster)
-    ratings, earlier = picks.counts["ratings"], _earlier(options)
-    if earlier and 1 / _MOST_GROWTH < ratings / earlier["tuned_on_ratings"] < _MOST_GROWTH:
-        choice: Choice | None = _reused(earlier)
+    if earlier and "recipe" not in earlier and still_holds(earlier, picks.counts["ratings"]):
+        choice: Choice | None = reused(earlier, f"auto keeps {as_flags(earlier['setting'])}")
     elif picks.census.users.total() < _FEWEST_TEST_USERS:
         choice = None
     elif options.dry_run:
@@ -78,7 +65,6 @@ def choose(histories: Histories, options: NeighborsOptions, cluster: Cluster) ->
         )
         choice = Choice(setting={"measure": "cosine"}, reason="too_little_data", summary=summary)
         picks = histories
-    log.info("%s", choice["summary"])
     return choice, picks
 
 
@@ -98,28 +84,6 @@ def _picks(histories: Histories, cluster: Cluster) -> Histories:
 
 def _not_empty(parts: Chunks[UserBucket]) -> Chunks[UserBucket]:
     return parts.map(lambda chunks: (each for each in chunks if len(each.value.block)))
-
-
-def _tuned_for(options: NeighborsOptions) -> dict[str, object]:
-    return {name: getattr(options, name) for name in _TUNED_FOR if options.given(name)}
-
-
-def _earlier(options: NeighborsOptions) -> Choice | None:
-    """The choice of the previous output, if it was tuned for the same options."""
-    if not options.previous:
-        return None
-    if not hasattr(options.previous, "manifest"):
-        raise InputError("previous must be a published output: its path, or what simspark.load returns.")
-    choice = options.previous.manifest.get("choice", {})
-    return choice if choice.get("tuned_for") == _tuned_for(options) else None
-
-
-def _reused(earlier: Choice) -> Choice:
-    summary = (
-        f"auto keeps {as_flags(earlier['setting'])}, which it chose on an input of "
-        f"{earlier['tuned_on_ratings']:,} events. It tunes again when that has doubled or halved."
-    )
-    return earlier | {"reason": "reused", "summary": summary}
 
 
 def _fixed(options: NeighborsOptions) -> Setting:
@@ -152,6 +116,9 @@ def _tuned(picks: Histories, options: NeighborsOptions, earlier: Setting | None)
         with_single, without = (tuner.without_learning(least).ndcg for least in (1, 2))
         support = 1 if with_single > _WORTH_SINGLE_USERS * without else 2
     best = tuner.climb(fixed | {"min_support": support})
+    if options.time and not any(map(options.given, (*NOT_FOR_NEXT, "pool"))) and tuner.has_order():
+        following = tuner.attempt({"measure": "next", "min_support": support})
+        best = following if metrics.gap(following.users, best.users)["ndcg_gap_low"] > 0 else best
     if np.count_nonzero(best.users) < _FEWEST_HITS:
         return None
     kept = tuner.attempt(earlier) if earlier else None
@@ -162,7 +129,7 @@ def _tuned(picks: Histories, options: NeighborsOptions, earlier: Setting | None)
         setting=winner.setting,
         reason="kept" if winner is kept else "best",
         summary=" ".join(_sentences(winner, popular, kept, options)),
-        tuned_for=_tuned_for(options),
+        tuned_for=tuned_for(options),
         tuned_on_ratings=picks.counts["ratings"],
         tuned_on_share=share,
         at=AT,

@@ -7,15 +7,14 @@ from typing import Any
 
 from simspark.command.result import Computed, Result, as_dataframe, dry_run
 from simspark.errors import InputError
-from simspark.neighbors.auto import Choice, choose
+from simspark.neighbors.choice import Choice
 from simspark.neighbors.inspection import title_table
+from simspark.neighbors.long import planned_long
 from simspark.neighbors.options import NeighborsOptions
 from simspark.neighbors.review import headline, review
 from simspark.options.base import flag
 from simspark.outliers.model import OutlierModel
-from simspark.search.long import plan_long, read_long
 from simspark.search.losses import log_losses
-from simspark.search.ratings.events import EventRules
 from simspark.search.searching import UNLISTED_REASONS
 from simspark.search.vectors.fitting import FittedWhitening
 from simspark.search.wide import read_wide
@@ -30,7 +29,7 @@ _FILTERS = ("min_support", "min_score", "queries", "candidates", "group")
 class NeighborsResult(Result):
     @property
     def choice(self) -> Choice | None:
-        """What measure="auto" chose and why, with its rivals, as in the manifest."""
+        """What measure="auto" chose or "next" learned, and why, as in the manifest."""
         return self._computed.details.get("choice")
 
     @property
@@ -44,13 +43,10 @@ def compute(table: Table, options: NeighborsOptions) -> Result:
     details: dict[str, object] = {}
     with Cluster.of(table.spark, options.memory, options.block_items) as cluster:
         if options.shape == "long":
-            is_auto = options.chosen.name == "auto"
-            rules = EventRules.of(options, keeps_times=is_auto and options.time is not None)
-            queries, histories = read_long(table, options, cluster, rules)
-            if is_auto:
-                choice, histories = choose(histories, options, cluster)
+            queries, planned, choice = planned_long(table, options, cluster)
+            candidates = queries
+            if choice:
                 details["choice"], options = choice, options.model_copy(update=choice["setting"])
-            candidates, planned = queries, plan_long(histories, options, cluster)
         else:
             queries, candidates, planned = read_wide(table, _with_whitening(options), cluster)
         if options.dry_run:
@@ -66,7 +62,9 @@ def compute(table: Table, options: NeighborsOptions) -> Result:
         raise InputError(_why_empty(counts, options))
     rows = {"": counts["pairs"]} if options.pairs is None else {}
     reviewed = partial(review, options, counts, found.plan.describe(), titles)
-    computed = Computed({"": found.table}, counts, headline(counts), rows, details, reviewed)
+    computed = Computed(
+        {"": found.table}, counts, headline(counts, bool(options.action)), rows, details, reviewed
+    )
     return as_dataframe(computed, NeighborsResult)
 
 

@@ -33,11 +33,20 @@ class Inspection:
             return None
         pair = [
             name
-            for name in (keys.GROUP, keys.ID, "neighbor")
+            for name in (keys.GROUP, keys.ID, keys.ACTION, "neighbor")
             if name in self.sample and name in earlier.sample
         ]
         before, now = (each.sample[pair].drop_duplicates() for each in (earlier, self))
         return 1 - len(before.merge(now)) / len(before)
+
+
+def as_item_lists(table: DataFrame) -> DataFrame:
+    """Users' lists under the names that items' lists have."""
+    return (
+        table.withColumnRenamed("id", "neighbor").withColumnRenamed("over", "id")
+        if "over" in table.columns
+        else table
+    )
 
 
 def sampled_share(pairs: int) -> float:
@@ -47,7 +56,17 @@ def sampled_share(pairs: int) -> float:
 def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
     names = [
         name
-        for name in (keys.GROUP, keys.ID, "neighbor", "rank", "score", "support", "source", *more)
+        for name in (
+            keys.GROUP,
+            keys.ID,
+            keys.ACTION,
+            "neighbor",
+            "rank",
+            "score",
+            "support",
+            "source",
+            *more,
+        )
         if name in table.columns
     ]
 

@@ -19,7 +19,7 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
 
     @property
     def uses_time(self) -> bool:
-        return super().uses_time or self.chosen.name == "auto"
+        return super().uses_time or self.chosen.name in ("auto", "next")
 
     def wanted(self, table: str = "input") -> Wanted:
         if table == "postal_codes":
@@ -42,7 +42,7 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.time and not (self.uses_time or self.given("max_age")):
-            yield "--time is used by --repeats last, --half-life, --window and --max-age. Add one or drop it."
+            yield "--time serves auto, next, --repeats last, --half-life, --window and --max-age. Drop it."
         if self.title and not self.given("items"):
             yield "--title names a column of --items. Add --items TABLE."
         if self.given("items") and not (self.title or self.group):

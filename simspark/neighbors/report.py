@@ -73,7 +73,7 @@ def namer(titles: pa.Table | None, crowding: pd.Series, lists: list[pd.DataFrame
 
 def lists_to_read(seen: Inspection) -> list[pd.DataFrame]:
     """From the best-known item of the sample down to the least."""
-    list_key = [name for name in ("group", "id") if name in seen.sample]
+    list_key = [name for name in ("group", "id", "action") if name in seen.sample]
     heads = seen.sample[seen.sample["rank"] <= LIST_LENGTH].sort_values([*list_key, "rank"])
     by_list = heads.groupby(list_key)
     known = by_list["support"].sum() if "support" in heads else by_list.size()

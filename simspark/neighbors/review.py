@@ -19,12 +19,13 @@ from simspark.storage.outputs import TITLES_FILE
 log = logging.getLogger(__name__)
 
 
-def headline(counts: Mapping[str, int]) -> str:
+def headline(counts: Mapping[str, int], has_actions: bool) -> str:
     if "listed" not in counts:
         return f"{counts['pairs']:,} pairs have both ids in the input."
     listed, queries = counts["listed"], counts["queries"]
     share, rows = percent(listed / queries), counts["pairs"]
-    return f"{listed:,} of {queries:,} items have neighbours ({share}), in {rows:,} rows."
+    owners = "pairs of an item and an action" if has_actions else "items"
+    return f"{listed:,} of {queries:,} {owners} have neighbours ({share}), in {rows:,} rows."
 
 
 def review(
@@ -41,7 +42,15 @@ def review(
     shown, table = seen, staged.tables[""]
     if "reasons" in table.columns:  # the widest column by far, so only the first lists' are read
         shown = inspect(table.where(table["rank"] <= LIST_LENGTH).limit(LISTS * LIST_LENGTH), 1, "reasons")
-    report = partial(neighbor_report, headline(counts), options, plan, seen, lists_to_read(shown), titles)
+    report = partial(
+        neighbor_report,
+        headline(counts, bool(options.action)),
+        options,
+        plan,
+        seen,
+        lists_to_read(shown),
+        titles,
+    )
     return Review(files, figures, report)
 
 
@@ -54,10 +63,13 @@ def stored_titles(named: DataFrame | None) -> tuple[pa.Table | None, dict[str, b
 
 
 def coverage_and_churn(
-    staged: Staged, counts: Mapping[str, int], as_rows: Callable[[DataFrame], DataFrame] = lambda table: table
+    staged: Staged,
+    counts: Mapping[str, int],
+    as_rows: Callable[[DataFrame], DataFrame] = lambda table: table,
+    *more: str,
 ) -> tuple[Inspection, dict[str, float]]:
     """A sample of tonight's lists, and the figures that `NeighborGates` judge."""
-    seen = inspect(as_rows(staged.tables[""]), sampled_share(counts["pairs"]))
+    seen = inspect(as_rows(staged.tables[""]), sampled_share(counts["pairs"]), *more)
     figures = {"coverage": counts["listed"] / counts["queries"]}
     earlier = as_rows(staged.previous[""]) if staged.previous else None
     if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
@@ -67,7 +79,9 @@ def coverage_and_churn(
 
 
 def _warnings(options: NeighborsOptions, counts: Mapping[str, int], seen: Inspection) -> Iterator[str]:
-    is_unshrunk = "support" in seen.sample and not options.shrinks_by and options.measure != "ridge"
+    is_unshrunk = (
+        "support" in seen.sample and not options.shrinks_by and options.measure not in ("ridge", "next")
+    )
     if is_unshrunk and (thin := (seen.sample["support"] <= 2).mean()) > 0.25:
         yield (
             f"{percent(thin)} of the listed pairs rest on only one or two shared values of {options.over}, "

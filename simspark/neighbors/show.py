@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 def show(output: "Lookup", id: str | None, most: int) -> Iterator[View]:
     if id is None:
-        rows = sorted(_pairs(output.first(most)), key=lambda row: (row["id"], row.get("rank", 0)))
+        rows = sorted(
+            _pairs(output.first(most)), key=lambda row: (row["id"], row.get("action", ""), row.get("rank", 0))
+        )
         yield View(output.titled(rows[:most], "id", "neighbor"))
         return
     rows, note = _pairs(output.where("id", id)), ""
@@ -26,7 +28,9 @@ def show(output: "Lookup", id: str | None, most: int) -> Iterator[View]:
     if not rows:
         hint = note or "`simspark show OUTPUT` lists some ids."
         raise InputError(f"{name!r} has no neighbours in {output.path}. {hint}")
-    rows.sort(key=lambda row: (str(row.get("group")), row.get("rank", 0)))
+    rows.sort(key=lambda row: (str(row.get("group")), row.get("action", ""), row.get("rank", 0)))
+    actions = {row.get("action") for row in rows}
+    rows = [row for row in rows if row["rank"] <= max(1, most // len(actions))] if len(actions) > 1 else rows
     first = ["rank"] if "rank" in rows[0] else []
     rows = [{key: row[key] for key in (*first, *row) if key != "id"} for row in rows[:most]]
     yield View(output.titled(rows, "neighbor"), f"Neighbours of {name}", note)

@@ -1,15 +1,17 @@
-"""Tuning ridge on held-out events, in this process. Trials share the steps that their settings share."""
+"""Tuning ridge and next on held-out events, in this process. Similar settings share their steps."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from simspark.evaluate import metrics, trials
 from simspark.evaluate.holdout import Split
+from simspark.neighbors.choice import Setting
+from simspark.search.climbing import Place, climb
 from simspark.search.links.planning import Links
 from simspark.search.links.scorer import Edges, join_edges
 from simspark.search.lists import Lists
@@ -20,10 +22,14 @@ from simspark.search.ratings.weighting import weigh_by_user
 from simspark.search.ridge.kernel import Gram
 from simspark.search.ridge.plan import pool_search
 from simspark.search.ridge.regression import Members, as_pools, best_links, solve, sum_products
+from simspark.search.sequences.events import Sequences
+from simspark.search.sequences.learning import FIRST_TABLE, TABLE_LADDERS
+from simspark.search.sequences.log import Census
+from simspark.search.sequences.recipe import Transitions
+from simspark.search.sequences.scorer import NextScorer, Sources
+from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
 from simspark.spark.chunks import Chunk, LocalChunks
-
-Setting = dict[str, str | float]
 
 AT = 20
 # The same for every job, so that --memory and the cluster change no choice.
@@ -36,7 +42,8 @@ _LADDERS: Mapping[str, Sequence[float]] = {
     "relative_penalty": (0, 1, 3),
     "user_exponent": (0, 0.5, 1),
 }
-_WORTH_A_STEP = 1.003
+_LEAST_STEPS = 1.5  # of the mean user, for next to be tried
+_WITHIN_REACH = 0.75  # of ridge's NDCG, for next to be tuned
 # Where items are many, trials take smaller pools.
 _MOST_MEMBERS, _LEAST_POOL = 300_000, 30
 
@@ -77,14 +84,47 @@ class Tuner:
     def attempt(self, setting: Setting) -> Trial:
         if earlier := next((each for each in self.trials if each.setting == setting), None):
             return earlier
+        users = (
+            self._by_next(int(setting["min_support"]))
+            if setting["measure"] == "next"
+            else self._by_ridge(setting)
+        )
+        self.trials.append(Trial(setting, users))
+        return self.trials[-1]
+
+    def has_order(self) -> bool:
+        """Whether most events follow another, as they do not in baskets."""
+        return len(self._sequences.step_starts) > _LEAST_STEPS * self._sequences.users.num_rows
+
+    @cached_property
+    def _sequences(self) -> Sequences:
+        return Sequences.of_ratings(self._split.training.parts.values())
+
+    def _by_next(self, min_support: int) -> pd.Series:
+        """With plain sums, as ridge is judged, so that the tables are compared and not their use."""
+        census = Census.of(self._sequences)
+        block = Sources.block([self._sequences.by_source()], census.return_rates)
+
+        @cache
+        def judged(transitions: Transitions) -> pd.Series:
+            search = Search(NextScorer(transitions, min_support, detail_bytes=0), self._options.k)
+            return self._judged(list(search.across(block, [block])))
+
+        def users(place: Place) -> pd.Series:
+            return judged(Transitions(reach=census.reach, **place))
+
+        if users(FIRST_TABLE).mean() < _WITHIN_REACH * max(each.ndcg for each in self.trials):
+            return users(FIRST_TABLE)
+        return users(climb(FIRST_TABLE, TABLE_LADDERS, TABLE_LADDERS, lambda place: users(place).mean()))
+
+    def _by_ridge(self, setting: Setting) -> pd.Series:
         options, lists = self._options.model_copy(update=setting), []
         if sums := self._sums(options.min_support, options.user_exponent):
             penalties = options.penalty, options.relative_penalty
             weights = self._weights(options.min_support, options.user_exponent, *penalties)
             inward, outward = sums[1].links(weights, options)
             lists = [best_links(outward.ids, [inward, outward], options.k, -np.inf, 0.0)]
-        self.trials.append(Trial(setting, self._judged(lists)))
-        return self.trials[-1]
+        return self._judged(lists)
 
     def climb(self, fixed: Setting) -> Trial:
         """Move one option at a time for as long as that helps."""
@@ -93,17 +133,8 @@ class Tuner:
             penalty = place["penalty"] * self._mean_square(place["user_exponent"])
             return self.attempt({**fixed, **place, "penalty": float(f"{penalty:.2g}")})
 
-        best = FIRST
-        for name in [*_LADDERS, "penalty", "popularity_exponent"]:
-            ladder, start = _LADDERS[name], best
-            for step in (1, -1):
-                while 0 <= (rung := ladder.index(best[name]) + step) < len(ladder):
-                    if _WORTH_A_STEP * trial(best).ndcg >= trial(moved := best | {name: ladder[rung]}).ndcg:
-                        break
-                    best = moved
-                if best != start:
-                    break
-        return trial(best)
+        turns = [*_LADDERS, "penalty", "popularity_exponent"]
+        return trial(climb(FIRST, _LADDERS, turns, lambda place: trial(place).ndcg))
 
     def _mean_square(self, user_exponent: float) -> float:
         """Fading and discounting users shrink all sums, and the penalty must follow."""

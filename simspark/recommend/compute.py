@@ -1,24 +1,32 @@
-"""Each user's best unseen items: the sums of the neighbour scores of the items that they have."""
+"""Each user's best items: the sums of the neighbour scores of the items that they have."""
 
 import logging
 import math
+from collections.abc import Collection
+from functools import partial
 
 from pyspark.sql import types as T
 
-from simspark.command.result import Computed, Result, Review, Staged, as_dataframe, dry_run
+from simspark.command.result import Computed, Result, as_dataframe, dry_run
 from simspark.errors import InputError
+from simspark.names import listed
 from simspark.neighbors.inspection import title_table
-from simspark.neighbors.review import stored_titles
 from simspark.options.base import named
 from simspark.recommend.liking import Liking
 from simspark.recommend.options import RecommendOptions
+from simspark.recommend.review import review
 from simspark.search.keyed import Keyed, as_type, check_key_type, id_column
-from simspark.search.keys import ID
-from simspark.search.links.planning import Links, refuse_distances
+from simspark.search.keys import ACTION, ID, IS_CANDIDATE
+from simspark.search.links.planning import Links, Recommending, check_actions, refuse_distances
 from simspark.search.links.scorer import Recommender, user_block
 from simspark.search.losses import log_losses
 from simspark.search.ratings.events import EventRules
 from simspark.search.ratings.histories import EventColumns, read_histories
+from simspark.search.sequences.learning import learn, usual_recipe
+from simspark.search.sequences.log import EventLog
+from simspark.search.sequences.offering import from_sequences, stored_rates
+from simspark.search.sequences.recipe import Recipe
+from simspark.search.sequences.scorer import RETURN_RATE
 from simspark.search.table import list_table
 from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
@@ -32,58 +40,131 @@ _LEAST_WEIGHTED_SCORE = 1e-300  # what only dislikes lead to is not offered
 
 
 def compute(source: Table, options: RecommendOptions) -> Result:
-    names = resolve(source, named(options.id, options.over, options.value, options.time))
+    names = resolve(source, named(options.id, options.over, options.value, options.time, options.action))
     titles = title_table(options.items, options.id, options.title)
-    neighbors = options.neighbors
-    if options.queries is not None:
-        source = _among(source, names[options.over], options.queries, options.over, "--queries")
+    keyed = Keyed.by(
+        source, {ID: names[options.id]} | ({ACTION: names[options.action]} if options.action else {})
+    )
+    item, table = keyed.type_of(ID), options.neighbors
+    refuse_distances(table)
+    check_actions(table, options.action is not None)
     if options.candidates is not None:
-        offered = resolve(neighbors, ["neighbor"], "--neighbors")["neighbor"]
-        neighbors = _among(neighbors, offered, options.candidates, options.id, "--candidates")
-    keyed = Keyed.by(source, {ID: names[options.id]})
-    value = names[options.value] if options.value else None
-    time = names[options.time] if options.time and options.uses_time else None
-    columns = EventColumns(keyed.keys, names[options.over], value, time)
-    repeats = options.repeats or ("mean" if value else "max")
-    # An item is seen even where its value is missing.
-    rules = EventRules(options.id, options.over, repeats, span=options.span, keeps_missing_values=True)
-    least = _LEAST_WEIGHTED_SCORE if value else -math.inf
-    search, item = Search(Recommender(), options.k, least, one_table=False), keyed.type_of(ID)
-    refuse_distances(options.neighbors)
+        offered = resolve(table, ["neighbor"], "--neighbors")["neighbor"]
+        table = _among(table, offered, options.candidates, options.id, "--candidates")
 
     with Cluster.of(source.spark, options.memory) as cluster:
-        links = Links.read(neighbors, item, cluster)
-        histories = read_histories(source, columns, rules, cluster)
-        log_losses(histories.counts, options)
-        users = histories.counts["users"]
-        plan = links.plan(users, histories.counts["ratings"], search, cluster)
+        links = Links.read(table, item, cluster, options.action is not None)
+        read = (
+            _in_order
+            if options.follows_events(Recipe.carried_by(options.neighbors.schema) is not None)
+            else _as_pairs
+        )
+        job, input_counts, details = read(keyed, names, links, options, cluster)
+        log_losses(input_counts, options)
+        plan = job.plan(cluster)
         if options.dry_run:
             return dry_run(plan.describe(), plan.forecast(), plan.to_json())
-        if value:
-            liking = Liking.of(histories)
-            log.info("%s", liking.describe(value))
-        blocks = histories.parts.map_values(liking.user_block if value else user_block)
-        found = links.index(plan, blocks, search).search(search)
-    lists, tally = found.lists, found.tally
+        found = job.index(plan).search(job.search)
+    tally = found.tally
     if not tally["pairs"]:
-        source_item = f"liked {options.id}" if value else options.id
+        source_item = f"liked {options.id}" if options.value else options.id
         raise InputError(
             f"Nothing can be recommended: --neighbors leads from no {source_item} of the input to an unseen "
             "one. Check that it was built with the same --id, and that the ids are written alike."
         )
-    reasons = T.ArrayType(T.StructType().add(ID, item).add("score", T.DoubleType()))
-    table = list_table(
-        lists, {"over": source.schema[columns.over].dataType, ID: item}, {"reasons": reasons}, search.scorer
+    reason = T.StructType().add(ID, item).add("score", T.DoubleType())
+    for name in ["why"] * ("weights" in details) + [ACTION] * (options.action is not None):
+        reason = reason.add(name, T.StringType())
+    ids = {"over": source.schema[names[options.over]].dataType, ID: item}
+    lists = list_table(found.lists, ids, {"reasons": T.ArrayType(reason)}, job.search.scorer)
+    counts = {**input_counts, "listed": tally["listed"], "pairs": tally["pairs"]}
+    headline = f"{tally['listed']:,} of {counts['users']:,} users have a list."
+    rows, details = {"": tally["pairs"]}, {"plan": plan.to_json(), **details}
+    reviewed = partial(review, options, counts, titles)
+    return as_dataframe(
+        Computed({"": lists}, counts, headline, rows, details, reviewed, options.queries is not None)
     )
-    counts = {**histories.counts, "listed": tally["listed"], "pairs": tally["pairs"]}
-    headline = f"{tally['listed']:,} of {users:,} users have a list."
 
-    def review(staged: Staged) -> Review:
-        return Review(stored_titles(titles)[1], {"coverage": tally["listed"] / users})
 
-    details = {"plan": plan.to_json()}
-    rows, is_filtered = {"": tally["pairs"]}, options.queries is not None
-    return as_dataframe(Computed({"": table}, counts, headline, rows, details, review, is_filtered))
+_Read = tuple[Recommending, dict[str, int], dict[str, object]]  # with the counts, and more for the manifest
+
+
+def _as_pairs(
+    keyed: Keyed, names: dict[str, str], links: Links, options: RecommendOptions, cluster: Cluster
+) -> _Read:
+    """Each of a user's items counts 1, or by its --value."""
+    value = names[options.value] if options.value else None
+    time = names[options.time] if options.time and (options.window or options.repeats == "last") else None
+    columns = EventColumns(keyed.keys, names[options.over], value, time)
+    repeats = options.repeats or ("mean" if value else "max")
+    # An item is seen even where its value is missing.
+    rules = EventRules(options.id, options.over, repeats, span=options.span, keeps_missing_values=True)
+    histories = read_histories(_of_queries(keyed.table, columns.over, options), columns, rules, cluster)
+    if value:
+        liking = Liking.of(histories)
+        log.info("%s", liking.describe(value))
+    blocks = histories.parts.map_values(liking.user_block if value else user_block)
+    search = Search(Recommender(), options.k, _LEAST_WEIGHTED_SCORE if value else -math.inf, one_table=False)
+    counts = histories.counts
+    return Recommending(links, blocks, counts["users"], counts["ratings"], search), counts, {}
+
+
+def _in_order(
+    keyed: Keyed, names: dict[str, str], links: Links, options: RecommendOptions, cluster: Cluster
+) -> _Read:
+    """Each event counts by its action and its age, as the table's recipe says or else the input teaches."""
+    table, item = options.neighbors, keyed.type_of(ID)
+    recipe, scale = Recipe.carried_by(table.schema), 1.0
+    if recipe and recipe.predict != options.predict:
+        raise InputError(
+            f"--neighbors predicts {recipe.predict!r}, and --predict is {options.predict!r}. Give both "
+            "commands the same --predict."
+        )
+    if options.candidates is not None:
+        ids = column(id_column(options.candidates, options.id, "--candidates"))
+        keyed = keyed.with_role(IS_CANDIDATE, options.candidates.df.select(ids))
+    columns = EventColumns(keyed.keys, names[options.over], None, options.time and names[options.time])
+    rules = EventRules(options.id, options.over, span=options.span, predict=options.predict)
+    asked = _of_queries(keyed.table, columns.over, options)
+    # Some of today's users need not have bought anything.
+    events = everyone = EventLog.read(
+        asked, columns, rules, cluster, needs_targets=not recipe and asked is keyed.table
+    )
+    if recipe is None:
+        everyone = events if asked is keyed.table else EventLog.read(keyed.table, columns, rules, cluster)
+        if options.dry_run:
+            recipe = usual_recipe(everyone)
+        else:
+            learned = learn(everyone, math.ceil(links.length))
+            recipe = learned.recipe
+            log.info("%s", learned.describe(options.over))
+        scale = recipe.top_score / (links.top_score or 1.0)
+    weights = recipe.with_seen if options.include_seen else recipe.unseen
+    _check_known(events, weights.lists, options)
+    relation = "follows" if RETURN_RATE in table.columns and events.has_times else "goes with"
+    search = Search(
+        Recommender(predict=options.predict, offers_seen=options.include_seen, relation=relation), options.k
+    )
+    job = from_sequences(
+        links, events, weights, search, cluster, scale, lambda: stored_rates(table, item, cluster), everyone
+    )
+    return job, events.counts, {"weights": weights.model_dump()}
+
+
+def _check_known(events: EventLog, weighted: Collection[str], options: RecommendOptions) -> None:
+    if not (unknown := sorted(events.census.events.keys() - weighted)):
+        return
+    new, known = (listed(map(repr, names)) for names in (unknown, weighted))
+    said = f"The column {options.action!r} has {new}, but --neighbors knows only {known}."
+    if len(unknown) == len(events.census.events):
+        raise InputError(f"{said} Check that both commands have the same --action.")
+    log.warning("%s Such events count for nothing until neighbors has seen them.", said)
+
+
+def _of_queries(table: Table, over: str, options: RecommendOptions) -> Table:
+    return (
+        table if options.queries is None else _among(table, over, options.queries, options.over, "--queries")
+    )
 
 
 def _among(table: Table, name: str, ids: Table, id_name: str, option: str) -> Table:

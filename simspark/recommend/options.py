@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from simspark.options.base import OptionalTable, SecondTable, Wanted, named
-from simspark.search.event_options import Key, LongOptions
+from simspark.search.event_options import Key, SeenOptions
 from simspark.search.measure_options import Count
 from simspark.search.options import DryRunOptions
 
 
-class RecommendOptions(DryRunOptions, LongOptions):
+class RecommendOptions(DryRunOptions, SeenOptions):
     topic = "Long input"
 
     over: Key = Field(description="The column that names the users.")
@@ -18,6 +18,10 @@ class RecommendOptions(DryRunOptions, LongOptions):
         None,
         description="The rating or amount: a liked item brings more like it, and a disliked one fewer. "
         "Without it every row counts alike.",
+    )
+    time: str | None = Field(
+        None,
+        description="The column with each row's time or step. Without --value, recent events count more.",
     )
     neighbors: SecondTable = Field(description="A table of similarities from `neighbors`.")
     k: Count = Field(20, description="How many items each user gets at most.")
@@ -30,10 +34,19 @@ class RecommendOptions(DryRunOptions, LongOptions):
         None, description="The column of --items that `show` prints for items and reasons."
     )
 
+    @property
+    def uses_time(self) -> bool:
+        return super().uses_time or not self.value
+
+    def follows_events(self, has_recipe: bool) -> bool:
+        """Whether events count by action and age. For a classic table, --window only picks rows."""
+        by_age = self.time and not self.value and (has_recipe or not self.window)
+        return bool(self.action or self.include_seen or by_age)
+
     def mistakes(self) -> Iterator[str]:
         yield from super().mistakes()
         if self.time and not (self.uses_time or self.given("max_age")):
-            yield "--time is used by --window, --repeats last and --max-age. Add one, or drop it."
+            yield "With --value, --time serves --window, --repeats last and --max-age. Add one, or drop it."
         if self.given("title") != self.given("items"):
             yield "--title names a column of --items. Give both, or neither."
 
@@ -41,4 +54,5 @@ class RecommendOptions(DryRunOptions, LongOptions):
         if table in ("queries", "candidates", "items"):
             return Wanted(text=named(self.title) if table == "items" else (), ids=(self.id, self.over, "id"))
         pair = ("id", "neighbor")
-        return super().wanted() if table == "input" else Wanted(text=pair, numbers=("score",), ids=pair)
+        text = (*pair, "action") if self.action else pair
+        return super().wanted() if table == "input" else Wanted(text, ("score",), ids=pair)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+HAD_BEFORE = "had before"  # why a user's own item is recommended
 _REASONS_LISTED, _NUMBERS_LISTED = 3, 8
 
 

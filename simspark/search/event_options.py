@@ -15,6 +15,11 @@ def _joined(columns: object) -> object:
     return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
 
 
+def _as_text(value: object) -> object:
+    """As the cells of --action are spelled."""
+    return str(value).lower() if isinstance(value, int) else value
+
+
 # One column, or several that make a key together.
 Key = Annotated[str, BeforeValidator(_joined)]
 Repeats = Literal["mean", "sum", "max", "last", "error"]
@@ -37,6 +42,12 @@ class LongOptions(CommonOptions):
         "In the other shapes a repeated id is an error, unless this is last. last needs --time.",
     )
     time: str | None = Field(None, description="The column with each row's date, time or epoch seconds.")
+    action: str | None = Field(
+        None, description="Long input: the column with each event's kind, such as view, cart or buy."
+    )
+    predict: Annotated[str, BeforeValidator(_as_text)] | None = Field(
+        None, description="The value of --action that the lists are to predict, such as buy."
+    )
     window: Days | None = Field(
         None, description="Long input: use only the events of this span before --date begins: 90d, 12h, 2w."
     )
@@ -55,6 +66,14 @@ class LongOptions(CommonOptions):
             yield "--window needs the time of each row. Add --time COLUMN."
         if self.over and not self.value and self.repeats in ("mean", "sum", "max", "last"):
             yield f"--repeats {self.repeats} needs --value: without one, a repeated pair counts once."
+        if self.action and self.predict is None:
+            yield "--action needs the kind of event to predict. Add --predict VALUE, such as --predict buy."
+        if self.predict is not None and not self.action:
+            yield "--predict names a value of a column. Add --action COLUMN."
+        if self.action and folded(self.action) in map(
+            folded, named(self.id, self.over, self.value, self.time)
+        ):
+            yield f"--action {self.action!r} has another role too. Name the column with each event's kind."
         if self.over and folded(self.over) == folded(self.id):
             yield f"--id and --over are both {self.id!r}. Name the items in one and the users in the other."
 
@@ -74,7 +93,29 @@ class LongOptions(CommonOptions):
         if table != "input":
             return Wanted()
         ids = named(self.id, self.over)
-        return Wanted(text=ids, numbers=named(self.value), times=named(self.time), ids=ids)
+        return Wanted(
+            text=ids + named(self.action), numbers=named(self.value), times=named(self.time), ids=ids
+        )
+
+
+class SeenOptions(LongOptions):
+    """For the commands that make users' lists."""
+
+    topic = "Long input"
+
+    include_seen: bool = Field(
+        False,
+        description="The user's own items may be offered again. Under --predict, seen means that action.",
+    )
+
+    def mistakes(self) -> Iterator[str]:
+        yield from super().mistakes()
+        if self.value and (self.action or self.include_seen):
+            option = "--action" if self.action else "--include-seen"
+            yield (
+                f"{option} learns how much each event counts, so --value does not apply. "
+                "Drop it, and leave out returns or dislikes with --where."
+            )
 
 
 class EventOptions(LongOptions, SeededOptions):

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.names import folded
-from simspark.search.keys import GROUP, ID, IS_CANDIDATE, IS_QUERY, normalized
+from simspark.search.keys import ACTION, GROUP, ID, IS_CANDIDATE, IS_QUERY, normalized
 from simspark.search.options import SearchOptions
 from simspark.spark.columns import column, quoted, resolve
 from simspark.spark.table import Table
@@ -28,7 +28,12 @@ class KeyColumns:
     names: Mapping[str, str]
 
     def of(self, table: pa.Table) -> pa.Table:
-        return pa.table({role: normalized(table[name]) for role, name in self.names.items()})
+        return pa.table({role: as_key(role, table[name]) for role, name in self.names.items()})
+
+
+def as_key(role: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Actions are text, as --predict is."""
+    return cells.cast(pa.string()) if role == ACTION else normalized(cells)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Keyed:
         return self.keys.names.get(GROUP) == _OURS + GROUP
 
     def type_of(self, role: str) -> T.DataType:
-        return self.table.schema[self.keys.names[role]].dataType
+        return T.StringType() if role == ACTION else self.table.schema[self.keys.names[role]].dataType
 
     def with_role(self, role: str, ids: DataFrame) -> "Keyed":
         """Mark the rows whose id is in the table's one column."""
@@ -78,6 +83,7 @@ def keyed_input(
     group = options.group
     from_items = group is not None and options.items is not None and folded(group) not in present
     roles = {ID: options.id} if group is None or from_items else {GROUP: group, ID: options.id}
+    roles |= {ACTION: options.action} if options.action else {}
     names = resolve(source, [*roles.values(), *others], table)
     keyed = Keyed.by(source, {role: names[name] for role, name in roles.items()})
     if group and from_items and options.items:
@@ -133,7 +139,7 @@ def is_present(cells: pa.ChunkedArray) -> np.ndarray:
 
 
 def present_keys(items: pa.Table) -> dict[str, np.ndarray]:
-    return {role: is_present(items[role]) for role in (ID, GROUP) if role in items.column_names}
+    return {role: is_present(items[role]) for role in (ID, GROUP, ACTION) if role in items.column_names}
 
 
 def leave_out(rows: int, conditions: Mapping[str, np.ndarray]) -> tuple[np.ndarray | None, Counter[str]]:

@@ -11,6 +11,8 @@ from simspark.numerics.hashing import hash_rows
 
 # Columns of a key table. Only ID is always there.
 GROUP, ID, IS_QUERY, IS_CANDIDATE = "group", "id", "is_query", "is_candidate"
+ACTION = "action"  # as text
+OWN = "is_own"  # in recommending: the list that holds just the item itself
 UNLISTED = "unlisted"  # the reason to give if the item ends up without a list
 
 # Whole numbers whose range is at most so many times their count are numbered without hashing.
@@ -58,7 +60,16 @@ def normalized(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def identity(keys: pa.Table) -> pa.Table:
     """The columns that tell keys apart."""
+    return keys.select([name for name in (GROUP, ID, ACTION, OWN) if name in keys.column_names])
+
+
+def item_keys(keys: pa.Table) -> pa.Table:
+    """The columns that tell items apart, whatever the action."""
     return keys.select([name for name in (GROUP, ID) if name in keys.column_names])
+
+
+def has_action(keys: pa.Table, action: str | None) -> np.ndarray:
+    return np.ones(keys.num_rows, bool) if action is None else pc.equal(keys[ACTION], action).to_numpy()
 
 
 def has_role(keys: pa.Table, role: str) -> np.ndarray:

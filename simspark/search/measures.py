@@ -23,6 +23,7 @@ class Sums(Enum):
     POWERS = auto()
     FEATURES = auto()  # the weighted mean of each feature's distance to the power p
     LEARNED = auto()  # no formula of one pair: the whole input decides
+    TRANSITIONS = auto()  # weights of the pairs of events that lie near one another in time
 
 
 # From arrays of xx and n, and p: factors such that no score exceeds xy * as_query * as_neighbor.
@@ -238,8 +239,15 @@ _ALL = (
         ),
     ),
     Measure(
+        "next",
+        "how often the neighbour comes soon after the item, among the events of a user or session",
+        formulas.plain,
+        Sums.TRANSITIONS,
+        missing=_ZERO,
+    ),
+    Measure(
         "auto",
-        "ridge, with the settings that best predict events held out from this input",
+        "ridge, or with --time perhaps next, as best predicts events held out from this input",
         formulas.plain,
         Sums.LEARNED,
         missing=_ZERO,

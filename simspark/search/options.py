@@ -23,7 +23,10 @@ _LONG_ONLY = (
     "half_life",
     "max_per_user",
     "window",
+    "action",
 )
+# They treat a user's events as a bag of pairs.
+NOT_FOR_NEXT = ("weighting", "shrinkage", "half_life", "max_per_user", "repeats", "pairs")
 _CHOSEN_BY_AUTO = ("weighting", "shrinkage", "min_score")
 _SHAPES_OF = {
     **dict.fromkeys(_LONG_ONLY, ("long",)),
@@ -91,6 +94,8 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
 
     @property
     def chosen(self) -> Measure:
+        if self.shape == "long" and self.action and self.measure in (None, "auto"):
+            return MEASURES["next"]
         if self.measure:
             return MEASURES[self.measure]
         if self.shape == "long":
@@ -156,8 +161,19 @@ class SearchOptions(FeatureOptions, PairOptions, EventOptions):
             yield f"{name} is for ratings and --weighting {self.weighting} for counts. Use one of them."
         if measure.sums == Sums.LEARNED:
             yield from self._learning_mistakes(name)
+        if measure.sums == Sums.TRANSITIONS:
+            yield from self._next_mistakes()
+        elif self.action:
+            yield f"{name} knows one kind of event. Drop --measure, or pick one with --where, not --action."
         if self.half_life and self.weighting == "binary":
             yield "--weighting binary would undo --half-life. Drop it, and --value too, to count rows as 1."
+
+    def _next_mistakes(self) -> Iterator[str]:
+        if not (self.time or self.action):
+            yield "--measure next needs the order of the events. Add --time COLUMN, with times or steps."
+        for option in filter(self.given, NOT_FOR_NEXT):
+            name = "--action" if self.action else "--measure next"
+            yield f"{name} learns how much each event counts, so {flag(option)} does not apply. Drop it."
 
     def _learning_mistakes(self, name: str) -> Iterator[str]:
         if self.given("pairs"):

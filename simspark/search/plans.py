@@ -17,7 +17,7 @@ from simspark.search.lists import Lists, merge
 from simspark.search.tile import Block
 from simspark.search.tiling import Search
 from simspark.search.workload import INTERPRETER_BYTES, Cluster, Workload
-from simspark.spark.chunks import Chunk, Chunks, LocalChunks
+from simspark.spark.chunks import Chunk, Chunks
 
 # Core-seconds: to start a task; to bring a byte into it and lay it out; to list an entry; to merge one.
 _TASK_SECONDS, _BYTE_SECONDS, _ENTRY_SECONDS, _MERGE_SECONDS = 0.1, 3.5e-8, 1.5e-7, 3e-7
@@ -29,7 +29,6 @@ _TIE_SECONDS, _MIRRORED_TIE_SECONDS = 6e-9, 6e-8
 _GATHER_SECONDS, _BUILD_SECONDS, _WRITE_SECONDS = 5e-8, 2e-7, 1.2e-6
 _STAGE_SECONDS = 0.3
 _SENT_ENTRY_BYTES = 18
-_SPREADING_TASKS = 4  # each is sent all that the driver holds
 
 
 @dataclass(frozen=True)
@@ -136,13 +135,6 @@ class Plan(ABC):
         sizes = {"memory": self.cluster.memory, "items": self.workload.queries.items, "work": self.work}
         return {"kind": self.kind, **sizes, **layout, "estimates": self.estimates()}
 
-    def _spread(self, blocks: Chunks) -> Chunks:
-        """The blocks on the executors."""
-        if not isinstance(blocks, LocalChunks):
-            return blocks
-        chunks, tasks = blocks.chunks, min(_SPREADING_TASKS, self.cluster.slots)
-        return self.cluster.run_tasks(tasks, lambda task: chunks[task::tasks])
-
     def _merged(self, partial_lists: Chunks, keys: int, k: int) -> Chunks:
         """Lists under the same key are of the same queries."""
         tasks = min(keys, self.cluster.tasks_for(self.entries * _SENT_ENTRY_BYTES, self.workload.list_bytes))
@@ -183,7 +175,7 @@ class Broadcast(Plan):
             return map(Chunk, search.across(block, [others]))
 
         if not self.holds_queries:
-            return self._spread(queries).shuffle(
+            return self.cluster.spread(queries).shuffle(
                 shares, lambda one: score(next(one).value.only(keys.IS_QUERY))
             )
         block = _whole(queries).only(keys.IS_QUERY)
@@ -274,8 +266,8 @@ class Grid(Plan):
             found = search.across(block, joined(chunks)) if order < 0 else ()
             return (Chunk(lists, task // columns) for lists in found)
 
-        by_row = self._spread(queries).map(to_rows).copies(range(columns), tasks)
-        by_column = self._spread(candidates).map(to_columns).copies(range(0, tasks, columns), tasks)
+        by_row = self.cluster.spread(queries).map(to_rows).copies(range(columns), tasks)
+        by_column = self.cluster.spread(candidates).map(to_columns).copies(range(0, tasks, columns), tasks)
         found = by_row.union(by_column).shuffle(tasks, score)
         return found if columns == 1 else self._merged(found, self.rows, search.k)
 
@@ -318,7 +310,7 @@ class Triangles(Plan):
         return super().work * self.parts_per_list**2 / self.tasks
 
     def run(self, queries: Chunks[Block], candidates: Chunks[Block], search: Search) -> Chunks[Lists]:
-        lines = self._spread(queries).copies(difference_set(self.order), self.tasks)
+        lines = self.cluster.spread(queries).copies(difference_set(self.order), self.tasks)
         return self._merged(lines.shuffle(self.tasks, partial(_triangle, search)), self.tasks, search.k)
 
 

@@ -11,7 +11,7 @@ from simspark.search.keyed import Keyed
 from simspark.search.matrix import Index
 from simspark.search.options import SearchOptions
 from simspark.search.plans import Plan
-from simspark.search.table import all_pairs, named_pairs, neighbor_table
+from simspark.search.table import IS_DISTANCE, all_pairs, named_pairs, neighbor_table
 from simspark.search.tile import Scorer
 from simspark.search.tiling import Search
 from simspark.search.workload import Size, Workload
@@ -35,6 +35,7 @@ class Prepared:
     scorer: Scorer
     counts: Counter[str]
     details: dict[str, object] = field(default_factory=dict)  # for the manifest
+    score_metadata: dict[str, object] = field(default_factory=dict)
 
     def search_for(self, options: SearchOptions) -> Search:
         least = -np.inf if options.min_score is None else options.min_score
@@ -63,7 +64,8 @@ class Planned:
             pairs, held = named_pairs(options.pairs, queries, candidates)
             search = replace(search, pairs=held)
         found = prepared.index.search(search)
-        table = neighbor_table(found.lists, queries, candidates, prepared.scorer, options.chosen.is_distance)
+        about_score = {IS_DISTANCE: True} if options.chosen.is_distance else prepared.score_metadata
+        table = neighbor_table(found.lists, queries, candidates, prepared.scorer, about_score)
         tally, details = found.tally, prepared.details | found.details
         counts = dict(prepared.counts) | {"pairs": tally["pairs"]}
         if options.pairs is not None:

@@ -1,5 +1,7 @@
 """Finished lists as the rows of a neighbour table."""
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -7,7 +9,7 @@ from pyspark.sql import types as T
 
 from simspark.errors import InputError
 from simspark.search.keyed import Keyed, as_type, pair_columns
-from simspark.search.keys import GROUP, ID, identity
+from simspark.search.keys import ACTION, GROUP, ID, identity
 from simspark.search.lists import Lists
 from simspark.search.tile import Scorer
 from simspark.spark.chunks import Chunks, SparkChunks
@@ -22,12 +24,12 @@ IS_DISTANCE = "simspark.is_distance"  # in the metadata of `score`, which Spark 
 
 
 def neighbor_table(
-    lists: Chunks, queries: Keyed, candidates: Keyed, scorer: Scorer, is_distance: bool
+    lists: Chunks, queries: Keyed, candidates: Keyed, scorer: Scorer, about_score: Mapping[str, object]
 ) -> BatchTable:
-    types = {role: queries.type_of(role) for role in (GROUP, ID) if role in queries.keys.names}
+    types = {role: queries.type_of(role) for role in (GROUP, ID, ACTION) if role in queries.keys.names}
     types["neighbor"] = candidates.type_of(ID)
     more = {field.name: from_arrow_type(field.type) for field in scorer.fields}
-    return list_table(lists, types, more, scorer, is_distance)
+    return list_table(lists, types, more, scorer, about_score)
 
 
 def list_table(
@@ -35,12 +37,13 @@ def list_table(
     ids: dict[str, T.DataType],
     more: dict[str, T.DataType],
     scorer: Scorer,
-    is_distance: bool = False,
+    about_score: Mapping[str, object] | None = None,
 ) -> BatchTable:
     """A row for each entry: the query's keys and the neighbour (`ids`), rank, score and `more`."""
     types = ids | {"rank": T.IntegerType(), "score": T.DoubleType()} | more
     schema = T.StructType([T.StructField(*field) for field in types.items()])
-    schema["score"].metadata = {IS_DISTANCE: True} if is_distance else {}
+    schema["score"].metadata = dict(about_score or {})
+    is_distance = IS_DISTANCE in schema["score"].metadata
     exact_types = to_arrow_schema(schema)
 
     def rows(part: Lists) -> pa.RecordBatch:

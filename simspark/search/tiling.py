@@ -67,7 +67,7 @@ class Search:
         if queries is candidates:
             self_rows = np.arange(len(queries), dtype=np.int32)
         elif self.one_table:
-            self_rows = keys.locate(keys.identity(queries.items), keys.identity(candidates.items))
+            self_rows = keys.locate(keys.item_keys(queries.items), keys.item_keys(candidates.items))
         else:
             self_rows = np.full(len(queries), -1, np.int32)
         groups, cutoffs = shared_groups(queries.items, candidates.items), np.full(len(queries), -np.inf)

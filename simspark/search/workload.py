@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from pyspark.sql import SparkSession
 
-from simspark.spark.chunks import Chunks, SparkChunks, Task
+from simspark.spark.chunks import Chunks, LocalChunks, SparkChunks, Task, V
 from simspark.spark.cluster import driver_limit, task_memory, task_slots
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ BUCKETS = 16_384
 INTERPRETER_BYTES = 350 << 20
 # A list's entry is held while it is scored, merged and sent on.
 _ENTRY_BYTES = 72
+_SPREADING_TASKS = 4  # each is sent all that the driver holds
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,19 @@ class Cluster:
     def tasks_for(self, sent: float, held: float = 0) -> int:
         """For one pass over data. Starting a task costs as much as a few megabytes of it."""
         return self.in_waves(max(held / self.usable, min(self.slots, 2 + sent // 8e6)))
+
+    def spread(self, values: Chunks[V]) -> Chunks[V]:
+        """The same chunks, on the executors."""
+        if not isinstance(values, LocalChunks):
+            return values
+        chunks, tasks = values.chunks, min(_SPREADING_TASKS, self.slots)
+        return self.run_tasks(tasks, lambda task: chunks[task::tasks])
+
+    def union(self, first: Chunks[V], second: Chunks[V]) -> Chunks[V]:
+        """On the driver if both are."""
+        if isinstance(first, LocalChunks) and isinstance(second, LocalChunks):
+            return first.union(second)
+        return self.spread(first).union(self.spread(second))
 
 
 @dataclass(frozen=True)

@@ -134,9 +134,9 @@ class Probing(Plan):
         def merge(parts: Iterator[Chunk]) -> Iterator[Chunk]:
             yield Chunk(merge_any((part.value for part in parts), prober.k))
 
-        routed = self._spread(queries).map(route)
+        routed = self.cluster.spread(queries).map(route)
         if candidates is not queries:
-            routed = routed.union(self._spread(candidates).map(route))
+            routed = routed.union(self.cluster.spread(candidates).map(route))
         return routed.shuffle(self.tasks, search_regions).shuffle(shares, merge)
 
 

@@ -79,6 +79,8 @@ class Lookup(Plan):
                 links = [as_candidates(join_edges(links))]
                 yield from map(Chunk, search.across(users, links))
 
-        users = self._spread(queries)
-        answers = self._spread(candidates).map(first).union(users.map(ask)).shuffle(self.link_blocks, answer)
+        users = self.cluster.spread(queries)
+        answers = (
+            self.cluster.spread(candidates).map(first).union(users.map(ask)).shuffle(self.link_blocks, answer)
+        )
         return users.map(first).union(answers).shuffle(self.user_blocks, score)

@@ -1,7 +1,7 @@
 """Recommending: blocks of users are the queries, and a neighbour table's links make the candidates."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
+from simspark.names import folded
 from simspark.numerics.cells import to_numbers
-from simspark.search.keyed import as_type, is_present, leave_out, refuse_empty
-from simspark.search.keys import ID, id_hashes, normalized
+from simspark.search.keyed import as_key, as_type, is_present, leave_out, refuse_empty
+from simspark.search.keys import ACTION, GROUP, ID, identity, key_hashes
 from simspark.search.links.plan import Lookup
 from simspark.search.links.scorer import link_block, link_piece
 from simspark.search.lists import Lists
@@ -40,32 +41,34 @@ class Links:
     pieces: Chunks[Block]
     count: int
     length: float  # of a long list, as those of popular items are
+    top_score: float = 1.0  # of a typical list
 
     @classmethod
-    def read(cls, table: Table, ids: T.DataType, cluster: Cluster) -> "Links":
-        names = resolve(table, [ID, "neighbor", "score"], "--neighbors")
-        for name in (names[ID], names["neighbor"]):
-            if table.schema[name].dataType != ids:
-                table = table.with_column(name, as_type(name, ids))
+    def read(cls, table: Table, ids: T.DataType, cluster: Cluster, has_actions: bool = False) -> "Links":
+        list_key = [ID, ACTION] if has_actions else [ID]
+        names = resolve(table, [*list_key, "neighbor", "score"], "--neighbors")
+        table = with_ids_as(table, [names[ID], names["neighbor"]], ids)
 
         def pack(rows: pa.Table) -> Iterator[Chunk]:
-            cells = {name: normalized(rows[spelled]) for name, spelled in names.items()}
+            cells = {name: as_key(name, rows[spelled]) for name, spelled in names.items()}
             links = pa.table(cells | {"score": to_numbers(cells["score"], names["score"])})
             kept, counts = leave_out(len(links), {name: is_present(links[name]) for name in names})
-            links, lengths = links if kept is None else links.take(kept), None
+            links, sample = links if kept is None else links.take(kept), None
             if len(links):
-                piece = link_piece(links[ID], links["neighbor"], links["score"].to_numpy())
+                piece = link_piece(links.select(list_key), links["neighbor"], links["score"].to_numpy())
+                starts, _, scores = piece.rows.matrix
                 # The same lists are sampled in every piece, so their parts add up.
-                lengths = pd.Series(np.diff(piece.rows.matrix.indptr), id_hashes(piece.items))
-                lengths = lengths.sort_index().head(_SAMPLED_LISTS)
+                figures = {"length": np.diff(starts), "top": np.maximum.reduceat(scores, starts[:-1])}
+                sample = pd.DataFrame(figures, key_hashes(piece.items)).sort_index().head(_SAMPLED_LISTS)
                 yield Chunk(piece)
-            yield note((counts + Counter(usable=len(links)), lengths))
+            yield note((counts + Counter(usable=len(links)), sample))
 
         pieces, notes = read_pieces(Scan(table, list(names.values())), each_table(pack), cluster)
         counts: Counter[str] = sum((each[0] for each in notes), Counter())
         refuse_empty(counts, counts["usable"], "--neighbors")
-        lengths = pd.concat(each[1] for each in notes).groupby(level=0).sum().head(_SAMPLED_LISTS)
-        return cls(pieces, counts["usable"], lengths.quantile(0.9))
+        sample = pd.concat(each[1] for each in notes).groupby(level=0).agg({"length": "sum", "top": "max"})
+        sample = sample.head(_SAMPLED_LISTS)
+        return cls(pieces, counts["usable"], sample["length"].quantile(0.9), sample["top"].abs().median())
 
     @classmethod
     def of_lists(cls, lists: Chunks[Lists], tally: Counter[str], k: int) -> "Links":
@@ -73,22 +76,34 @@ class Links:
 
         def cut(part: Lists) -> Chunk:
             kept = part.ranks <= k
-            ids, scores = part.queries[ID].take(part.query_rows[kept]), part.found.entries["merit"][kept]
+            sources, scores = (
+                identity(part.queries).take(part.query_rows[kept]),
+                part.found.entries["merit"][kept],
+            )
+            ids = sources.select([name for name in sources.column_names if name != GROUP])
             return Chunk(link_piece(ids, part.neighbor_ids.filter(kept), scores))
 
         pieces = lists.map(lambda chunks: (cut(each.value) for each in chunks if each.value.sizes.any()))
         return cls(pieces, min(tally["pairs"], tally["listed"] * k), k)
 
-    def plan(self, users: int, ratings: int, search: Search, cluster: Cluster) -> Plan:
-        queries, candidates = (
-            Size(users, *ratings * _HISTORY_BYTES),
-            Size(self.count, *self.count * _LINK_BYTES),
-        )
-        scorer, work = search.scorer, float(ratings * self.length)
+
+@dataclass(frozen=True)
+class Recommending:
+    links: Links
+    histories: Chunks[Block]  # of whole users
+    users: int
+    entries: int  # of all the histories
+    search: Search
+
+    def plan(self, cluster: Cluster) -> Plan:
+        links, scorer = self.links, self.search.scorer
+        queries = Size(self.users, *self.entries * _HISTORY_BYTES)
+        candidates = Size(links.count, *links.count * _LINK_BYTES)
+        work = float(self.entries * links.length)
         workload = Workload(
             queries,
             candidates,
-            search.k,
+            self.search.k,
             work,
             scorer.cost(work, work),
             scorer.detail_bytes,
@@ -96,10 +111,44 @@ class Links:
         )
         return choose_plan(workload, cluster, Lookup.of(workload, cluster))
 
-    def index(self, plan: Plan, users: Chunks[Block], search: Search) -> Index:
-        """`users` holds whole histories."""
-        histories = Pieces(users, lambda pieces: (search.scorer.join(pieces), None))
-        return Index.build(plan, histories, Pieces(self.pieces, lambda pieces: (link_block(pieces), None)))
+    def index(self, plan: Plan) -> Index:
+        scorer = self.search.scorer
+        histories = Pieces(self.histories, lambda pieces: (scorer.join(pieces), None))
+        return Index.build(
+            plan, histories, Pieces(self.links.pieces, lambda pieces: (link_block(pieces), None))
+        )
+
+
+def top_score(lists: Chunks[Lists]) -> float:
+    """As `Links.read` would find it."""
+
+    def sampled(part: Lists) -> pd.Series:
+        tops = part.found.entries["merit"][part.ranks == 1]
+        return pd.Series(tops, key_hashes(part.queries)[part.sizes > 0]).sort_index().head(_SAMPLED_LISTS)
+
+    return pd.concat(lists.map_values(sampled).values()).sort_index().head(_SAMPLED_LISTS).abs().median()
+
+
+def check_actions(table: Table, has_actions: bool) -> None:
+    """Without --action, the lists of all the actions would be added up as if they were one."""
+    has_column = ACTION in map(folded, table.columns)
+    if has_column and not has_actions:
+        raise InputError(
+            "--neighbors has a list for each item and action. Add the --action and --predict that it was "
+            "built with."
+        )
+    if has_actions and not has_column:
+        raise InputError(
+            "--neighbors has no lists for actions. Build it with the same --action and --predict, or drop "
+            "them here."
+        )
+
+
+def with_ids_as(table: Table, names: Sequence[str], ids: T.DataType) -> Table:
+    for name in names:
+        if table.schema[name].dataType != ids:
+            table = table.with_column(name, as_type(name, ids))
+    return table
 
 
 def refuse_distances(table: Table) -> None:
@@ -116,7 +165,7 @@ def refuse_distances(table: Table) -> None:
 def _scores_rise_with_rank(table: Table) -> bool:
     if not {ID, "rank", "score"} <= set(table.columns):
         return False
-    lists = [name for name in ("group", ID) if name in table.columns]
+    lists = [name for name in (GROUP, ID, ACTION) if name in table.columns]
     names = [*lists, "rank", "score"]
     head = pd.DataFrame(table.df.select([*map(column, names)]).head(1000), columns=names)
     head = head.sort_values("rank", key=pd.to_numeric)

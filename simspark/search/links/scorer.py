@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from simspark.errors import InputError
+from simspark.reports.words import HAD_BEFORE
 from simspark.search import csr, keys
 from simspark.search.csr import CSR
 from simspark.search.links.kernel import REASONS, strongest_links, sum_links
@@ -43,9 +45,9 @@ def user_block(bucket: UserBucket, weights: np.ndarray | None = None) -> Block:
     return Block(bucket.users, Edges(by_user, bucket.users, bucket.block.items))
 
 
-def link_piece(ids: pa.Array, neighbors: pa.Array, scores: np.ndarray) -> Block:
-    """Rows of a neighbour table, under the items whose lists they are."""
-    (rows, sources), (columns, listed) = (keys.encode(pa.table({keys.ID: each})) for each in (ids, neighbors))
+def link_piece(lists: pa.Table, neighbors: pa.Array, scores: np.ndarray) -> Block:
+    """Rows of a neighbour table, under the keys of their lists."""
+    (rows, sources), (columns, listed) = keys.encode(lists), keys.encode(pa.table({keys.ID: neighbors}))
     starts = csr.starts_of(csr.count_values(rows, sources.num_rows))
     order = csr.counting_order(rows, starts)
     return Block(sources, Edges(CSR(starts, columns[order], scores[order]), sources, listed))
@@ -68,10 +70,17 @@ def as_candidates(links: Edges) -> Block:
 @dataclass(frozen=True)
 class Recommender(Scorer[Edges]):
     detail_bytes: int = 64 * REASONS  # or 0, for lists without reasons
+    predict: str | None = None  # only an item with this action counts as seen
+    offers_seen: bool = False
+    relation: str | None = None  # for lists from sequences, the `why` of a link in the table
 
     def top_k(self, tile: Tile[Edges]) -> Found:
         users, links, best = tile.queries, tile.candidates, tile.new_top_k()
-        lists, seen_as = (keys.locate(users.items, among) for among in (links.ids, links.items))
+        lists, seen_as = (
+            keys.locate(users.items, links.ids),
+            keys.locate(keys.item_keys(users.items), links.items),
+        )
+        seen_as[self.offers_seen | ~keys.has_action(users.items, self.predict)] = -1
         sum_links(best, users.matrix, lists, seen_as, links.matrix, links.items.num_rows)
         found = finish(best)
         if not np.isfinite(found.entries["merit"]).all():
@@ -91,8 +100,13 @@ class Recommender(Scorer[Edges]):
         found = strongest_links(queries, candidates, users.matrix, lists, links.matrix, links.items.num_rows)
         items, scores = found[:, :REASONS], found[:, REASONS:]
         present = items >= 0
-        ids = users.items[keys.ID].combine_chunks().take(items[present].astype(np.int64))
-        cells = pa.StructArray.from_arrays([ids, pa.array(scores[present])], [keys.ID, "score"])
+        sources = users.items.take(items[present].astype(np.int64)).combine_chunks()
+        fields = {keys.ID: sources[keys.ID], "score": scores[present]}
+        if self.relation:
+            fields["why"] = pc.if_else(sources[keys.OWN], HAD_BEFORE, self.relation)
+        if self.predict is not None:
+            fields[keys.ACTION] = sources[keys.ACTION]
+        cells = pa.table(fields).to_struct_array().combine_chunks()
         return pa.ListArray.from_arrays(csr.starts_of(present.sum(axis=1)).astype(np.int32), cells)
 
     def columns(self, entries: np.ndarray, details: pa.Array | None) -> Sequence[pa.Array]:

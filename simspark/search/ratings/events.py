@@ -36,6 +36,8 @@ class EventRules:
     keeps_times: bool = False  # whether to tell when each user first had each item
     span: tuple[float, float] | None = None  # of the times that count
     keeps_missing_values: bool = False  # as NaN
+    predict: str | None = None
+    only_positive: bool = False  # leave out the rows with a value of 0 or less
 
     @classmethod
     def of(cls, options: EventOptions, keeps_times: bool = False) -> "EventRules":

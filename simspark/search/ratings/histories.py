@@ -6,7 +6,7 @@ shuffled into buckets of users, and only notes of a fixed size come back.
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -31,7 +31,7 @@ from simspark.search.matrix import read_pieces
 from simspark.search.ratings.events import EventBuffer, EventRules, Events, UserBucket, merge_events
 from simspark.search.ratings.matrix import UNITS, expand
 from simspark.search.workload import BUCKETS, Cluster
-from simspark.spark.chunks import Chunk, Chunks, LocalChunks, V, note
+from simspark.spark.chunks import Chunk, Chunks, LocalChunks, Notes, V, note
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
 from simspark.spark.times import around, time_column
@@ -44,6 +44,9 @@ log = logging.getLogger(__name__)
 _SENT_BYTES, _HELD_BYTES, _MERGING_BYTES = 15, 48, 100
 _MOST_BUFFERED = 1 << 30  # so that the ids of one `Events` fit one Arrow array
 _SKETCH, _HEAVIEST = 2048, 100
+_MOST_ACTIONS = 20
+
+Newest = Mapping[object, float]  # the time of each group's latest event
 
 
 @dataclass
@@ -142,6 +145,26 @@ class EventColumns:
 
 
 def read_histories(table: Table, columns: EventColumns, rules: EventRules, cluster: Cluster) -> Histories:
+    def merge(batches: Sequence[Events], newest: Newest, bucket: int) -> tuple[UserBucket, RatingCounts]:
+        merged = merge_events(batches, rules, newest, bucket)
+        return merged, RatingCounts.of(merged)
+
+    parts, notes, counts, seconds = gather_by_user(table, columns, rules, cluster, merge)
+    census = sum(notes, RatingCounts())
+    del counts["usable"]
+    counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
+    return Histories(parts, census, +counts, seconds)
+
+
+def gather_by_user(
+    table: Table,
+    columns: EventColumns,
+    rules: EventRules,
+    cluster: Cluster,
+    merge: Callable[[Sequence[Events], Newest, int], tuple[V, object]],
+) -> tuple[Chunks[V], Notes, Counter[str], float]:
+    """What `merge` makes of each bucket, its notes, the counts of rows, and one core's time for reading."""
+
     def fits(rows: int, size: float) -> bool:
         return cluster.allows_broadcast(size, rows * _HELD_BYTES)
 
@@ -158,7 +181,7 @@ def read_histories(table: Table, columns: EventColumns, rules: EventRules, clust
     for batch_counts, batch_newest in notes:
         counts.update(batch_counts)
         newest.update({name: max(at, newest.get(name, at)) for name, at in batch_newest.items()})
-    usable, size = counts.pop("usable", 0), counts.pop("bytes", 0)
+    usable, size = counts["usable"], counts.pop("bytes", 0)
     # A large input was only sampled when it was opened, and here all its ids were at hand.
     for side, name in (("items", columns.items.names[keys.ID]), ("users", columns.over)):
         if counts.pop(f"doubtful_{side}", 0):
@@ -180,18 +203,22 @@ def read_histories(table: Table, columns: EventColumns, rules: EventRules, clust
     def split(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         return (Chunk(part, bucket) for chunk in chunks for bucket, part in chunk.value.by_user(buckets))
 
-    def merge(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def merged(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         batches, (bucket, *_), _ = zip(*chunks, strict=True)
-        merged = merge_events(batches, rules, newest, bucket)
+        part, remark = merge(batches, newest, bucket)
         del batches
-        yield from (Chunk(merged, bucket), note(RatingCounts.of(merged)))
+        yield from (Chunk(part, bucket), note(remark))
 
-    parts, notes = (
-        (events if buckets == 1 else events.map(split)).shuffle(buckets, merge).compute(cluster.cleanup)
-    )
-    census = sum(notes, RatingCounts())
-    counts.update(census.counts, users=census.users.total(), ratings=int(census.ratings.sum()))
-    return Histories(parts, census, +counts, usable * scan.row_seconds)
+    parts = (events if buckets == 1 else events.map(split)).shuffle(buckets, merged)
+    return *parts.compute(cluster.cleanup), counts, usable * scan.row_seconds
+
+
+def refuse_many_actions(count: int, column: str) -> None:
+    if count > _MOST_ACTIONS:
+        raise InputError(
+            f"--action {column!r} has {count:,} different values or more, and {_MOST_ACTIONS} is the limit. "
+            "Name a column with kinds of event, such as view, cart and buy, or merge its values with --sql."
+        )
 
 
 def _events(
@@ -223,7 +250,9 @@ def _add_usable(
 ) -> Counter[str]:
     items = columns.items.of(rows)
     users = (
-        keys.identity(items).drop_columns(keys.ID).append_column(keys.ID, keys.normalized(rows[columns.over]))
+        keys.item_keys(items)
+        .drop_columns(keys.ID)
+        .append_column(keys.ID, keys.normalized(rows[columns.over]))
     )
     values = to_numbers(rows[columns.value], columns.value) if columns.value else None
     times = to_seconds(rows[time.name], time) if time else None
@@ -234,9 +263,14 @@ def _add_usable(
     }
     if rules.keeps_missing_values:
         conditions.pop("value", None)
+    if keys.ACTION in items.column_names:
+        refuse_many_actions(len(items[keys.ACTION].unique().drop_null()), columns.items.names[keys.ACTION])
     if rules.span and times is not None:
         conditions["window"] = (rules.span[0] <= times) & (times < rules.span[1])
+    if rules.only_positive and values is not None:
+        conditions["positive"], values = values > 0, None
     kept, counts = leave_out(rows.num_rows, conditions)
+    counts["ratings_not_positive"] = counts.pop("rows_without_positive", 0)
     counts["rows_outside_window"] = counts.pop("rows_without_window", 0)
     if kept is not None:
         items, users = items.take(kept), users.take(kept)

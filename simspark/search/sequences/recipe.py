@@ -1,0 +1,54 @@
+"""What `next` learns. The manifest records it, and the table carries it to `recommend`."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from simspark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql.types import StructType
+
+METADATA_KEY = "simspark.recipe"  # in the metadata of `score`, which Spark keeps in Parquet
+
+
+class _Learned(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Transitions(_Learned):
+    """How a pair of events counts towards the table."""
+
+    reach: int  # pairs that are more events apart do not count
+    decay: float  # a pair d events apart counts d ** -decay
+    backward: float  # and this much of that if the neighbour came first
+    popularity_exponent: float  # of the neighbour's users, by which the sum is divided
+
+
+class Weights(_Learned):
+    """How a user's event counts towards their recommendations. Half-lives are in steps."""
+
+    lists: dict[str, float]  # by action: for the items in the list of the event's item
+    half_life: float
+    own: dict[str, float]  # by action: for the event's own item
+    own_half_life: float
+
+
+class Recipe(_Learned):
+    format_version: Literal[1] = 1
+    predict: str | None
+    transitions: Transitions
+    unseen: Weights
+    with_seen: Weights  # under --include-seen
+    top_score: float  # of a typical list, so that the weights can serve a table with another scale
+
+    @classmethod
+    def carried_by(cls, schema: "StructType") -> "Recipe | None":
+        stored = next((own.metadata.get(METADATA_KEY) for own in schema if own.name == "score"), None)
+        try:
+            return cls.model_validate_json(stored) if stored else None
+        except ValidationError:
+            raise InputError(
+                "--neighbors was written by a newer simspark, or its metadata is damaged. Upgrade, or run "
+                "neighbors again."
+            ) from None
