@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -67,14 +68,14 @@ def _second_table(spark: SparkSession, options: Options, name: str, given: objec
     elif is_spark_table(given) or is_in_memory(given) or is_id_list(given):
         table = Table.of(to_spark(spark, given))
     elif hasattr(type(given), "table"):  # what `simspark.load` returns
-        table = Table.of(given.table)  # type: ignore[attr-defined]
+        table = replace(Table.of(given.table), manifest=lambda: given.manifest)  # type: ignore[attr-defined]
     elif isinstance(given, str | os.PathLike):
         table = read_input(spark, os.fspath(given), ReadOptions(), options.wanted(name))
     else:
         raise InputError(
             f"{name} is a {_kind(given)}. Give a DataFrame, an Arrow table, a path or a list of ids."
         )
-    return shaped(table, options, name)
+    return replace(shaped(table, options, name), manifest=table.manifest)
 
 
 def _kind(value: object) -> str:

@@ -111,7 +111,7 @@ class Tuner:
             return self._judged(list(search.across(block, [block])))
 
         def users(place: Place) -> pd.Series:
-            return judged(Transitions(reach=census.reach, **place))
+            return judged(Transitions(reach=census.reach(), **place))
 
         if users(FIRST_TABLE).mean() < _WITHIN_REACH * max(each.ndcg for each in self.trials):
             return users(FIRST_TABLE)

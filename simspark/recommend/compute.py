@@ -54,11 +54,8 @@ def compute(source: Table, options: RecommendOptions) -> Result:
 
     with Cluster.of(source.spark, options.memory) as cluster:
         links = Links.read(table, item, cluster, options.action is not None)
-        read = (
-            _in_order
-            if options.follows_events(Recipe.carried_by(options.neighbors.schema) is not None)
-            else _as_pairs
-        )
+        recipe = Recipe.of(options.neighbors)
+        read = partial(_in_order, recipe) if options.follows_events(recipe is not None) else _as_pairs
         job, input_counts, details = read(keyed, names, links, options, cluster)
         log_losses(input_counts, options)
         plan = job.plan(cluster)
@@ -110,11 +107,16 @@ def _as_pairs(
 
 
 def _in_order(
-    keyed: Keyed, names: dict[str, str], links: Links, options: RecommendOptions, cluster: Cluster
+    recipe: Recipe | None,
+    keyed: Keyed,
+    names: dict[str, str],
+    links: Links,
+    options: RecommendOptions,
+    cluster: Cluster,
 ) -> _Read:
     """Each event counts by its action and its age, as the table's recipe says or else the input teaches."""
     table, item = options.neighbors, keyed.type_of(ID)
-    recipe, scale = Recipe.carried_by(table.schema), 1.0
+    scale = 1.0
     if recipe and recipe.predict != options.predict:
         raise InputError(
             f"--neighbors predicts {recipe.predict!r}, and --predict is {options.predict!r}. Give both "
@@ -138,7 +140,7 @@ def _in_order(
             learned = learn(everyone, math.ceil(links.length))
             recipe = learned.recipe
             log.info("%s", learned.describe(options.over))
-        scale = recipe.top_score / (links.top_score or 1.0)
+        scale = 1.0 if RETURN_RATE in table.columns else recipe.top_score / (links.top_score or 1.0)
     weights = recipe.with_seen if options.include_seen else recipe.unseen
     _check_known(events, weights.lists, options)
     relation = "follows" if RETURN_RATE in table.columns and events.has_times else "goes with"

@@ -76,6 +76,8 @@ class Table:
     is_filtered: bool = False  # whether some rows of the files may be left out
     direct: Direct | None = None
     condition: Condition | None = None  # what is left of --where, for rows that are read directly
+    # For a table that was named by a path: the manifest of the output there, or an empty one.
+    manifest: Callable[[], Mapping[str, Any]] | None = None
 
     @classmethod
     def of(cls, source: "DataFrame | Table") -> "Table":

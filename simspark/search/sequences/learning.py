@@ -63,7 +63,9 @@ def usual_recipe(log: EventLog) -> Recipe:
 
 def learn(log: EventLog, k: int, min_support: int = 1, seed: int = 0) -> Learned:
     sample = log.sample(_SAMPLED_EVENTS, seed + _SAMPLE_SEED)
-    trials = sample and _Trials.of(sample, log.census.reach, min(k, _LONGEST_LIST), min_support, seed)
+    trials = sample and _Trials.of(
+        sample, log.census.reach(log.has_times), min(k, _LONGEST_LIST), min_support, seed
+    )
     if not trials:
         return Learned(usual_recipe(log))
     others = [name for name in log.census.return_rates if name != log.target]
@@ -113,7 +115,7 @@ def _weights(place: Place) -> Weights:
 def _recipe(log: EventLog, unseen: Place, with_seen: Place, top_score: float) -> Recipe:
     return Recipe(
         predict=log.predict,
-        transitions=_transitions(unseen, log.census.reach),
+        transitions=_transitions(unseen, log.census.reach(log.has_times)),
         unseen=_weights(unseen),
         with_seen=_weights(with_seen),
         top_score=top_score,

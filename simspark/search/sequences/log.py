@@ -72,11 +72,14 @@ class Census:
         """For each action, how often a target with the same item follows."""
         return {name: (self.returns[name] + 1) / (count + 2) for name, count in sorted(self.firsts.items())}
 
-    @property
-    def reach(self) -> int:
+    def reach(self, has_times: bool = True) -> int:
         """How many events apart a pair may be: enough for all but the largest steps."""
         events = np.cumsum(self.by_step_size[:-1])
-        return max(_LEAST_REACH, int(np.searchsorted(events, _SHARE_IN_REACH * events[-1])))
+        return (
+            max(_LEAST_REACH, int(np.searchsorted(events, _SHARE_IN_REACH * events[-1])))
+            if has_times
+            else MOST_REACH
+        )
 
     def pairs(self, reach: int) -> float:
         """Of events within reach of one another, roughly."""

@@ -1,5 +1,6 @@
-"""What `next` learns. The manifest records it, and the table carries it to `recommend`."""
+"""What `next` learns. The manifest records it, and so does the schema of the DataFrame, for `recommend`."""
 
+import json
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -7,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from simspark.errors import InputError
 
 if TYPE_CHECKING:
-    from pyspark.sql.types import StructType
+    from simspark.spark.table import Table
 
 METADATA_KEY = "simspark.recipe"  # in the metadata of `score`, which Spark keeps in Parquet
 
@@ -43,12 +44,18 @@ class Recipe(_Learned):
     top_score: float  # of a typical list, so that the weights can serve a table with another scale
 
     @classmethod
-    def carried_by(cls, schema: "StructType") -> "Recipe | None":
-        stored = next((own.metadata.get(METADATA_KEY) for own in schema if own.name == "score"), None)
+    def of(cls, table: "Table") -> "Recipe | None":
+        """A path's manifest comes first, since a catalog may keep the metadata of an earlier night."""
+        in_schema = next((own.metadata.get(METADATA_KEY) for own in table.schema if own.name == "score"), "")
+        stored = (
+            table.manifest().get("choice", {}).get("recipe")
+            if table.manifest
+            else json.loads(in_schema or "{}")
+        )
         try:
-            return cls.model_validate_json(stored) if stored else None
+            return cls.model_validate(stored) if stored else None
         except ValidationError:
             raise InputError(
-                "--neighbors was written by a newer simspark, or its metadata is damaged. Upgrade, or run "
+                "--neighbors was written by a newer simspark, or its manifest is damaged. Upgrade, or run "
                 "neighbors again."
             ) from None

@@ -19,7 +19,7 @@ from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table, direct_columns
 from simspark.storage import delta
 from simspark.storage.fs.locations import LocalLocation, Location
-from simspark.storage.outputs import CATALOG_PREFIX
+from simspark.storage.outputs import CATALOG_PREFIX, Manifest, open_output
 from simspark.storage.read import partitions
 from simspark.storage.read.absent_columns import check_columns
 from simspark.storage.read.columnar import open_orc, open_parquet
@@ -54,6 +54,26 @@ def read_input(
 
     The `shared` options may be meant for another table, so they are not refused here.
     """
+    return replace(
+        _read(spark, path, options, wanted, where, shared), manifest=partial(_manifest, spark, path)
+    )
+
+
+def _manifest(spark: SparkSession, path: str) -> Manifest:
+    try:
+        return open_output(spark, path).manifest
+    except InputError:
+        return {}
+
+
+def _read(
+    spark: SparkSession,
+    path: str,
+    options: ReadOptions,
+    wanted: Wanted,
+    where: str | None,
+    shared: Collection[str],
+) -> Table:
     for_text = [option for option in TextOptions.model_fields if option not in shared]
     if path.startswith(CATALOG_PREFIX):
         _refuse_given(options, [*for_text, "format"], path, "a table")
