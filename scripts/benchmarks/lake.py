@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 from pyarrow import fs
 
-from benchmarks.analytics import measurements
 from benchmarks.harness import OURS, Bench, case
 from benchmarks.sparse import LONG, PEERS, list_rows, same_scores
 from benchmarks.workloads import daily_folders
@@ -63,15 +62,18 @@ def lake(bench: Bench) -> None:
         bench.spark.conf.set("fs.s3a.unknown", "true")
         locate(bench.spark, "s3://lake")
         bench.spark.conf.unset("fs.s3a.unknown")
+        following = partial(job, measure="next", value=None, time="time", output="s3a://lake/next")
         contenders = {
             "with --half-life 90d": partial(job, time="time", half_life="90d", output="s3a://lake/faded"),
             "with the connector alone": partial(
                 job, input=source.replace("s3a:", "s3:"), output="s3://lake/other"
             ),
             "from a catalog's view": partial(job, input="table:ratings"),
+            "with --measure next, on a first night": following,
         }
         for warm_up in contenders.values():
             warm_up(where="day < '2025-01-16'")
+        contenders["with --measure next, on a later night"] = following
         contenders = {OURS: job, "a script with similaripy": partial(_script, s3, source), **contenders}
         results = bench.compare("The whole cosine job on a lake", contenders, None)
         ours = pq.read_table("lake/similar", filesystem=s3).to_pandas()
@@ -82,21 +84,3 @@ def lake(bench: Bench) -> None:
             print(
                 f"  {name}: estimated at {manifest['plan']['estimates']['seconds']} s; {manifest['timings']}"
             )
-
-
-@case("lake-analytics")
-def lake_analytics(bench: Bench) -> None:
-    """stats and outliers on 10 million rows, on S3 and on a disk."""
-    on_disk = measurements(bench, 100_000 if bench.small else 10**7, 8)
-    with _on_s3(bench, on_disk) as (source, _):
-        for kind in ("stats", "outliers"):
-            contenders = {
-                OURS: partial(bench.job, kind=kind, input=source, output=f"s3a://lake/{kind}"),
-                "on a disk": partial(bench.job, kind=kind, input=on_disk, output=bench.folder / kind),
-            }
-            contenders["on a disk"]()  # so that both have a night before
-            bench.compare(f"{kind} on S3", contenders, _same_counts)
-
-
-def _same_counts(ours: Any, theirs: Any) -> None:
-    assert ours.manifest["counts"] == theirs.manifest["counts"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import CASES, TABLE, Bench
 
-PUBLISHED = ("lake", "disk")  # the cases of docs/performance.md
+PUBLISHED = ("lake", "disk", "next")  # the cases of docs/performance.md
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
         CASES[given.case](Bench(given.folder.resolve(), given.repeats, given.small, arguments))
         return
     table = given.folder / TABLE
-    table.write_text("| Work | Seconds | Speed against the script |\n|---|---|---|\n")
+    table.write_text("| Work | Seconds | Speed against the script or query |\n|---|---|---|\n")
     # A process each, so that no case inherits another's memory, threads or JVM.
     codes = [
         subprocess.call([sys.executable, "-m", "benchmarks.main", name, *sys.argv[1:]]) for name in PUBLISHED

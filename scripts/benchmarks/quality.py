@@ -1,5 +1,6 @@
 """How well `auto` and `ridge` foresee what people pick."""
 
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
@@ -7,6 +8,7 @@ from scipy import sparse
 
 from benchmarks import rivals
 from benchmarks.harness import Bench, case
+from tests import public_splits
 
 _OURS = {"auto": {"time": "time"}, "ridge": {"measure": "ridge"}, "cosine": {"measure": "cosine"}}
 
@@ -56,3 +58,12 @@ def ours(bench: Bench, cut: rivals.Cut) -> dict[str, pd.Series]:
             flush=True,
         )
     return found
+
+
+@case("splits")
+def splits(bench: Bench) -> None:
+    """The public splits, each from its folder: --set gowalla, diginetica, taobao and grocer."""
+    print(f"On Spark {bench.spark.version}")
+    for name, data in bench.arguments.items():
+        with TemporaryDirectory(dir=bench.folder) as folder:
+            print(name, getattr(public_splits, name)(Path(data), Path(folder)), flush=True)

@@ -14,10 +14,11 @@ from simspark.blend.offers import Catalogue
 from simspark.blend.options import CATEGORY, POPULAR, ROW_COLUMNS, BlendOptions
 from simspark.blend.review import REFUSALS, headline, review
 from simspark.blend.rule_tables import ROWS_NAMED, named_row, read_pairs, warn_of_unknown_ids
+from simspark.blend.users import users_of
 from simspark.command.result import Computed, Result, as_dataframe
 from simspark.errors import InputError
 from simspark.names import counted, folded
-from simspark.neighbors.inspection import title_table
+from simspark.neighbors.inspection import as_item_lists, title_table
 from simspark.spark.columns import column, resolve
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
@@ -44,16 +45,19 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
         raise InputError(
             "--min-support needs a support column, and no table of --neighbors has one. Drop it."
         )
-    catalogue, blocked, pins = Catalogue.of(df, options), None, None
-    tables = [catalogue.listed_pairs(table.df, at) for at, table in enumerate(options.neighbors.values(), 1)]
+    catalogue, blocked, pins = Catalogue.of(df, options, users_of(options)), None, None
+    tables = [
+        catalogue.listed_pairs(table.df if catalogue.users is None else as_item_lists(table.df), at)
+        for at, table in enumerate(options.neighbors.values(), 1)
+    ]
     if options.pinned is not None:
-        pins = offers.pinned_pairs(read_pairs(options.pinned.df, catalogue.id_type, "--pinned"))
+        pins = offers.pinned_pairs(read_pairs(options.pinned.df, catalogue, "--pinned"))
     if options.blocked is not None:
-        blocked = read_pairs(options.blocked.df, catalogue.id_type, "--blocked")
-        warn_of_unknown_ids(blocked, catalogue.items)
-    neighbors, unlisted = catalogue.as_neighbors(blocked), catalogue.items.select("id", "item", "category")
+        blocked = read_pairs(options.blocked.df, catalogue, "--blocked")
+        warn_of_unknown_ids(blocked, catalogue)
+    neighbors, count = catalogue.as_neighbors(blocked), catalogue.list_count
     tally = np.zeros((len(options.sources), picking.OUTCOMES), np.int64)
-    lists = Lists(options.k, options.capped[1], unlisted, catalogue.size, catalogue.size, tally)
+    lists = Lists(options.k, options.capped[1], catalogue.owners, count, count, tally)
 
     for pairs in offers.in_rounds(pins, tables, options.k):
         if lists.short_count:
@@ -70,9 +74,10 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
     if pins is not None and lists.tally[0, picking.TAKEN] < pins.count():
         counts["pins_not_honoured"], details["pins_not_honoured"] = _lost_pins(pins, catalogue, neighbors)
     titles = title_table(Table.through_spark(df), options.id, options.title)
-    rows = {"": counts["pairs" if options.layout == "rows" else "items"]}
-    table, reviewed = _laid_out(lists.table(), df, options), partial(review, counts, titles)
-    return as_dataframe(Computed({"": table}, counts, headline(counts, options.k), rows, details, reviewed))
+    rows = {"": counts["pairs" if options.layout == "rows" else "queries"]}
+    table, reviewed = _laid_out(lists.table(), df, catalogue), partial(review, counts, titles)
+    summary = headline(counts, options.k)
+    return as_dataframe(Computed({"": table}, counts, summary, rows, details, reviewed))
 
 
 def _fill(lists: Lists, catalogue: Catalogue, ranked: DataFrame, source: str) -> int:
@@ -93,17 +98,19 @@ def _counts(lists: Lists, catalogue: Catalogue) -> dict[str, int]:
     size, lost = catalogue.size, catalogue.input_rows - catalogue.size
     if lost:
         log.warning("Left out %s of the catalogue with no %s.", counted(lost, "row"), catalogue.options.id)
-    if lists.empty_count == size:
+    count, owner = catalogue.list_count, "item" if catalogue.users is None else "user"
+    if lists.empty_count == count:
         raise InputError(
-            f"No item has a list. Every pair that was offered is refused: {_removed(lists.tally.sum(0))}."
+            f"No {owner} has a list. Every pair that was offered is refused: {_removed(lists.tally.sum(0))}."
         )
     return {
         "input_rows": catalogue.input_rows,
         **({"rows_without_id": lost} if lost else {}),
         "items": size,
-        "queries": size,
-        "listed": size - lists.empty_count,
-        "full": size - lists.short_count,
+        **({} if catalogue.users is None else {"users": count}),
+        "queries": count,
+        "listed": count - lists.empty_count,
+        "full": count - lists.short_count,
         "pairs": int(lists.tally[:, picking.TAKEN].sum()),
     }
 
@@ -129,7 +136,8 @@ def _check_ids_match(lists: Lists, catalogue: Catalogue, tables: list[DataFrame]
         outcomes, was_asked = lists.tally[number], lists.tally[number:].any()
         if was_asked and outcomes.sum() == outcomes[picking.UNKNOWN] and not pairs.isEmpty():
             known = catalogue.items.select(F.col("id").alias("known"))
-            ids = pairs.select(F.explode(F.array("id", "offered")).alias("known"))
+            sides = ["id", "offered"] if catalogue.users is None else ["offered"]
+            ids = pairs.select(F.explode(F.array(*sides)).alias("known"))
             if ids.join(known, "known", "semi").isEmpty():
                 raise InputError(
                     f"--neighbors {name} has no item of the catalogue. Check that it was built with the "
@@ -150,14 +158,15 @@ def _lost_pins(
     pins: DataFrame, catalogue: Catalogue, neighbors: DataFrame
 ) -> tuple[int, list[dict[str, object]]]:
     """Pins come before all other offers, so they can be settled again by themselves."""
-    judged = catalogue.judged(catalogue.joined(pins, catalogue.items, catalogue.size, neighbors))
+    judged = catalogue.judged(catalogue.joined(pins, catalogue.owners, catalogue.list_count, neighbors))
     held = Scan(judged, judged.columns).collect()
     items = held["id"].combine_chunks().dictionary_encode().indices.to_numpy()
     order, outcomes = settle(
         items, held.to_struct_array().combine_chunks(), catalogue.options.k, catalogue.options.capped[1]
     )
     outcome_at = dict(zip(held["place"].to_numpy()[order].tolist(), outcomes.tolist(), strict=True))
-    reasons = {None: "the item is not in the catalogue", picking.UNNEEDED: "earlier pins fill the list"}
+    unknown = "the item is not in the catalogue" if catalogue.users is None else "the user gets no list"
+    reasons = {None: unknown, picking.UNNEEDED: "earlier pins fill the list"}
     reasons |= {outcome: refusal.reason for outcome, refusal in REFUSALS.items()}
     lost: list[tuple[Row, str]] = []
     for pin in pins.select("row", "typed", "place").orderBy("row").collect():
@@ -173,7 +182,8 @@ def _lost_pins(
     return len(lost), recorded[:_PINS_RECORDED]
 
 
-def _laid_out(lists: DataFrame, df: DataFrame, options: BlendOptions) -> DataFrame:
+def _laid_out(lists: DataFrame, df: DataFrame, catalogue: Catalogue) -> DataFrame:
+    options, users = catalogue.options, catalogue.users
     sources = F.array(*map(F.lit, options.sources))
     names = resolve(df, [options.id, *(options.columns or ())])
     extra = [column(names[name]) for name in options.columns or ()]
@@ -191,14 +201,11 @@ def _laid_out(lists: DataFrame, df: DataFrame, options: BlendOptions) -> DataFra
     )
     if extra:
         rows = rows.join(cells.withColumnRenamed("id", "neighbor"), "neighbor").select(*ROW_COLUMNS, *extra)
+    owner, entry, array = ("id", "neighbor", "neighbors") if users is None else ("over", "id", "items")
+    rows = rows.toDF(owner, entry, *rows.columns[2:])
     if options.layout == "rows":
         return rows
-    entries = F.collect_list(F.struct(*ROW_COLUMNS[1:], *extra))
-    arrays = rows.groupBy("id").agg(
-        F.array_sort(entries, lambda a, b: a["rank"] - b["rank"]).alias("neighbors")
-    )
-    return (
-        cells.dropna(subset="id")
-        .join(arrays, "id", "left")
-        .withColumn("neighbors", F.coalesce("neighbors", F.array()))
-    )
+    entries = F.collect_list(F.struct(entry, *ROW_COLUMNS[2:], *extra))
+    arrays = rows.groupBy(owner).agg(F.array_sort(entries, lambda a, b: a["rank"] - b["rank"]).alias(array))
+    owners = cells.dropna(subset="id") if users is None else users.toDF(owner)
+    return owners.join(arrays, owner, "left").withColumn(array, F.coalesce(array, F.array()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import Column, DataFrame, Window
@@ -28,9 +29,10 @@ class Catalogue:
     size: int
     input_rows: int
     options: BlendOptions
+    users: DataFrame | None = None  # with the one column id, where the lists are theirs and not the items'
 
     @classmethod
-    def of(cls, df: DataFrame, options: BlendOptions) -> "Catalogue":
+    def of(cls, df: DataFrame, options: BlendOptions, users: DataFrame | None) -> "Catalogue":
         capped = options.capped[0]
         names = resolve(df, options.wanted().names, "the catalogue")
         for name in named(options.id, options.category, capped):
@@ -44,7 +46,9 @@ class Catalogue:
         is_float = isinstance(df.schema[names[options.id]].dataType, T.FloatType | T.DoubleType)
         items = df.select(
             F.when(~F.isnan(cells(options.id)) if is_float else F.lit(True), cells(options.id)).alias("id"),
-            _read_by_rule(df, options.rule).alias("item"),
+            _read_by_rule(
+                df, options.rule, ["neighbor"] if users is not None else ["item", "neighbor"]
+            ).alias("item"),
             cells(options.category).alias("category"),
             cells(options.popularity).alias("popularity"),
             F.when(cells(capped).isNull(), picking.NO_VALUE)
@@ -62,11 +66,26 @@ class Catalogue:
                 f"{options.id} {repeated!r} is on more than one row, but the input of blend is the "
                 "catalogue, with one row for each item. Keep one of them, perhaps with --where."
             )
-        return cls(items.where("id is not null"), size, rows, options)
+        return cls(items.where("id is not null"), size, rows, options, users)
 
     @property
     def id_type(self) -> T.DataType:
         return self.items.schema["id"].dataType
+
+    @cached_property
+    def owners(self) -> DataFrame:
+        """`id, item, category` for each list."""
+        if self.users is None:
+            return self.items.select("id", "item", "category")
+        return self.users.select("id", F.lit(True).alias("item"), F.lit(0).alias("category"))
+
+    @cached_property
+    def list_count(self) -> int:
+        return self.size if self.users is None else self.users.count()
+
+    @property
+    def owner_type(self) -> T.DataType:
+        return self.owners.schema["id"].dataType
 
     def as_neighbors(self, blocked: DataFrame | None) -> DataFrame:
         """The items as they are offered, each with the ids in whose lists it is blocked."""
@@ -93,7 +112,7 @@ class Catalogue:
         rank = cells("rank", T.IntegerType())
         fault = refusal(f"A rank in {option} is missing, or no whole number from 0 up. Mend that table.")
         return table.select(
-            cells("id", self.id_type).alias("id"),
+            cells("id", self.owner_type).alias("id"),
             cells("neighbor", self.id_type).alias("offered"),
             _place(source, F.when(rank >= 0, rank).otherwise(fault)),
             cells("score", T.DoubleType()).alias("score"),
@@ -114,7 +133,9 @@ class Catalogue:
 
     def judged(self, pairs: DataFrame) -> DataFrame:
         """`id, neighbor, place, score, outcome` and for a cap `value`. Only the pair has been judged."""
-        refusals = {picking.UNKNOWN: F.col("value").isNull(), picking.ITSELF: F.col("id") == F.col("offered")}
+        refusals = {picking.UNKNOWN: F.col("value").isNull()}
+        if self.users is None:
+            refusals[picking.ITSELF] = F.col("id") == F.col("offered")
         if "blocked_for" in pairs.columns:
             refusals[picking.BLOCKED] = F.expr("blocked_for_all or array_contains(blocked_for, id)")
         refusals[picking.UNSUPPORTED] = ~F.col("is_supported")
@@ -176,19 +197,19 @@ def _broadcast_if_small(table: DataFrame, rows: int) -> DataFrame:
     return F.broadcast(table) if rows <= _MOST_BROADCAST else table
 
 
-def _read_by_rule(df: DataFrame, rule: str | None) -> Column:
+def _read_by_rule(df: DataFrame, rule: str | None, sides: list[str]) -> Column:
     """Check the rule, and keep only the columns that it may mean: they travel with every list."""
     if rule is None:
         return F.lit(True)
     row = F.struct(*map(column, df.columns))
-    pairs = df.select(row.alias("item"), row.alias("neighbor"))
+    pairs = df.select(*map(row.alias, sides))
     try:
         # A filter alone would also find bare column names, in the table beneath.
         pairs.where(rule).select(F.expr(rule)).schema  # noqa: B018  (Connect analyses lazily)
     except (AnalysisException, ParseException) as error:
         raise InputError(
             f"--rule {rule!r} is not a valid SQL condition: {str(error).strip().splitlines()[0]} "
-            "Write each column of the catalogue as item.NAME or neighbor.NAME."
+            f"Write each column of the catalogue as {' or '.join(f'{side}.NAME' for side in sides)}."
         ) from None
     mentioned = [name for name in df.columns if quoted(name)[1:-1].casefold() in rule.casefold()]
     return F.struct(*map(column, mentioned or df.columns[:1]))

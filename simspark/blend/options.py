@@ -44,7 +44,8 @@ class BlendOptions(SeededOptions):
     id: str = Field(description="The column of the catalogue that names the items.")
     neighbors: Annotated[dict[str, Any], SideTable(several=True), BeforeValidator(_by_source)] = Field(
         min_length=1,
-        description="A table from `neighbors`; repeat the flag for each, the most trusted first. "
+        description="A table from `neighbors`, or for users' lists from `recommend`. Repeat the flag for "
+        "each, the most trusted first. "
         "NAME is what the source column says; by default it is the folder's name.",
     )
     k: int = Field(10, ge=1, le=200, description="How many neighbours each item gets.")
@@ -69,6 +70,9 @@ class BlendOptions(SeededOptions):
         None,
         description="A table with the columns id and neighbor: these pairs are never listed. "
         "The id * stands for every item.",
+    )
+    queries: OptionalTable = Field(
+        None, description="For users' lists: a table of the users who get one, also if no table has theirs."
     )
     min_support: int | None = Field(
         None, ge=1, description="The fewest shared users of a pair, in the tables that have a support column."
@@ -96,7 +100,7 @@ class BlendOptions(SeededOptions):
 
     def wanted(self, table: str = "input") -> Wanted:
         if table != "input":
-            return Wanted(text=ROW_COLUMNS[:2], ids=ROW_COLUMNS[:2])
+            return Wanted(ids=("over", *ROW_COLUMNS[:2]))
         text = named(self.id, self.title)
         others = named(self.category, self.capped[0], *self.columns or ())
         return Wanted(text, named(self.popularity), inferred=others, infer_others=True, ids=text[:1])

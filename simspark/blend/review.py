@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from simspark.blend import picking
 from simspark.command.result import Review, Staged
-from simspark.neighbors.inspection import Inspection
+from simspark.neighbors.inspection import Inspection, as_item_lists
 from simspark.neighbors.report import namer
 from simspark.neighbors.review import coverage_and_churn, stored_titles
 from simspark.reports.page import percent, render
@@ -37,8 +37,9 @@ REFUSALS = {
 
 
 def headline(counts: Mapping[str, int], k: int) -> str:
-    full, items = counts["full"], counts["items"]
-    return f"{full:,} of {items:,} items have a full list of {k} ({percent(full / items)})."
+    full, items = counts["full"], counts["queries"]
+    owners = "users" if "users" in counts else "items"
+    return f"{full:,} of {items:,} {owners} have a full list of {k} ({percent(full / items)})."
 
 
 def review(counts: Mapping[str, int], named: DataFrame | None, staged: Staged) -> Review:
@@ -48,7 +49,9 @@ def review(counts: Mapping[str, int], named: DataFrame | None, staged: Staged) -
 
 
 def _as_rows(table: DataFrame) -> DataFrame:
-    return table.select("id", F.inline("neighbors")) if "neighbors" in table.columns else table
+    if "rank" not in table.columns:
+        table = table.select(table.columns[0], F.inline(table.columns[-1]))
+    return as_item_lists(table) if table.columns[0] == "over" else table
 
 
 def _lists_to_read(sample: pd.DataFrame) -> list[pd.DataFrame]:
@@ -66,6 +69,7 @@ def _report(seen: Inspection, titles: pa.Table | None, manifest: Manifest) -> by
     )
     removed = {reason: [source[name] for source in sources.values()] for name, reason in REFUSALS.values()}
     pins = pd.DataFrame(manifest.get("pins_not_honoured", []), columns=["id", "neighbor"])
+    name = namer(titles, crowding, [*lists, pins])
     return render(
         "blend/report.html",
         manifest,
@@ -75,5 +79,6 @@ def _report(seen: Inspection, titles: pa.Table | None, manifest: Manifest) -> by
         removed={reason: pairs for reason, pairs in removed.items() if any(pairs)},
         crowding=list(crowding.items()),
         lists=[rows.to_dict("records") for rows in lists],
-        name=namer(titles, crowding, [*lists, pins]),
+        name=name,
+        owner=(lambda user: f"user {user}") if "users" in manifest["counts"] else name,
     )

@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from simspark.blend.offers import Catalogue
 from simspark.errors import refuse
 from simspark.names import folded
 from simspark.search.keyed import as_type
@@ -18,22 +19,29 @@ EVERY_ITEM = "*"
 ROWS_NAMED = 5
 
 
-def read_pairs(table: DataFrame, ids: T.DataType, option: str) -> DataFrame:
-    """`id, neighbor, rank, row, typed`. The id is null where it stands for every item."""
+def read_pairs(table: DataFrame, catalogue: Catalogue, option: str) -> DataFrame:
+    """`id, neighbor, rank, row, typed`. The id is null where it stands for every list."""
     is_pins = option == "--pinned"
     has_rank = is_pins and "rank" in map(folded, table.columns)
-    names = resolve(table, ["id", "neighbor", *["rank"] * has_rank], option)
+    spelled = (
+        {"id": "id", "neighbor": "neighbor"} if catalogue.users is None else {"id": "over", "neighbor": "id"}
+    )
+    spelled |= {"rank": "rank"} if has_rank else {}
+    found = resolve(table, spelled.values(), option)
+    names = {key: found[name] for key, name in spelled.items()}
     text = {key: F.coalesce(F.trim(column(own).cast("string")), F.lit("")) for key, own in names.items()}
-    types = {"id": ids, "neighbor": ids, "rank": T.IntegerType()}
+    types = {"id": catalogue.owner_type, "neighbor": catalogue.id_type, "rank": T.IntegerType()}
     cells = {key: as_type(own, types[key]) for key, own in names.items()}
-    fault = F.when(text["id"] == "", "has no id").when(text["neighbor"] == "", "has no neighbor")
+    fault = F.when(text["id"] == "", f"has no {spelled['id']}")
+    fault = fault.when(text["neighbor"] == "", f"has no {spelled['neighbor']}")
     for key in ("id", "neighbor"):
         is_star = text[key] == EVERY_ITEM
         if is_pins or key == "neighbor":
-            fault = fault.when(is_star, f"has {EVERY_ITEM}, which only the id column of --blocked may hold")
-        wrong = f"has a value of {key} that is no {ids.simpleString()}, as the catalogue's ids are"
+            only = f"only the {spelled['id']} column of --blocked"
+            fault = fault.when(is_star, f"has {EVERY_ITEM}, which {only} may hold")
+        wrong = f"has a value of {spelled[key]} that is no {types[key].simpleString()}, as the other ids are"
         fault, cells[key] = fault.when(~is_star & cells[key].isNull(), wrong), F.when(~is_star, cells[key])
-    if is_pins:
+    if is_pins and catalogue.users is None:
         fault = fault.when(cells["id"] == cells["neighbor"], "pins an item to itself")
     if has_rank:
         is_odd = (text["rank"] != "") & (F.coalesce(cells["rank"], F.lit(0)) < 1)
@@ -57,10 +65,11 @@ def named_row(pair: Row, option: str) -> str:
     return f"Row {pair.row:,} of {option} below the header ({', '.join(map(repr, pair.typed))})"
 
 
-def warn_of_unknown_ids(blocked: DataFrame, items: DataFrame) -> None:
+def warn_of_unknown_ids(blocked: DataFrame, catalogue: Catalogue) -> None:
     """A mistyped id blocks nothing, which nobody would notice."""
-    named = blocked.select("row", "typed", F.explode(F.array("id", "neighbor")).alias("id")).dropna()
-    known = items.select("id").join(F.broadcast(named.select("id")), "id", "semi")
+    ids = F.array("id", "neighbor") if catalogue.users is None else F.array("neighbor")
+    named = blocked.select("row", "typed", F.explode(ids).alias("id")).dropna()
+    known = catalogue.items.select("id").join(F.broadcast(named.select("id")), "id", "semi")
     unknown = named.join(known, "id", "anti").dropDuplicates(["row"])
     for pair in unknown.orderBy("row").head(ROWS_NAMED):
         log.warning("%s blocks nothing: %r is not in the catalogue.", named_row(pair, "--blocked"), pair.id)

@@ -1,6 +1,6 @@
 """What a command declares. Nothing here imports Spark, so that help and `show` start at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -23,8 +23,11 @@ class Command:
     topics: Mapping[str, str] = field(default_factory=dict)  # headings of --help, each with its options
     gates: type[Options] = Options  # the options that only judge the output, and so belong to publishing
     main_table: str = ""  # its subfolder, where the output has several tables
-    key: str = ""  # the column that says whose list a row belongs to
+    key: str = ""  # the column that says whose list a row belongs to, or several that may: "id over"
     show: Show = plain  # what `simspark show` prints
+
+    def key_of(self, columns: Sequence[str]) -> str:
+        return next((name for name in columns if name in self.key.split()), "")
 
     @property
     def name(self) -> str:

@@ -47,7 +47,7 @@ def approve(spark: SparkSession, output: str, artifacts: str | None = None) -> M
             raise InputError(f"Another run has just been held for {output}. Look at that one first.")
         for name, table in held.tables(spark).items():
             rows = manifest["tables"][name].get("rows")
-            if rows not in (None, sink.write(name, table, rows or 0, command.key).rows):
+            if rows not in (None, sink.write(name, table, rows or 0, command.key_of(table.columns)).rows):
                 raise InputError(
                     f"The rows of {held.path} have changed since it was held. Run its job again."
                 )

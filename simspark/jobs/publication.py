@@ -26,6 +26,7 @@ from simspark.jobs.registry import COMMANDS
 from simspark.jobs.usual import Tonight, find_history, history_of
 from simspark.logs import recorded_warnings, redacted
 from simspark.spark.failures import failures_explained
+from simspark.spark.writing import as_frame
 from simspark.storage.outputs import HISTORY_FILE, REPORT_FILE, Manifest, StoredOutput
 from simspark.storage.read.fingerprints import content_fingerprint
 from simspark.storage.write.opening import open_sink
@@ -77,9 +78,12 @@ class Publication:
     def publish(self, result: Result, origin: Manifest) -> Published:
         """`origin` is the manifest's account of the input and the options."""
         computed, figures = result._computed, self._age(result)
+        key_of = COMMANDS[self.kind].key_of
         with self.timed("write"):
             written = {
-                name: self.sink.write(name, table, computed.rows.get(name, 0), COMMANDS[self.kind].key)
+                name: self.sink.write(
+                    name, table, computed.rows.get(name, 0), key_of(as_frame(table).columns)
+                )
                 for name, table in sorted(computed.tables.items())
             }
         rows = {name: each.rows for name, each in written.items()}

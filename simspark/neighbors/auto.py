@@ -5,8 +5,8 @@ and exponents then move one at a time for as long as NDCG@20 rises. Pairs that r
 only if they raise it by 0.5%. An input of over 1.5 million ratings, or with very heavy users, is tuned on a
 sample of the users and their 6,000 commonest items, and never lists such pairs.
 
-With `--time`, and unless most users have just one time, next is judged on the same events. It is taken only
-if it is clearly better.
+With `--time`, and unless most users have just one time, next is judged on the same events. It is taken if it
+reaches 99% of ridge's NDCG.
 
 An earlier choice is tested again when the input has doubled or halved, and stays unless another is clearly
 better. The reported NDCG only compares settings, since the same events chose the winner.
@@ -39,6 +39,7 @@ _FEWEST_TEST_USERS, _MOST_TEST_USERS, _FEWEST_HITS = 100, 20_000, 30
 # Tuning sees no more than this, and of a sample of the users fewer items.
 _MOST_RATINGS, _MOST_WORK, _MOST_ITEMS, _MOST_SAMPLED_ITEMS = 1_500_000, 3e8, 80_000, 6000
 _WORTH_SINGLE_USERS = 1.005  # what pairs that rest on one user must add to the NDCG, to be listed
+_NEARLY = 0.99  # next wins a near tie, since it is quicker and also teaches `recommend` its weights
 _RIVALS = 3
 
 
@@ -118,7 +119,7 @@ def _tuned(picks: Histories, options: NeighborsOptions, earlier: Setting | None)
     best = tuner.climb(fixed | {"min_support": support})
     if options.time and not any(map(options.given, (*NOT_FOR_NEXT, "pool"))) and tuner.has_order():
         following = tuner.attempt({"measure": "next", "min_support": support})
-        best = following if metrics.gap(following.users, best.users)["ndcg_gap_low"] > 0 else best
+        best = following if following.ndcg >= _NEARLY * best.ndcg else best
     if np.count_nonzero(best.users) < _FEWEST_HITS:
         return None
     kept = tuner.attempt(earlier) if earlier else None

@@ -42,11 +42,7 @@ class Inspection:
 
 def as_item_lists(table: DataFrame) -> DataFrame:
     """Users' lists under the names that items' lists have."""
-    return (
-        table.withColumnRenamed("id", "neighbor").withColumnRenamed("over", "id")
-        if "over" in table.columns
-        else table
-    )
+    return table.withColumnRenamed("id", "neighbor").withColumnRenamed("over", "id")
 
 
 def sampled_share(pairs: int) -> float:

@@ -40,7 +40,7 @@ class RecommendOptions(DryRunOptions, SeenOptions):
 
     def follows_events(self, has_recipe: bool) -> bool:
         """Whether events count by action and age. For a classic table, --window only picks rows."""
-        by_age = self.time and not self.value and (has_recipe or not self.window)
+        by_age = self.time and not (self.value or self.repeats) and (has_recipe or not self.window)
         return bool(self.action or self.include_seen or by_age)
 
     def mistakes(self) -> Iterator[str]:

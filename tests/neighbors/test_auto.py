@@ -8,6 +8,7 @@ import pytest
 
 import simspark
 from simspark.neighbors import auto, tuning
+from simspark.neighbors.choice import earlier_choice
 from simspark.neighbors.options import NeighborsOptions
 from simspark.search.keyed import KeyColumns
 from simspark.search.long import plan_long
@@ -27,7 +28,7 @@ def by_default(rows, after=None, **given):
     columns = EventColumns(KeyColumns({"id": "item"}), "user", options.value, options.time)
     table = Table.in_memory(pa.Table.from_pandas(rows, preserve_index=False), 2)
     histories = read_histories(table, columns, EventRules.of(options, bool(options.time)), CLUSTER)
-    choice, picks = auto.choose(histories, options, CLUSTER)
+    choice, picks = auto.choose(histories, options, CLUSTER, earlier_choice(options))
     options = options.model_copy(update=choice["setting"])
     return choice, run(plan_long(picks, options, CLUSTER), options)[0]
 

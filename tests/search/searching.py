@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from simspark.neighbors.options import NeighborsOptions
 from simspark.search.keyed import KeyColumns
+from simspark.search.keys import identity
 from simspark.search.long import plan_long
 from simspark.search.plans import Broadcast, Grid, MirroredBroadcast, Triangles
 from simspark.search.ratings.events import EventRules
@@ -70,7 +71,10 @@ def run(planned, options):
     frames, scorer, found = [], prepared.scorer, prepared.index.search(prepared.search_for(options))
     for lists in found.lists.values():
         columns = {
-            "id": lists.queries["id"].take(lists.query_rows),
+            **{
+                name: lists.queries[name].take(lists.query_rows)
+                for name in identity(lists.queries).column_names
+            },
             "neighbor": lists.neighbor_ids,
             "rank": lists.ranks,
             "score": lists.found.entries["merit"] * (-1 if options.chosen.is_distance else 1),

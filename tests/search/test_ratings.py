@@ -17,7 +17,7 @@ from tests.search.searching import PLANS, search_long
 FORMS = [
     (measure.name, missing)
     for measure in MEASURES.values()
-    if measure.sums != Sums.LEARNED
+    if measure.sums not in (Sums.LEARNED, Sums.TRANSITIONS)
     for missing in measure.missing
 ]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simspark.numerics.compiling import inlined, kernel
+from simspark.numerics.compiling import inlined, kernel, lean_kernel
 from simspark.numerics.machine import prefetch
 from simspark.search.csr import CSR
 from simspark.search.topk import TopK, insert
@@ -16,7 +16,18 @@ POWER = 0.75  # flattens a list, so that several weak links can outweigh a stron
 UNSEEN_USERS = 5  # added to a source's own, so that a rare one is trusted less
 _NEGLIGIBLE = 1e-9
 
-_SUM = np.dtype([("sum", "f8"), ("best", "f8"), ("turn", "i8"), ("users", "i8")])
+_CELL = np.dtype([("sum", "f8"), ("best", "f8"), ("user", "u4"), ("users", "u4")], align=True)
+
+
+class Sums(NamedTuple):
+    """Scratch space for one query at a time."""
+
+    cells: np.ndarray
+    touched: np.ndarray
+
+    @classmethod
+    def of(cls, candidates: int) -> "Sums":
+        return cls(np.zeros(candidates, _CELL), np.empty(candidates + 1, np.uint32))
 
 
 class Steps(NamedTuple):
@@ -80,28 +91,28 @@ def count_marks(matrix: CSR) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _add_step(
-    sums: np.ndarray, items: np.ndarray, weight: float, turn: int, since: int, touched: np.ndarray, count: int
-) -> int:
+def _add_step(sums: Sums, by_step: CSR, step: int, weight: float, user: int, count: int) -> int:
     """A user adds only their strongest pair, so that no robot can make a link by repeating it."""
-    for item in items:
-        own = sums[item]
-        if own["turn"] != turn:
-            if own["turn"] <= since:
-                own["sum"], own["users"], touched[count] = 0.0, 0, item
-                count += 1
-            own["turn"], own["best"] = turn, weight
-            own["sum"] += weight
-            own["users"] += 1
-        elif weight > own["best"]:
-            own["sum"] += weight - own["best"]
-            own["best"] = weight
+    at, stop = np.uint64(by_step.indptr[np.uint64(step)]), np.uint64(by_step.indptr[np.uint64(step + 1)])
+    while True:  # no step is empty
+        own = sums.cells[by_step.indices[at]]
+        sums.touched[np.uint64(count)] = by_step.indices[at]
+        count += own["users"] == 0
+        is_same = own["user"] == user
+        earlier = own["best"] * is_same
+        own["best"], own["user"] = max(earlier, weight), user
+        own["sum"] += own["best"] - earlier
+        own["users"] += not is_same
+        at += np.uint64(1)
+        if at == stop:
+            break
     return count
 
 
-@kernel
+@lean_kernel
 def sum_transitions(
     best: TopK,
+    sums: Sums,
     queries: CSR,
     own_steps: Steps,
     nearest: np.ndarray,
@@ -114,44 +125,53 @@ def sum_transitions(
 ) -> None:
     """`weights` is by direction and distance. For each of `own_steps`, `nearest` is the first of the
     candidates' `steps` that is no earlier. Two steps are as far apart as their events could be."""
-    sums, touched = np.zeros(len(popularity), _SUM), np.empty(len(popularity), np.uint32)
-    reach, turn, last_entry = weights.shape[1] - 1, 0, len(queries.indices) - 1
+    reach, user, last_entry = weights.shape[1] - 1, 0, len(queries.indices) - 1
     for query in range(len(self_rows)):
-        since, count = turn, 0
+        users_before, count = user, 0
         for entry in range(queries.indptr[query], queries.indptr[query + 1]):
-            far, soon = (
-                queries.indices[min(entry + 8, last_entry)],
-                queries.indices[min(entry + 4, last_entry)],
-            )
-            prefetch(nearest, far)
-            prefetch(own_steps.firsts, far)
-            prefetch(own_steps.sizes, far)
-            prefetch(steps.sizes, nearest[soon])
-            for near in range(nearest[soon] - 20, nearest[soon] + 24, 8):
-                prefetch(steps.firsts, near)
-                prefetch(by_step.indptr, near)
+            _prefetch_own(own_steps, nearest, queries.indices[min(entry + 6, last_entry)])
+            _prefetch_near(steps, by_step, nearest[queries.indices[min(entry + 3, last_entry)]])
             own = queries.indices[entry]
-            turn += queries.data[entry] & FIRST
+            user += queries.data[entry] & FIRST
             first = own_steps.firsts[own]
             for step in range(nearest[own], len(steps.firsts)):
-                ahead = steps.firsts[step] + steps.sizes[step] - 1 - first
+                gap = steps.firsts[np.uint64(step)] - first
+                ahead = gap + steps.sizes[np.uint64(step)] - 1
                 if ahead > reach:
                     break
-                weight = weights[TOGETHER if steps.firsts[step] == first else AFTER, ahead]
-                items = by_step.indices[by_step.indptr[step] : by_step.indptr[step + 1]]
-                count = _add_step(sums, items, weight, turn, since, touched, count)
-            for step in range(nearest[own] - 1, -1, -1):
-                distance = first + own_steps.sizes[own] - 1 - steps.firsts[step]
-                if distance > reach or not weights[BEFORE, distance]:
+                weight = weights[AFTER if gap else TOGETHER, np.uint64(ahead)]
+                count = _add_step(sums, by_step, step, weight, user, count)
+            last = first + own_steps.sizes[own] - 1
+            for step in range(nearest[own] - 1 if weights[BEFORE, 0] else -1, -1, -1):
+                behind = last - steps.firsts[np.uint64(step)]
+                if behind > reach:
                     break
-                items = by_step.indices[by_step.indptr[step] : by_step.indptr[step + 1]]
-                count = _add_step(sums, items, weights[BEFORE, distance], turn, since, touched, count)
-        users, least = turn - since + UNSEEN_USERS, _before_power(best.thresholds[query])
-        for item in touched[:count]:
-            share = sums[item]["sum"] / (users * popularity[item])
-            if share >= least and sums[item]["users"] >= min_support and item != self_rows[query]:
-                insert(best, query, item, share**POWER, share**POWER, sums[item]["users"])
+                count = _add_step(sums, by_step, step, weights[BEFORE, np.uint64(behind)], user, count)
+        users, least = user - users_before + UNSEEN_USERS, _before_power(best.thresholds[query])
+        for item in sums.touched[:count]:
+            share, support = sums.cells[item]["sum"] / (users * popularity[item]), sums.cells[item]["users"]
+            sums.cells[item]["sum"], sums.cells[item]["users"] = 0.0, 0
+            if share >= least and support >= min_support and item != self_rows[query]:
+                insert(best, query, item, share**POWER, share**POWER, support)
                 least = _before_power(best.thresholds[query])
+
+
+@inlined
+def _prefetch_own(own_steps: Steps, nearest: np.ndarray, step: int) -> None:
+    prefetch(nearest, step)
+    prefetch(own_steps.firsts, step)
+    prefetch(own_steps.sizes, step)
+
+
+@inlined
+def _prefetch_near(steps: Steps, by_step: CSR, step: int) -> None:
+    for near in range(step - 20, step + 28, 8):
+        prefetch(steps.firsts, near)
+        prefetch(by_step.indptr, near)
+    for near in range(step - 20, step + 36, 16):  # right where steps are single events
+        prefetch(by_step.indices, near)
+    prefetch(steps.sizes, step)
+    prefetch(steps.sizes, step + 20)
 
 
 @inlined

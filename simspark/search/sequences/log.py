@@ -50,7 +50,11 @@ class Census:
             return Counter(dict(zip(names, map(int, np.bincount(codes, counts)), strict=True)))
 
         def by_size(sizes: np.ndarray) -> np.ndarray:
-            return np.bincount(np.minimum(sizes, MOST_REACH + 1), sizes, MOST_REACH + 2)
+            events = csr.count_values(np.minimum(sizes, MOST_REACH + 1), MOST_REACH + 2) * np.arange(
+                MOST_REACH + 2
+            )
+            events[-1] = len(part) - events[:-1].sum()
+            return events
 
         events = events_of(sources)
         loads = np.bincount(keys.buckets(part.sources, BUCKETS), events, BUCKETS)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from simspark.search import csr, keys
 from simspark.search.ratings.matrix import Ratings
 from simspark.search.sequences.events import actions_of
-from simspark.search.sequences.kernel import Steps, count_marks, sum_transitions
+from simspark.search.sequences.kernel import Steps, Sums, count_marks, sum_transitions
 from simspark.search.sequences.recipe import Transitions
 from simspark.search.tile import Block, Scorer, Tile
 from simspark.search.topk import Found, finish
@@ -76,6 +76,7 @@ class NextScorer(Scorer[Sources]):
         popularity = np.array([count**rule.popularity_exponent for count in users.tolist()])[places]
         sum_transitions(
             best := tile.new_top_k(),
+            Sums.of(len(popularity)),
             queries.matrix,
             Steps(queries.users, queries.user_items),
             np.searchsorted(targets.users, queries.users),
