@@ -53,6 +53,8 @@ def neighbors(
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
     time: str | None = None,
+    action: str | None = None,
+    predict: str | None = None,
     window: float | str | None = None,
     date: Any = None,
     half_life: float | str | None = None,
@@ -116,6 +118,8 @@ def neighbors(
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
         time: The column with each row's date, time or epoch seconds.
+        action: Long input: the column with each event's kind, such as view, cart or buy.
+        predict: The value of action that the lists are to predict, such as buy.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
         date: The day before which `window` ends; today by default.
         half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
@@ -342,8 +346,11 @@ def evaluate(
     sql: str | None = None,
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
+    action: str | None = None,
+    predict: str | None = None,
     window: float | str | None = None,
     date: Any = None,
+    include_seen: bool | None = False,
     half_life: float | str | None = None,
     max_per_user: int | None = None,
     norm_exponent: float | None = 1.0,
@@ -388,8 +395,11 @@ def evaluate(
         seed: Seed of everything random.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
+        action: Long input: the column with each event's kind, such as view, cart or buy.
+        predict: The value of action that the lists are to predict, such as buy.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
         date: The day before which `window` ends; today by default.
+        include_seen: The user's own items may be offered again. Under predict, seen means that action.
         half_life: Long input: an event this much older than the newest counts half: 30d, 12h, 2w.
         max_per_user: Long input: sample heavier users down to this many items.
         norm_exponent: For dot: 1 is the dot product, 0 the cosine.
@@ -416,6 +426,10 @@ def recommend(
     over: str,
     neighbors: Any,
     k: int | None = 20,
+    time: str | None = None,
+    include_seen: bool | None = False,
+    action: str | None = None,
+    predict: str | None = None,
     where: str | None = None,
     queries: Any = None,
     candidates: Any = None,
@@ -425,12 +439,11 @@ def recommend(
     sql: str | None = None,
     value: str | None = None,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
-    time: str | None = None,
     window: float | str | None = None,
     date: Any = None,
     dry_run: bool | None = False,
 ) -> _Table:
-    """List each user's best unseen items, from a neighbour table.
+    """List each user's best items, from a neighbour table.
 
     Returns a Spark DataFrame of `over, id, rank, score, reasons`, computed by this call::
 
@@ -442,6 +455,10 @@ def recommend(
         over: The column that names the users.
         neighbors: A table of similarities from `neighbors`.
         k: How many items each user gets at most.
+        time: The column with each row's time or step. Without value, recent events count more.
+        include_seen: The user's own items may be offered again. Under predict, seen means that action.
+        action: Long input: the column with each event's kind, such as view, cart or buy.
+        predict: The value of action that the lists are to predict, such as buy.
         where: Use only the rows that pass this SQL condition.
         queries: A table of users: only these get lists.
         candidates: A table of ids: only these may be listed.
@@ -453,7 +470,6 @@ def recommend(
             it every row counts alike.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
-        time: The column with each row's date, time or epoch seconds.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.
         date: The day before which `window` ends; today by default.
         dry_run: Read the input, and give only the plan with its estimated time, memory and traffic.
@@ -474,23 +490,25 @@ def blend(
     blocked: Any = None,
     min_support: int | None = None,
     cap: str | None = None,
+    queries: Any = None,
     layout: Literal["rows", "lists"] | None = "rows",
     columns: Sequence[str] | str | None = None,
     sql: str | None = None,
     seed: int | None = 0,
 ) -> _Table:
-    """Give each item of a catalogue the list that a shop shows.
+    """Give each item of a catalogue, or each user, the list that a shop shows.
 
     The input is the catalogue, with one row for each item. Returns a Spark DataFrame of
-    `id, neighbor, rank, score, source`, computed by this call::
+    `id, neighbor, rank, score, source`, or for users `over, id, rank, score, source`, computed by this call::
 
         simspark.blend(products, id="sku", neighbors={"together": bought, "alike": described},
                        popularity="sold", rule="neighbor.in_stock and neighbor.price <= 2 * item.price")
 
     Args:
         id: The column of the catalogue that names the items.
-        neighbors: A table from `neighbors`; repeat the flag for each, the most trusted first. NAME is
-            what the source column says; by default it is the folder's name.
+        neighbors: A table from `neighbors`, or for users' lists from `recommend`. Repeat the flag for
+            each, the most trusted first. NAME is what the source column says; by default it is the
+            folder's name.
         k: How many neighbours each item gets.
         popularity: The column, such as last month's sales, by which popular items fill the short lists.
             By default, those in the most lists of the first table do.
@@ -504,6 +522,7 @@ def blend(
             for every item.
         min_support: The fewest shared users of a pair, in the tables that have a support column.
         cap: COLUMN=N, such as brand=2: a list holds at most N items with each value.
+        queries: For users' lists: a table of the users who get one, also if no table has theirs.
         layout: rows has a row for each pair, and lists one for each item, with an array.
         columns: Columns of the catalogue to write beside the ids: a,b,c.
         sql: Read this query's rows: SELECT ... FROM input, which is INPUT after where.

@@ -7,9 +7,21 @@ import simspark
 
 
 def _offers(folder, training, histories, both, neighbors, recommend):
-    table = {"kind": "neighbors", "input": str(training), "output": str(folder / "similar"), **both, **neighbors}
+    table = {
+        "kind": "neighbors",
+        "input": str(training),
+        "output": str(folder / "similar"),
+        **both,
+        **neighbors,
+    }
     simspark.run(table)
-    lists = {"kind": "recommend", "input": str(histories), "output": str(folder / "offers"), **both, **recommend}
+    lists = {
+        "kind": "recommend",
+        "input": str(histories),
+        "output": str(folder / "offers"),
+        **both,
+        **recommend,
+    }
     return simspark.run(lists | {"neighbors": table["output"]}).table.select("over", "id", "rank").toPandas()
 
 
@@ -37,10 +49,16 @@ def diginetica(data, folder):
     """train.parquet has session, step and item; test.parquet has case, the array seen, and next."""
     cases = pd.read_parquet(data / "test.parquet")
     seen = cases.explode("seen")
-    histories = {"session": seen["case"], "step": seen.groupby("case").cumcount(), "item": seen["seen"].astype(int)}
+    histories = {
+        "session": seen["case"],
+        "step": seen.groupby("case").cumcount(),
+        "item": seen["seen"].astype(int),
+    }
     pd.DataFrame(histories).to_parquet(path := folder / "cases.parquet", index=False)
     both = {"id": "item", "over": "session", "time": "step"}
-    offers = _offers(folder, data / "train.parquet", path, both, {"measure": "next", "k": 100}, {"include_seen": True})
+    offers = _offers(
+        folder, data / "train.parquet", path, both, {"measure": "next", "k": 100}, {"include_seen": True}
+    )
     return _figures(offers, cases[["case", "next"]], 20)
 
 
@@ -57,7 +75,13 @@ def grocer(data, folder):
     is_known = rows["time"] < rows["time"].max() - pd.Timedelta(days=14)
     (known := rows[is_known]).to_parquet(log := folder / "known.parquet", index=False)
     answers = rows[~is_known & rows["over"].isin(known["over"])][["over", "id"]]
-    own = known.groupby(["over", "id"])["time"].agg(["size", "max"]).sort_values(["size", "max"], ascending=False)
+    own = (
+        known.groupby(["over", "id"])["time"]
+        .agg(["size", "max"])
+        .sort_values(["size", "max"], ascending=False)
+    )
     own = own.reset_index().assign(rank=lambda pairs: pairs.groupby("over").cumcount() + 1)
     offers = _offers(folder, log, log, {name: name for name in names.values()}, {}, {"include_seen": True})
-    return {name: _figures(lists, answers, 10)["hits"] / 10 for name, lists in (("ours", offers), ("own", own))}
+    return {
+        name: _figures(lists, answers, 10)["hits"] / 10 for name, lists in (("ours", offers), ("own", own))
+    }
