@@ -31,6 +31,7 @@ def neighbors(
     vector: str | None = None,
     measure: str | None = None,
     k: int | None = 20,
+    time: str | None = None,
     where: str | None = None,
     items: Any = None,
     title: str | None = None,
@@ -52,7 +53,6 @@ def neighbors(
     sql: str | None = None,
     seed: int | None = 0,
     repeats: Literal["mean", "sum", "max", "last", "error"] | None = None,
-    time: str | None = None,
     action: str | None = None,
     predict: str | None = None,
     window: float | str | None = None,
@@ -93,6 +93,7 @@ def neighbors(
         measure: See `simspark measures`. By default auto for long input, cosine for columns, vectors
             and text, and gower for mixed features.
         k: How many neighbours each item gets at most.
+        time: The column with each row's date, time or epoch seconds.
         where: Use only the rows that pass this SQL condition.
         items: A table with one row for each id, for title or group.
         title: The column of items that the report and `show` print.
@@ -117,7 +118,6 @@ def neighbors(
         seed: Seed of everything random.
         repeats: What a repeated (id, over) pair becomes; mean by default. In the other shapes a
             repeated id is an error, unless this is last. last needs time.
-        time: The column with each row's date, time or epoch seconds.
         action: Long input: the column with each event's kind, such as view, cart or buy.
         predict: The value of action that the lists are to predict, such as buy.
         window: Long input: use only the events of this span before date begins: 90d, 12h, 2w.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     key="id",
     example="lake/ratings lake/similar --id movie --over user",
     topics={
-        "For a first run": "id over value columns vector measure k where items title",
+        "For a first run": "id over value columns vector measure k time where items title",
         "Which rows and pairs": "queries candidates group against pairs min_support min_score",
         "Long input": "shrinkage weighting",
         "Columns and vectors": "recall scale model",
