@@ -20,7 +20,7 @@ LONG, COLUMNS = {"id": "item", "over": "user", "value": "stars"}, {"id": "item",
         (LONG | {"measure": "jaccard", "weighting": "bm25"}, "ignores values"),
         (LONG | {"scale": "log"}, "--scale applies only with --columns or --vector"),
         (LONG | {"repeats": "last"}, "Add --time"),
-        (LONG | {"time": "day", "measure": "cosine"}, "--time is used by"),
+        (LONG | {"time": "day", "measure": "cosine"}, "--time serves"),
         (LONG | {"memory": "lots"}, "like 2g"),
         (LONG | {"pairs": "p", "k": 3}, "-k does not apply"),
         (
