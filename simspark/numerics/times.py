@@ -103,7 +103,7 @@ class TimeVotes:
         epochs, small = self.rows["epoch"], self.rows["small number"]
         if dates and dates >= max(epochs, small):
             column, fitting = TimeColumn(name, "dates"), ["date", "compact date"]
-        elif not needs_unit and self.past_epochs < (1 - _MOST_MISFITS) * self.rows.total():
+        elif not needs_unit and not (epochs and self.past_epochs >= (1 - _MOST_MISFITS) * self.rows.total()):
             column, fitting = TimeColumn(name, "order"), ["epoch", "small number"]
             fitting += ["compact date"] * (small > epochs)  # a counter passes 20240131 too
         elif small > epochs:

@@ -62,6 +62,11 @@ def test_many_misfits_are_refused(cells, named, needs_unit):
         seconds(cells, needs_unit)
 
 
+@pytest.mark.parametrize("steps", [[0, 0], [-1, 0]])
+def test_the_first_steps_alone_are_no_stand_ins_for_a_date(steps):
+    assert seconds(steps, needs_unit=False).tolist() == steps
+
+
 @pytest.mark.parametrize("steps", [range(5), range(45687, 45700), range(20_200_000, 20_300_000, 7)])
 def test_small_numbers_give_an_order_but_no_unit(steps):
     assert seconds(steps, needs_unit=False, batch=5000).tolist() == list(steps)
