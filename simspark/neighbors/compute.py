@@ -86,5 +86,9 @@ def _why_empty(counts: Mapping[str, int], options: NeighborsOptions) -> str:
         if name in counts
     )
     filters = [flag(name) for name in _FILTERS if options.given(name)]
-    fix = f"Loosen {' or '.join(filters)}." if filters else "Check the columns, or try another --measure."
+    fix = "Check the columns, or try another --measure."
+    if filters:
+        fix = f"Loosen {' or '.join(filters)}."
+    elif options.chosen.name == "next":
+        fix = f"A pair needs two items close together in one {options.over}. Check --over and --time."
     return f"No pair was found. Of {counts['queries']:,} items, {reasons}. {fix}"

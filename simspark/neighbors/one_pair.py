@@ -28,7 +28,7 @@ def score_pair(
     chosen = MEASURES[measure]
     refuse(parsed.stray_parameters(chosen))
     if (
-        chosen.sums in (Sums.FEATURES, Sums.LEARNED)
+        chosen.sums in (Sums.FEATURES, Sums.LEARNED, Sums.TRANSITIONS)
         or chosen.centered_by == "user"
         or chosen.shared_among_items
     ):

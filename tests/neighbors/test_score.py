@@ -57,6 +57,7 @@ def test_mahalanobis_under_a_given_covariance(point, squared):
         ([1, 2], {"measure": "mahalanobis", "covariance": [[1, 2], [2, 1]]}, "positive semidefinite"),
         ([1, np.nan], {"measure": "euclidean"}, "complete vectors only"),
         ([1, 2], {"measure": "rp3beta"}, "depends on the whole table"),
+        ([1, 2], {"measure": "next"}, "depends on the whole table"),
     ],
 )
 def test_mistakes_are_named(b, options, message):
