@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -54,23 +54,26 @@ def compute(source: Table, options: EvaluateOptions) -> Result:
 
     def review(staged: Staged) -> Review:
         page = partial(report, headline, rows, options, winner)
-        return Review(report=page, printed=printed(rows, at, winner, staged.manifest))
+        return Review(report=page, printed=printed(rows, options, winner, staged.manifest))
 
     return as_dataframe(Computed({"": table}, counts, headline, {"": len(rows)}, details, review))
 
 
-_Tested = tuple[Iterable[trials.Tried], pd.DataFrame, float | None, dict[str, int]]
+class _Tested(NamedTuple):
+    offers: Iterable[trials.Tried]
+    held_out: pd.DataFrame
+    moment: float | None  # from which all events are held out
+    counts: dict[str, int]
 
 
 def _by_pairs(table: Table, options: EvaluateOptions, cluster: Cluster) -> _Tested:
-    """The offers, the held-out pairs, the moment from which all are held out, and the counts."""
     histories, split = _read(table, options, cluster)
     popular, items = trials.baseline(split, options.at, cluster)
     _announce(options, len(split.users))
     offers = trials.offers(
         split, options.settings(), options.at, cluster, not (options.measure or options.weighting)
     )
-    return (
+    return _Tested(
         chain(offers, [(trials.BASELINE, popular)]),
         split.held_out,
         split.moment,
@@ -84,7 +87,7 @@ def _by_events(table: Table, options: EvaluateOptions, cluster: Cluster) -> _Tes
     split = events.split(whole, options, cluster)
     _announce(options, split.held_out["over"].nunique())
     offers, items = events.offers(split, options, cluster)
-    return offers, split.held_out, split.moment, {**whole.counts, "items": items}
+    return _Tested(offers, split.held_out, split.moment, {**whole.counts, "items": items})
 
 
 def _announce(options: EvaluateOptions, users: int) -> None:

@@ -25,9 +25,8 @@ from simspark.search.long import plan_long
 from simspark.search.sequences.events import Sequences
 from simspark.search.sequences.learning import learn
 from simspark.search.sequences.log import EventLog
-from simspark.search.sequences.offering import from_sequences
+from simspark.search.sequences.offering import Offering
 from simspark.search.sequences.planning import plan_next
-from simspark.search.tiling import Search
 from simspark.search.workload import Cluster
 
 log = logging.getLogger(__name__)
@@ -72,8 +71,16 @@ def split(events: EventLog, options: EvaluateOptions, cluster: Cluster) -> Event
         held_out.drop_duplicates() if options.include_seen else _unseen(held_out.drop_duplicates(), users)
     )
     if held_out["over"].nunique() < 2:
-        raise InputError("The held-out events only repeat items that their users had. Add --include-seen.")
-    return EventSplit(events.changed(training, cluster), users, held_out, moment)
+        raise InputError(
+            "Fewer than two test users have a held-out item that is new to them. Add --include-seen, or "
+            "raise --test-users."
+        )
+    rest = events.changed(training, cluster)
+    if not rest.census.events[rest.target]:
+        fewer = f"Give a --test-users below {held_out['over'].nunique():,}."
+        fix = fewer if moment is None else "Lower --holdout, or use --split user."
+        raise InputError(f"Every {options.predict!r} event is held out, so none is left to learn from. {fix}")
+    return EventSplit(rest, users, held_out, moment)
 
 
 def _moment(events: EventLog, share: float, seed: int) -> float:
@@ -99,7 +106,7 @@ def offers(split: EventSplit, options: EvaluateOptions, cluster: Cluster) -> tup
     histories, users, at = split.training.as_histories(cluster), split.users, options.at
     tried: list[trials.Tried] = []
     learned = cache(lambda k: learn(split.training, k, options.min_support, options.seed).recipe)
-    recommender = Recommender(0, options.predict, options.include_seen)
+    recommender = Recommender(detail_bytes=0, predict=options.predict, offers_seen=options.include_seen)
     for setting in options.settings():
         log.info("Trying %s.", setting.chosen.name)
         recipe, is_next = learned(setting.k), setting.chosen.name == "next"
@@ -112,21 +119,13 @@ def offers(split: EventSplit, options: EvaluateOptions, cluster: Cluster) -> tup
             ).prepare()
             found = prepared.index.search(prepared.search_for(setting))
             links = Links.of_lists(found.lists, found.tally, setting.k)
-            scale = 1.0 if is_next else recipe.top_score / (top_score(found.lists) or 1.0)
-            weights = recipe.with_seen if options.include_seen else recipe.unseen
-            job = from_sequences(
-                links,
-                EventLog.of(users),
-                weights,
-                Search(recommender, at),
-                own,
-                scale,
-                lambda: None,
-                split.training,
-            )
+            weights = recipe.weights(options.include_seen, None if is_next else top_score(found.lists))
+            job = Offering(links, weights, split.training).to(EventLog.of(users), recommender, at, own)
             tried.append((setting, trials.offered(job, own)))
     longest = 0 if options.include_seen else int(users.lengths.max())
     popular, items = holdout.popular_items(histories, at + longest, [0], cluster)
+    if options.action:  # an item that nobody has bought yet may be offered too
+        items = prepared.counts["items"]
     return [*tried, *_baselines(users, popular["id"], options)], items
 
 

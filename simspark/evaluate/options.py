@@ -151,6 +151,6 @@ class EvaluateOptions(PairOptions, EventOptions, SeenOptions):
             return
         if not 0 < len(settings) <= _MOST_SETTINGS:
             yield f"These options make {len(settings)} settings, not 1 to {_MOST_SETTINGS}. Change the lists."
-        for option in (*Parameters.model_fields, "missing", "weighting"):
+        for option in (*Parameters.model_fields, "missing", "weighting", "shrinkage"):
             if self.given(option) and not any(setting.given(option) for setting in settings):
                 yield f"{flag(option)} applies to none of the measures tried. Drop it, or add such a measure."

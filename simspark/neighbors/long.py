@@ -1,6 +1,9 @@
 """Long input: learning what the measure leaves open, or keeping last night's, and planning the search."""
 
 import logging
+from functools import cache, partial
+
+from pydantic import ValidationError
 
 from simspark.neighbors.auto import choose
 from simspark.neighbors.choice import Choice, earlier_choice, reused, still_holds, tuned_for
@@ -26,22 +29,21 @@ def planned_long(
     if measure not in ("auto", "next"):
         keyed, histories = read_long(table, options, cluster)
         return keyed, plan_long(histories, options, cluster), None
-    earlier, events = earlier_choice(options), None
-    choice = Choice(setting={"measure": "next"}, reason="learned", summary="")
-    if measure == "next" or (earlier and "recipe" in earlier):
-        keyed, events = read_log(table, options, cluster)
-    if earlier and events and _serves(earlier, events):
+    earlier = earlier_choice(options)
+    # Only next needs every event. auto compares on each user's first event of each item.
+    read_events = cache(partial(read_log, table, options, cluster))
+    if earlier and "recipe" in earlier and _serves(earlier, read_events()[1]):
         choice = reused(earlier, f"{measure} keeps {'its' if measure == 'next' else 'next and its'} weights")
-    elif measure == "auto":
-        keyed, histories = read_long(
-            table, options, cluster, EventRules.of(options, options.time is not None)
-        )
+    elif measure == "next":
+        choice = Choice(setting={"measure": "next"}, reason="learned", summary="")
+    else:
+        rules = EventRules.of(options, keeps_times=options.time is not None)
+        keyed, histories = read_long(table, options, cluster, rules)
         choice, histories = choose(histories, options, cluster, earlier)
         if choice["setting"]["measure"] != "next":
             log.info("%s", choice["summary"])
             return keyed, plan_long(histories, options.model_copy(update=choice["setting"]), cluster), choice
-    if events is None:  # auto saw only each user's first event of each item
-        keyed, events = read_log(table, options, cluster)
+    keyed, events = read_events()
     choice = choice if "recipe" in choice else _with_recipe(choice, events, options)
     log.info("%s", choice["summary"])
     recipe = Recipe.model_validate(choice["recipe"])
@@ -49,7 +51,10 @@ def planned_long(
 
 
 def _serves(earlier: Choice, events: EventLog) -> bool:
-    actions = Recipe.model_validate(earlier["recipe"]).unseen.lists
+    try:
+        actions = Recipe.model_validate(earlier["recipe"]).unseen.lists
+    except ValidationError:  # a newer simspark's, which is learned afresh
+        return False
     return still_holds(earlier, events.counts["ratings"]) and actions.keys() >= events.census.events.keys()
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Collection
 from functools import partial
+from typing import NamedTuple
 
 from pyspark.sql import types as T
 
@@ -17,15 +18,15 @@ from simspark.recommend.options import RecommendOptions
 from simspark.recommend.review import review
 from simspark.search.keyed import Keyed, as_type, check_key_type, id_column
 from simspark.search.keys import ACTION, ID, IS_CANDIDATE
-from simspark.search.links.planning import Links, Recommending, check_actions, refuse_distances
+from simspark.search.links.planning import Links, Recommending, check_actions, has_values, refuse_distances
 from simspark.search.links.scorer import Recommender, user_block
 from simspark.search.losses import log_losses
 from simspark.search.ratings.events import EventRules
 from simspark.search.ratings.histories import EventColumns, read_histories
 from simspark.search.sequences.learning import learn, usual_recipe
 from simspark.search.sequences.log import EventLog
-from simspark.search.sequences.offering import from_sequences, stored_rates
-from simspark.search.sequences.recipe import Recipe
+from simspark.search.sequences.offering import LEAST_SCORE, Offering, stored_rates
+from simspark.search.sequences.recipe import Recipe, Weights
 from simspark.search.sequences.scorer import RETURN_RATE
 from simspark.search.table import list_table
 from simspark.search.tiling import Search
@@ -36,7 +37,6 @@ from simspark.spark.table import Table
 log = logging.getLogger(__name__)
 
 _WANTED = "__simspark_wanted"
-_LEAST_WEIGHTED_SCORE = 1e-300  # what only dislikes lead to is not offered
 
 
 def compute(source: Table, options: RecommendOptions) -> Result:
@@ -45,18 +45,17 @@ def compute(source: Table, options: RecommendOptions) -> Result:
     keyed = Keyed.by(
         source, {ID: names[options.id]} | ({ACTION: names[options.action]} if options.action else {})
     )
-    item, table = keyed.type_of(ID), options.neighbors
-    refuse_distances(table)
-    check_actions(table, options.action is not None)
-    if options.candidates is not None:
-        offered = resolve(table, ["neighbor"], "--neighbors")["neighbor"]
-        table = _among(table, offered, options.candidates, options.id, "--candidates")
+    resolve(options.neighbors, [ID, "neighbor", "score"], "--neighbors")
+    refuse_distances(options.neighbors)
+    check_actions(options.neighbors, options.action is not None)
+    item, recipe = keyed.type_of(ID), Recipe.of(options.neighbors)
 
     with Cluster.of(source.spark, options.memory) as cluster:
-        links = Links.read(table, item, cluster, options.action is not None)
-        recipe = Recipe.of(options.neighbors)
-        read = partial(_in_order, recipe) if options.follows_events(recipe is not None) else _as_pairs
-        job, input_counts, details = read(keyed, names, links, options, cluster)
+        job, input_counts, weights = (
+            _in_order(keyed, names, recipe, options, cluster)
+            if options.follows_events(recipe is not None)
+            else _as_pairs(keyed, names, options, cluster)
+        )
         log_losses(input_counts, options)
         plan = job.plan(cluster)
         if options.dry_run:
@@ -70,26 +69,40 @@ def compute(source: Table, options: RecommendOptions) -> Result:
             "one. Check that it was built with the same --id, and that the ids are written alike."
         )
     reason = T.StructType().add(ID, item).add("score", T.DoubleType())
-    for name in ["why"] * ("weights" in details) + [ACTION] * (options.action is not None):
-        reason = reason.add(name, T.StringType())
+    if weights:
+        reason.add("why", T.StringType())
+    if options.action:
+        reason.add(ACTION, T.StringType())
     ids = {"over": source.schema[names[options.over]].dataType, ID: item}
     lists = list_table(found.lists, ids, {"reasons": T.ArrayType(reason)}, job.search.scorer)
     counts = {**input_counts, "listed": tally["listed"], "pairs": tally["pairs"]}
     headline = f"{tally['listed']:,} of {counts['users']:,} users have a list."
-    rows, details = {"": tally["pairs"]}, {"plan": plan.to_json(), **details}
+    rows, details = {"": tally["pairs"]}, {"plan": plan.to_json()}
+    if weights:
+        details["weights"] = weights.model_dump()
     reviewed = partial(review, options, counts, titles)
     return as_dataframe(
         Computed({"": lists}, counts, headline, rows, details, reviewed, options.queries is not None)
     )
 
 
-_Read = tuple[Recommending, dict[str, int], dict[str, object]]  # with the counts, and more for the manifest
+class _Read(NamedTuple):
+    job: Recommending
+    counts: dict[str, int]  # of the input
+    weights: Weights | None = None
 
 
-def _as_pairs(
-    keyed: Keyed, names: dict[str, str], links: Links, options: RecommendOptions, cluster: Cluster
-) -> _Read:
+def _links(item: T.DataType, options: RecommendOptions, cluster: Cluster) -> Links:
+    table = options.neighbors
+    if options.candidates is not None:
+        offered = resolve(table, ["neighbor"], "--neighbors")["neighbor"]
+        table = _among(table, offered, options.candidates, options.id, "--candidates")
+    return Links.read(table, item, cluster, options.action is not None)
+
+
+def _as_pairs(keyed: Keyed, names: dict[str, str], options: RecommendOptions, cluster: Cluster) -> _Read:
     """Each of a user's items counts 1, or by its --value."""
+    links = _links(keyed.type_of(ID), options, cluster)
     value = names[options.value] if options.value else None
     time = names[options.time] if options.time and (options.window or options.repeats == "last") else None
     columns = EventColumns(keyed.keys, names[options.over], value, time)
@@ -101,22 +114,19 @@ def _as_pairs(
         liking = Liking.of(histories)
         log.info("%s", liking.describe(value))
     blocks = histories.parts.map_values(liking.user_block if value else user_block)
-    search = Search(Recommender(), options.k, _LEAST_WEIGHTED_SCORE if value else -math.inf, one_table=False)
+    # What only dislikes lead to is not offered.
+    search = Search(Recommender(), options.k, LEAST_SCORE if value else -math.inf, one_table=False)
     counts = histories.counts
-    return Recommending(links, blocks, counts["users"], counts["ratings"], search), counts, {}
+    return _Read(Recommending(links, blocks, counts["users"], counts["ratings"], search), counts)
 
 
 def _in_order(
-    recipe: Recipe | None,
-    keyed: Keyed,
-    names: dict[str, str],
-    links: Links,
-    options: RecommendOptions,
-    cluster: Cluster,
+    keyed: Keyed, names: dict[str, str], recipe: Recipe | None, options: RecommendOptions, cluster: Cluster
 ) -> _Read:
     """Each event counts by its action and its age, as the table's recipe says or else the input teaches."""
     table, item = options.neighbors, keyed.type_of(ID)
-    scale = 1.0
+    links = _links(item, options, cluster)
+    is_next = RETURN_RATE in table.columns and (recipe is not None or has_values(table, RETURN_RATE))
     if recipe and recipe.predict != options.predict:
         raise InputError(
             f"--neighbors predicts {recipe.predict!r}, and --predict is {options.predict!r}. Give both "
@@ -132,25 +142,32 @@ def _in_order(
     events = everyone = EventLog.read(
         asked, columns, rules, cluster, needs_targets=not recipe and asked is keyed.table
     )
+    top_score = None
     if recipe is None:
         everyone = events if asked is keyed.table else EventLog.read(keyed.table, columns, rules, cluster)
-        if options.dry_run:
-            recipe = usual_recipe(everyone)
-        else:
-            learned = learn(everyone, math.ceil(links.length))
-            recipe = learned.recipe
-            log.info("%s", learned.describe(options.over))
-        scale = 1.0 if RETURN_RATE in table.columns else recipe.top_score / (links.top_score or 1.0)
-    weights = recipe.with_seen if options.include_seen else recipe.unseen
+        # From all of the table, so that --candidates changes no score.
+        whole = (
+            links if options.candidates is None else Links.read(table, item, cluster, bool(options.action))
+        )
+        recipe, top_score = _learned(everyone, whole, options), None if is_next else whole.top_score
+    weights = recipe.weights(options.include_seen)
     _check_known(events, weights.lists, options)
-    relation = "follows" if RETURN_RATE in table.columns and events.has_times else "goes with"
-    search = Search(
-        Recommender(predict=options.predict, offers_seen=options.include_seen, relation=relation), options.k
+    recommender = Recommender(
+        predict=options.predict,
+        offers_seen=options.include_seen,
+        relation="follows" if is_next and events.has_times else "goes with",
     )
-    job = from_sequences(
-        links, events, weights, search, cluster, scale, lambda: stored_rates(table, item, cluster), everyone
-    )
-    return job, events.counts, {"weights": weights.model_dump()}
+    rates = stored_rates(table, item, cluster) if is_next and recommender.offers_own else None
+    offering = Offering(links, recipe.weights(options.include_seen, top_score), everyone, rates)
+    return _Read(offering.to(events, recommender, options.k, cluster), events.counts, weights)
+
+
+def _learned(everyone: EventLog, links: Links, options: RecommendOptions) -> Recipe:
+    if options.dry_run:
+        return usual_recipe(everyone)
+    learned = learn(everyone, math.ceil(links.length))
+    log.info("%s", learned.describe(options.over))
+    return learned.recipe
 
 
 def _check_known(events: EventLog, weighted: Collection[str], options: RecommendOptions) -> None:

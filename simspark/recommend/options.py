@@ -47,6 +47,8 @@ class RecommendOptions(DryRunOptions, SeenOptions):
         yield from super().mistakes()
         if self.time and not (self.uses_time or self.given("max_age")):
             yield "With --value, --time serves --window, --repeats last and --max-age. Add one, or drop it."
+        if self.repeats == "error" and (self.action or self.include_seen):
+            yield "--action and --include-seen count repeated events, so --repeats does not apply. Drop it."
         if self.given("title") != self.given("items"):
             yield "--title names a column of --items. Give both, or neither."
 

@@ -1,5 +1,6 @@
 """What written recommendations show: coverage, churn, why items are offered, and some lists to read."""
 
+import logging
 from collections.abc import Mapping
 from functools import partial
 
@@ -14,8 +15,11 @@ from simspark.neighbors.review import coverage_and_churn, stored_titles
 from simspark.recommend.options import RecommendOptions
 from simspark.recommend.show import in_words
 from simspark.reports.page import render
+from simspark.reports.words import HAD_BEFORE
 from simspark.search.losses import losses
 from simspark.storage.outputs import Manifest
+
+log = logging.getLogger(__name__)
 
 _CROWDING, _LISTS, _LIST_LENGTH = 10, 6, 8
 
@@ -27,6 +31,12 @@ def review(
     seen, figures = coverage_and_churn(
         staged, {**counts, "queries": counts["users"]}, as_item_lists, "reasons"
     )
+    reasons = (reason for row in seen.sample["reasons"] for reason in row)
+    if len(seen.sample) and all(reason.get("why") == HAD_BEFORE for reason in reasons):
+        log.warning(
+            "Users are offered only their own items, and --neighbors adds nothing. Check that it was built "
+            "with the same --id, and that the ids are written alike."
+        )
     return Review(files, figures, partial(_report, options, seen, titles))
 
 

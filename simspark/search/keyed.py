@@ -159,6 +159,8 @@ def refuse_empty(counts: Mapping[str, int], usable: int, table: str) -> None:
         reasons = [
             f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if "without" in name
         ]
+        if dropped := counts.get("ratings_not_positive"):
+            reasons.append(f"{dropped:,} rows with a --value of 0 or less")
         raise InputError(
             f"There is no usable row in {table}: {', '.join(reasons)}. Check the columns that you named."
         )

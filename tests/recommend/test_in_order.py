@@ -1,5 +1,8 @@
 """Sessions, actions and repeats through the commands, and on the public splits."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +12,7 @@ from click.testing import CliRunner
 import simspark
 from simspark import InputError
 from simspark.cli import main
+from simspark.jobs.parsing import parse_job
 from tests import public_splits
 from tests.neighbors.logs import funnel, tastes, walks
 
@@ -84,6 +88,51 @@ def test_evaluate_judges_order_and_repeats(spark):
 
 
 @pytest.mark.slow
+def test_a_recipe_that_this_release_cannot_read_is_learned_afresh(spark, tmp_path):
+    walks(150).to_parquet(log := tmp_path / "log.parquet")
+    job("neighbors", log, tmp_path / "next", measure="next", **SESSIONS)
+    manifest = json.loads((stored := tmp_path / "next" / "_manifest.json").read_text())
+    manifest["choice"]["recipe"]["format_version"] = 2
+    stored.write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="written by a newer simspark"):
+        job("recommend", log, tmp_path / "offers", neighbors=tmp_path / "next", **SESSIONS)
+    again = job("neighbors", log, tmp_path / "next", measure="next", **SESSIONS)
+    assert again.manifest["choice"]["reason"] == "learned"
+
+
+def test_a_table_that_knows_none_of_the_items_draws_a_warning(spark, tmp_path):
+    pd.DataFrame({"user": [1, 2], "step": 0, "item": [7, 8]}).to_parquet(log := tmp_path / "log.parquet")
+    for item, warns in ((7, False), (9, True)):
+        pd.DataFrame({"id": [item], "neighbor": 1, "score": 1.0}).to_parquet(
+            table := tmp_path / "table.parquet"
+        )
+        output = job("recommend", log, tmp_path / f"{item}", neighbors=table, include_seen=True, **SESSIONS)
+        assert any("only their own items" in each for each in output.manifest["warnings"]) == warns
+
+
+def test_a_log_whose_only_purchases_come_last_needs_fewer_test_users(spark, tmp_path):
+    rows = walks(40).assign(action=lambda rows: np.where(rows["step"] == 5, "buy", "view"))
+    with pytest.raises(InputError, match=r"Every 'buy' event is held out.*--test-users below 40"):
+        simspark.evaluate(rows, **SESSIONS | SHOP)
+    rows.to_parquet(log := tmp_path / "log.parquet")
+    output = job("evaluate", log, tmp_path / "trial", test_users=20, **SESSIONS | SHOP)
+    assert 0 < output.table.toPandas()["coverage"].max() <= 1
+    assert "Then give recommend --time step --action action --predict buy" in output.report
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "message"),
+    [
+        ("recommend", {"neighbors": "next", "include_seen": True, "repeats": "error"}, "--repeats does not"),
+        ("evaluate", {"measure": "next", "shrinkage": 20}, "--shrinkage applies to none"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(kind, given, message):
+    with pytest.raises(InputError, match=message):
+        parse_job({"kind": kind, "input": "in", "output": "out", **SESSIONS, **given})
+
+
+@pytest.mark.slow
 def test_evaluate_with_actions_and_from_one_moment_on(spark):
     table = simspark.evaluate(funnel(), at=3, **SHOP).toPandas().set_index("measure")
     assert table["hit_rate"]["next"] > 0.95 > 0.1 > table["hit_rate"]["popular"]
@@ -132,6 +181,21 @@ def test_tiles_and_filters_change_no_row_and_a_classic_table_serves_too(spark):
         for scale in (1, 1024)
     ]
     assert_df_equality(*(each.select("over", "id", "rank") for each in lists), ignore_row_order=True)
+
+
+@pytest.mark.slow
+def test_neither_candidates_nor_a_former_tables_empty_columns_change_a_classic_tables_offers(spark):
+    rows = walks(200, again=0.3)
+    cosine = simspark.neighbors(rows, id="item", over="user", measure="cosine")
+    offers = partial(simspark.recommend, rows, include_seen=True, k=300, **SESSIONS)
+    stale = cosine.selectExpr("*", "double(null) as return_rate", "string(null) as action")
+    assert_df_equality(
+        offers(neighbors=stale, candidates=list(range(0, 300, 10))).drop("rank"),
+        offers(neighbors=cosine).where("id % 10 = 0").drop("rank"),
+        ignore_row_order=True,
+    )
+    with pytest.raises(InputError, match="'neighbor' is not in --neighbors"):
+        offers(neighbors=offers(neighbors=cosine))
 
 
 @pytest.mark.slow

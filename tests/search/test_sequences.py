@@ -19,10 +19,9 @@ from simspark.search.links.planning import Links
 from simspark.search.links.scorer import Recommender, link_piece
 from simspark.search.long import read_log
 from simspark.search.sequences.learning import learn, usual_recipe
-from simspark.search.sequences.offering import from_sequences
+from simspark.search.sequences.offering import Offering
 from simspark.search.sequences.planning import plan_next
 from simspark.search.sequences.recipe import Transitions, Weights
-from simspark.search.tiling import Search
 from simspark.spark.chunks import Chunk, LocalChunks
 from simspark.spark.table import Table
 from tests.brute_force import assert_top_k
@@ -154,13 +153,9 @@ def test_offers_are_the_weighted_sums_of_lists_and_own_items(offers_seen, cluste
 
     ids, actions, others = map(pa.array, zip(*links, strict=True))
     piece = link_piece(pa.table({"id": ids, "action": actions}), others, np.array(list(links.values())))
-    log, search = (
-        log_of(rows, cluster, time="step", **ACTIONS)[0],
-        Search(Recommender(0, "buy", offers_seen), 5),
-    )
-    job = from_sequences(
-        Links(LocalChunks([Chunk(piece)]), len(links), 4), log, weights, search, cluster, 1, lambda: None, log
-    )
+    log, _ = log_of(rows, cluster, time="step", **ACTIONS)
+    offering = Offering(Links(LocalChunks([Chunk(piece)]), len(links), 4), weights, log)
+    job = offering.to(log, Recommender(0, "buy", offers_seen), 5, cluster)
     assert job.plan(cluster).kind == ("broadcast" if cluster is CLUSTER else "tiles")
     assert sorted(offered(job, cluster).itertuples(index=False, name=None)) == sorted(expected)
 
@@ -186,6 +181,15 @@ def test_a_robot_with_a_million_events_counts_as_one_user_at_most(at_once):
     robot = pd.DataFrame({"user": -1, "step": 0 if at_once else np.arange(count), "item": items})
     table = table_of(pd.concat([walks(), robot]), rule, time="step")
     assert table["id"].max() < 300 and ((table["neighbor"] - table["id"]) % 300 <= 15).all()
+
+
+@pytest.mark.parametrize(("reach", "given"), [(20, {"time": "step"}), (1000, ACTIONS)])
+def test_the_rows_that_are_said_to_make_no_pairs_are_those_without_a_list(reach, given):
+    users = np.repeat([0, 1], [reach + 1, reach + 2])
+    rows = pd.DataFrame({"user": users, "item": range(len(users)), "step": 0, "action": "buy"})
+    table = table_of(rows, Transitions(reach=reach, decay=0, backward=1, popularity_exponent=0), **given)
+    assert set(table["id"]) == set(range(reach + 1))
+    assert log_of(rows, **given)[0].census.events_without_pairs(reach) == reach + 2
 
 
 def test_direction_is_learned_and_the_weight_of_own_items_follows_the_repeats():
@@ -215,9 +219,10 @@ def test_an_action_that_foretells_nothing_loses_its_weight_whatever_the_buckets(
         ({"action": None, "time": "step"}, "Add --action COLUMN"),
         ({"action": None, "predict": None}, "needs the order of the events"),
         ({"measure": "cosine"}, "knows one kind of event"),
+        ({"value": "qty"}, "300 rows with a --value of 0 or less"),
         ({"shrinkage": 5}, "--shrinkage does not apply"),
     ],
 )
 def test_mistakes_with_actions_are_named(change, message):
     with pytest.raises(InputError, match=message):
-        log_of(random_events(0).assign(step=range(300)), **ACTIONS | change)
+        log_of(random_events(0).assign(step=range(300), qty=0), **ACTIONS | change)

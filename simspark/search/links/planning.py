@@ -129,15 +129,20 @@ def top_score(lists: Chunks[Lists]) -> float:
     return pd.concat(lists.map_values(sampled).values()).sort_index().head(_SAMPLED_LISTS).abs().median()
 
 
+def has_values(table: Table, name: str) -> bool:
+    """A Hive table keeps, as nulls, the columns that only an earlier night wrote."""
+    own = [each for each in table.columns if folded(each) == name]
+    return bool(own) and not table.df.where(column(own[0]).isNotNull()).isEmpty()
+
+
 def check_actions(table: Table, has_actions: bool) -> None:
     """Without --action, the lists of all the actions would be added up as if they were one."""
-    has_column = ACTION in map(folded, table.columns)
-    if has_column and not has_actions:
+    if not has_actions and has_values(table, ACTION):
         raise InputError(
             "--neighbors has a list for each item and action. Add the --action and --predict that it was "
             "built with."
         )
-    if has_actions and not has_column:
+    if has_actions and ACTION not in map(folded, table.columns):
         raise InputError(
             "--neighbors has no lists for actions. Build it with the same --action and --predict, or drop "
             "them here."

@@ -74,6 +74,11 @@ class Recommender(Scorer[Edges]):
     offers_seen: bool = False
     relation: str | None = None  # for lists from sequences, the `why` of a link in the table
 
+    @property
+    def offers_own(self) -> bool:
+        """Whether a user may be offered an item of their own history."""
+        return self.offers_seen or self.predict is not None
+
     def top_k(self, tile: Tile[Edges]) -> Found:
         users, links, best = tile.queries, tile.candidates, tile.new_top_k()
         lists, seen_as = (

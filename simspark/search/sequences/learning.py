@@ -1,11 +1,12 @@
 """Learning a Recipe: hold out the last targets of a sample's users, and climb towards the best NDCG.
 
 It all runs in this process on a bounded sample, so neither the cluster nor --memory changes what is learned.
+A place of the climb holds a recipe's numbers flat: `lists:view` is `Weights.lists["view"]`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -49,8 +50,8 @@ class Learned:
         if not self.test_users:
             return (
                 "There is too little data to learn how much each event counts, so the usual weights apply. "
-                f"Learning needs {FEWEST_TEST_USERS} values of {over} with an event to hold out and "
-                "another before it."
+                f"Learning needs {FEWEST_TEST_USERS} values of {over} that have an event to hold out, "
+                "another before it, and no more than a few thousand in all."
             )
         tested = f"{self.test_users:,} values of {over}"
         return f"How much each event counts was learned on the held-out events of {tested}."
@@ -68,22 +69,27 @@ def learn(log: EventLog, k: int, min_support: int = 1, seed: int = 0) -> Learned
     )
     if not trials:
         return Learned(usual_recipe(log))
-    others = [name for name in log.census.return_rates if name != log.target]
     ladders: dict[str, Sequence[float]] = dict.fromkeys(_start(log), _FACTORS)
     ladders |= {"half_life": _HALF_LIVES, "own_half_life": _HALF_LIVES, **TABLE_LADDERS}
-    timed = ["half_life", *["own_half_life"] * bool(others)] * log.has_times
-    weights = [*(f"own:{name}" for name in others), *timed, *(f"lists:{name}" for name in others)]
-    table = list(TABLE_LADDERS)[0 if log.has_times else 1 :]
     unseen = with_seen = _start(log)
-    if trials.has_answers(False):
-        turns = [*weights, *table, *weights[: len(others)]]
-        unseen = with_seen = climb(unseen, ladders, turns, lambda place: trials.ndcg(place, False))
-    if trials.has_answers(True):
+    if trials.has_answers(with_seen=False):
+        unseen = with_seen = climb(unseen, ladders, _turns(log), partial(trials.ndcg, with_seen=False))
+    if trials.has_answers(with_seen=True):
         own = f"own:{log.target}"
-        turns = [own, *["own_half_life", "half_life", own] * log.has_times]
-        with_seen = climb(unseen, ladders, turns, lambda place: trials.ndcg(place, True))
+        turns = [own, "own_half_life", "half_life", own] if log.has_times else [own]
+        with_seen = climb(unseen, ladders, turns, partial(trials.ndcg, with_seen=True))
     recipe = _recipe(log, unseen, with_seen, trials.top_score(unseen))
     return Learned(recipe, trials.users.users.num_rows)
+
+
+def _turns(log: EventLog) -> list[str]:
+    """The numbers that matter where only unseen items are offered, in the order in which they move."""
+    others = [name for name in log.census.return_rates if name != log.target]
+    own, lists = ([f"{kind}:{name}" for name in others] for kind in ("own", "lists"))
+    if not log.has_times:
+        return [*own, *lists, "decay", "popularity_exponent", *own]
+    half_lives = ["half_life", "own_half_life"] if others else ["half_life"]
+    return [*own, *half_lives, *lists, *TABLE_LADDERS, *own]
 
 
 def _nearest(ladder: list[float], value: float) -> float:
@@ -129,13 +135,10 @@ class _Trials:
         self, sample: Sequences, hidden: np.ndarray, tested: np.ndarray, reach: int, k: int, min_support: int
     ) -> None:
         is_tested, training = np.repeat(tested, sample.lengths), sample.only(~hidden)
-        self.users, self._reach, self._k, self._min_support = (
-            sample.only(is_tested & ~hidden),
-            reach,
-            k,
-            min_support,
-        )
+        self.users = sample.only(is_tested & ~hidden)
+        self._reach, self._k, self._min_support = reach, k, min_support
         answers, seen = (_cells(*sample.targets(is_tested & each).columns) for each in (hidden, ~hidden))
+        # By whether seen items may be offered.
         self._answers = {True: np.unique(answers), False: np.setdiff1d(answers, seen)}
         block = Sources.block([training.by_source()], Census.of(training).return_rates)
         self._targets = with_targets_as_candidates(block, sample.predict).only(keys.IS_CANDIDATE)
@@ -184,11 +187,10 @@ class _Trials:
 
     def _judged(self, numbers: tuple[tuple[str, float], ...], with_seen: bool) -> float:
         place, answers = dict(numbers), self._answers[with_seen]
-        recommender = Recommender(0, self.users.predict, with_seen)
+        recommender = Recommender(detail_bytes=0, predict=self.users.predict, offers_seen=with_seen)
         _, links = self._lists(_transitions(place, self._reach))
-        [offers] = Search(recommender, AT, LEAST_SCORE, False).across(
-            user_block(self.users, _weights(place)), [links]
-        )
+        search = Search(recommender, AT, LEAST_SCORE, one_table=False)
+        [offers] = search.across(user_block(self.users, _weights(place)), [links])
         cells = _cells(offers.queries[keys.ID].take(offers.query_rows), offers.neighbor_ids)
         is_hit = np.isin(cells, answers, assume_unique=True)
         gains, wanted = 1 / np.log2(np.arange(AT) + 2), np.bincount(answers >> 32)
@@ -197,4 +199,5 @@ class _Trials:
 
 
 def _cells(users: pa.ChunkedArray, items: pa.ChunkedArray) -> np.ndarray:
+    """One number for each pair of a user and an item."""
     return users.to_numpy() << 32 | items.to_numpy()

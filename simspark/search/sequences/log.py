@@ -24,6 +24,7 @@ from simspark.spark.chunks import Chunk, Chunks, LocalChunks, note
 from simspark.spark.table import Table
 
 _LEAST_REACH, _SHARE_IN_REACH = 20, 0.99
+_SIZES = MOST_REACH + 3  # the last stands for all that are out of any reach
 _LONGEST_SAMPLED = 5000  # events of one user
 
 
@@ -36,8 +37,8 @@ class Census:
     firsts: Counter[str] = field(default_factory=Counter)  # pairs of a user and a source
     returns: Counter[str] = field(default_factory=Counter)  # those that a target with the same item follows
     # The events of the steps, and of the users, with each number of events.
-    by_step_size: np.ndarray = field(default_factory=lambda: np.zeros(MOST_REACH + 2))
-    by_length: np.ndarray = field(default_factory=lambda: np.zeros(MOST_REACH + 2))
+    by_step_size: np.ndarray = field(default_factory=lambda: np.zeros(_SIZES))
+    by_length: np.ndarray = field(default_factory=lambda: np.zeros(_SIZES))
 
     @classmethod
     def of(cls, part: Sequences) -> "Census":
@@ -50,9 +51,7 @@ class Census:
             return Counter(dict(zip(names, map(int, np.bincount(codes, counts)), strict=True)))
 
         def by_size(sizes: np.ndarray) -> np.ndarray:
-            events = csr.count_values(np.minimum(sizes, MOST_REACH + 1), MOST_REACH + 2) * np.arange(
-                MOST_REACH + 2
-            )
+            events = csr.count_values(np.minimum(sizes, _SIZES - 1), _SIZES) * np.arange(_SIZES)
             events[-1] = len(part) - events[:-1].sum()
             return events
 
@@ -78,16 +77,18 @@ class Census:
 
     def reach(self, has_times: bool = True) -> int:
         """How many events apart a pair may be: enough for all but the largest steps."""
-        events = np.cumsum(self.by_step_size[:-1])
-        return (
-            max(_LEAST_REACH, int(np.searchsorted(events, _SHARE_IN_REACH * events[-1])))
-            if has_times
-            else MOST_REACH
-        )
+        if not has_times:
+            return MOST_REACH
+        events = np.cumsum(self.by_step_size[: MOST_REACH + 1])
+        return max(_LEAST_REACH, int(np.searchsorted(events, _SHARE_IN_REACH * events[-1])))
 
     def pairs(self, reach: int) -> float:
         """Of events within reach of one another, roughly."""
-        return float(self.by_length @ np.minimum(np.arange(MOST_REACH + 2), 2 * reach))
+        return float(self.by_length @ np.minimum(np.arange(_SIZES), 2 * reach))
+
+    def events_without_pairs(self, reach: int) -> int:
+        """Those of a step with n events lie n - 1 apart."""
+        return int(self.by_step_size[reach + 2 :].sum())
 
 
 @dataclass(frozen=True)

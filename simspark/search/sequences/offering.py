@@ -4,8 +4,8 @@ A user's own item is offered through a list of its own, which holds just that it
 entries for each source, and OWN in the keys tells the two kinds of list apart.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -30,14 +30,14 @@ from simspark.spark.chunks import Chunk, Chunks
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
 
-LEAST_SCORE = 1e-300
+LEAST_SCORE = 1e-300  # only a positive score is offered
 _TALLY_BYTES = 64
 
 
-def user_block(part: Sequences, weights: Weights, scale: float = 1.0) -> Block[Edges]:
-    """`scale` multiplies the scores of the table. An action that the weights lack counts for nothing."""
+def user_block(part: Sequences, weights: Weights) -> Block[Edges]:
+    """An action that the weights lack counts for nothing."""
     codes, names = actions_of(part.sources)
-    factors = np.array([[scale * weights.lists.get(name, 0), weights.own.get(name, 0)] for name in names])[
+    factors = np.array([[weights.lists.get(name, 0), weights.own.get(name, 0)] for name in names], float)[
         codes
     ]
     factors[:, 1] *= keys.has_role(part.sources, keys.IS_CANDIDATE)
@@ -59,31 +59,30 @@ def own_lists(sources: pa.Table, rates: np.ndarray) -> Block[Edges]:
     return link_piece(owners, sources[keys.ID], np.sqrt(np.sqrt(rates)))
 
 
-def from_sequences(
-    links: Links,
-    events: EventLog,
-    weights: Weights,
-    search: Search,
-    cluster: Cluster,
-    scale: float,
-    known_rates: Callable[[], Chunks[pa.Table] | None],
-    everyone: EventLog,
-) -> Recommending:
-    """`events` are those of the users who get lists. `everyone` gives the return rates that are not known."""
-    scorer, links = search.scorer, replace(links, pieces=links.pieces.map_values(as_others_lists))
-    assert isinstance(scorer, Recommender)
-    if scorer.offers_seen or scorer.predict is not None:
-        links = _with_own_lists(links, everyone, known_rates(), cluster)
-    histories = events.parts.map_values(partial(user_block, weights=weights, scale=scale))
-    users, entries = events.census.sources.users.total(), 2 * events.census.firsts.total()
-    search = replace(search, least=LEAST_SCORE, one_table=False)
-    return Recommending(replace(links, length=links.length / 2), histories, users, entries, search)
+@dataclass(frozen=True)
+class Offering:
+    """A neighbour table, with all else that turns users' events into their recommendations."""
+
+    links: Links
+    weights: Weights
+    everyone: EventLog  # gives the return rates that are not stored
+    stored_rates: Chunks[pa.Table] | None = None
+
+    def to(self, users: EventLog, recommender: Recommender, k: int, cluster: Cluster) -> Recommending:
+        links = replace(self.links, pieces=self.links.pieces.map_values(as_others_lists))
+        if recommender.offers_own:
+            links = _with_own_lists(links, self.everyone, self.stored_rates, cluster)
+        return Recommending(
+            replace(links, length=links.length / 2),  # every other entry of a history is for an own list
+            users.parts.map_values(partial(user_block, weights=self.weights)),
+            users=users.census.sources.users.total(),
+            entries=2 * users.census.firsts.total(),
+            search=Search(recommender, k, LEAST_SCORE, one_table=False),
+        )
 
 
-def stored_rates(table: Table, ids: T.DataType, cluster: Cluster) -> Chunks[pa.Table] | None:
+def stored_rates(table: Table, ids: T.DataType, cluster: Cluster) -> Chunks[pa.Table]:
     """The sources of a table of `next`, each with its RETURN_RATE."""
-    if RETURN_RATE not in table.columns:
-        return None
     names = [name for name in (keys.ID, keys.ACTION) if name in table.columns]
 
     def pack(rows: pa.Table) -> Iterator[Chunk]:

@@ -28,10 +28,8 @@ def plan_next(log: EventLog, recipe: Recipe, options: SearchOptions, cluster: Cl
     sent, held = (
         events * each + sources * more for each, more in zip(_EVENT_BYTES, _SOURCE_BYTES, strict=True)
     )
-    size, scorer = (
-        Size(sources, sent, held, census.sources.ratings),
-        NextScorer(recipe.transitions, options.min_support),
-    )
+    size = Size(sources, sent, held, census.sources.ratings)
+    scorer = NextScorer(recipe.transitions, options.min_support)
     work = events + census.pairs(recipe.transitions.reach) * census.events[log.target] / events
     workload = workload_of(options, scorer, size, size, work, sources**2)
     plan = choose_plan(replace(workload, symmetric=False, read_seconds=log.read_seconds), cluster)
@@ -41,14 +39,13 @@ def plan_next(log: EventLog, recipe: Recipe, options: SearchOptions, cluster: Cl
 
     def assemble(pieces: list[Block]) -> tuple[Block, int]:
         block = Sources.block(pieces, usual)
-        return with_targets_as_candidates(block, predict), keys.encode(keys.item_keys(block.items))[
-            1
-        ].num_rows
+        _, items = keys.encode(keys.item_keys(block.items))
+        return with_targets_as_candidates(block, predict), items.num_rows
 
     def prepare() -> Prepared:
         pieces = Pieces(log.parts.map(by_source), assemble)
         index = Index.build(plan, pieces, pieces)
-        left_out = int(census.by_step_size[recipe.transitions.reach + 1 :].sum())
+        left_out = census.events_without_pairs(recipe.transitions.reach)
         counts = log.counts + Counter(items=sum(index.queries.notes), events_in_large_steps=left_out)
         return Prepared(index, scorer, counts, score_metadata={METADATA_KEY: recipe.model_dump_json()})
 

@@ -43,6 +43,13 @@ class Recipe(_Learned):
     with_seen: Weights  # under --include-seen
     top_score: float  # of a typical list, so that the weights can serve a table with another scale
 
+    def weights(self, include_seen: bool, top_score: float | None = None) -> Weights:
+        """For a table of `next`, or for another whose typical list has that `top_score`."""
+        weights = self.with_seen if include_seen else self.unseen
+        scale = 1.0 if top_score is None else self.top_score / (top_score or 1.0)
+        lists = {action: scale * weight for action, weight in weights.lists.items()}
+        return weights.model_copy(update={"lists": lists})
+
     @classmethod
     def of(cls, table: "Table") -> "Recipe | None":
         """A path's manifest comes first, since a catalog may keep the metadata of an earlier night."""
