@@ -56,6 +56,8 @@ def test_tables_and_options_that_do_not_suit_users_are_refused(spark):
         ({"neighbors": {"a": OFFERS, "b": similar}}, "mixes users' lists"),
         ({"neighbors": OFFERS, "category": "kind"}, "users have none"),
         ({"neighbors": OFFERS, "rule": "item.sold > 1"}, r"catalogue as neighbor\.NAME"),
+        ({"neighbors": OFFERS.assign(over=7), "queries": ["ann"]}, "no id that is a bigint"),
+        ({"neighbors": OFFERS.drop(columns="rank")}, "which has: over and id"),
         ({"neighbors": similar, "queries": ["ann"]}, "--queries names users"),
         ({"neighbors": similar.assign(action="buy")}, "a list for each item and action"),
     ):
