@@ -67,7 +67,7 @@ def snapshot(root: Location) -> Snapshot:
     if reason := next(filter(unread.get, unread), None):
         raise InputError(
             f"The Delta table {root} has {reason}, which only Spark's Delta connector reads. "
-            "Add the connector (spark.jars.packages)."
+            "Add the connector (spark.jars.packages), with its extension and catalog."
         )
     sizes, times = (added[name].to_pylist() for name in ("size_bytes", "modification_time"))
     files = [

@@ -27,7 +27,7 @@ from simspark.spark.session import start_session
 from tests.deployment.processes import ON_OLDEST, lake_servers
 from tests.storage.destinations import Destination, lake_settings
 
-KINDS = ("s3", "hive", "iceberg", "hdfs", "delta-s3", "jsonl-s3", "delta", "disk")
+KINDS = ("s3", "hive", "iceberg", "connector", "hdfs", "delta-s3", "jsonl-s3", "delta", "disk")
 
 
 def victim(gateway, where, night, pipe):

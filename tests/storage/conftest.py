@@ -53,7 +53,7 @@ if ON_SERVERS:
 
     @pytest.fixture(scope="session")
     def servers(tmp_path_factory):
-        spark = pyspark.__version__[:3] + "-connectors" * ("iceberg" in KINDS)
+        spark = pyspark.__version__[:3] + "-connectors" * bool({"connector", "iceberg"} & {*KINDS})
         with lake_servers(tmp_path_factory.mktemp("lake"), ("s3", "hdfs"), spark) as variables:
             os.environ.update(variables)
             yield

@@ -36,13 +36,16 @@ def lake_settings(kinds, folder):
         "spark.sql.catalogImplementation": "hive" if "hive" in kinds else "in-memory",
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
         "spark.sql.catalog.ice.cache-enabled": "false",
+        "spark.databricks.delta.snapshotPartitions": "1",  # of 50, which only take time here
     }
 
 
 @dataclass
 class Destination:
     spark: object
-    kind: str  # disk, hdfs, s3, delta, delta-s3, jsonl, jsonl-s3, memory, hive or iceberg
+    kind: (
+        str  # disk, hdfs, s3, delta, delta-s3, jsonl, jsonl-s3, memory, hive, iceberg or connector (Delta's)
+    )
     parent: str
     space: str | None = None
 
@@ -55,9 +58,16 @@ class Destination:
             "delta-s3": "s3a://lake",
             "jsonl-s3": "s3a://lake",
         }
-        space = {"memory": name, "hive": f"spark_catalog.{name}", "iceberg": f"ice.{name}"}.get(kind)
+        space = {
+            "memory": name,
+            "connector": name,
+            "hive": f"spark_catalog.{name}",
+            "iceberg": f"ice.{name}",
+        }.get(kind)
         if space:
-            spark.sql(f"CREATE NAMESPACE {space}")
+            spark.sql(
+                f"CREATE NAMESPACE {space}" + f" LOCATION 's3a://lake/{name}.db'" * (kind == "connector")
+            )
         return cls(spark, kind, f"{roots.get(kind, folder)}/{name}", space)
 
     @property
@@ -70,6 +80,9 @@ class Destination:
 
     def options(self, dated=""):
         if self.space:
+            self.spark.conf.set(
+                "spark.sql.sources.default", "delta" if self.kind == "connector" else "parquet"
+            )
             return {"output": f"table:{self.table}", "artifacts": self.folder + dated}
         format = self.kind.removesuffix("-s3")
         return {"output": self.folder + dated} | (
@@ -144,7 +157,7 @@ class Destination:
         if self.space:
             found += [row.tableName for row in self.spark.sql(f"SHOW TABLES IN {self.space}").collect()]
             found = [name for name in found if name.lower() != "out"]
-        if self.space and self.kind != "iceberg":
+        if self.kind in ("memory", "hive"):
             used = {file.rpartition("/")[2] for file in self.spark.table(self.table).inputFiles()}
             database = locate(self.spark, self.spark.catalog.getDatabase(self.space).locationUri)
             found += [file.location.path for file in database.walk() if file.location.name not in used]

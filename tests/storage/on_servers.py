@@ -109,11 +109,10 @@ def test_a_table_with_its_rows_and_side_files_on_s3_is_replaced(spark, kind):
     assert place.debris() == []
 
 
-def s3_requests():
+def s3_requests(name=""):
     with urlopen(f"{os.environ['AWS_ENDPOINT_URL']}/minio/metrics/v3/api/requests") as page:
-        return sum(
-            map(float, re.findall(r"^minio_api_requests_total\{.*\} (\S+)", page.read().decode(), re.M))
-        )
+        counts = re.findall(rf"^minio_api_requests_total\{{.*{name}.*\}} (\S+)", page.read().decode(), re.M)
+    return sum(map(float, counts))
 
 
 @only("s3")

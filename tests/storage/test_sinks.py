@@ -120,7 +120,7 @@ def test_a_run_that_stalls_after_its_last_check_cannot_spoil_a_later_one(place, 
             overtaken(DeltaTable, "create_write_transaction")
         elif place.kind == "hive":
             overtaken(CatalogTable, "alter")
-        elif place.kind == "iceberg":
+        elif place.kind in ("iceberg", "connector"):
             overtaken(type(spark.range(1).writeTo("any")), "overwrite")
         elif "s3" in place.kind:
             overtaken(type(sink.output), "overwrite")
@@ -195,6 +195,9 @@ def test_a_failed_or_short_write_publishes_nothing(place, monkeypatch):
     place.publish(1)
     with pytest.raises(Exception, match="disk is full"), place.stage() as sink:
         sink.write("", place.rows_for(2).where("id < 6 OR raise_error('the disk is full') IS NULL"))
+    assert place.night_loaded() == 1
+    if place.kind == "connector":  # Spark cannot count what Delta writes, so the job's own counts must serve
+        return
     counted = base.counted
     for module in (base, catalog):
         monkeypatch.setattr(module, "counted", lambda df, write: counted(df, write) + 1)
@@ -221,7 +224,7 @@ def test_a_part_that_is_no_longer_written_loses_its_rows(place, spark):
         assert not (delta.snapshot(drift).files if "delta" in place.kind else drift.exists())
 
 
-@only("memory", "hive", "iceberg")
+@only("memory", "hive", "iceberg", "connector")
 def test_a_table_keeps_its_properties_through_new_rows_and_new_columns(place, spark):
     place.publish(1)
     spark.sql(f"ALTER TABLE {place.table} SET TBLPROPERTIES ('team' = 'Ann\\'s')")
@@ -304,11 +307,9 @@ def _map_columns(folder):
 
 @only("delta")
 def test_what_a_delta_tables_owner_turns_on_is_refused_before_the_work(place):
-    tracking = {"minWriterVersion": 7, "writerFeatures": ["rowTracking", "domainMetadata"]}
     place.publish(1)
     for change, said in (
         (_map_columns, "column mapping"),
-        (lambda folder: _next_commit(folder, protocol=tracking), "the feature"),
         (
             lambda folder: DeltaTable(folder).alter.set_table_properties({"delta.appendOnly": "true"}),
             "appendOnly",

@@ -31,6 +31,9 @@ _REFUSALS = {
     r"AccessDenied|AccessControlException|ACCESS_DENIED|403 Forbidden|PermissionError": (
         "Permission denied. Check the keys, and what this user may read and write"
     ),
+    r"Received redirect without LOCATION": (
+        "The bucket is in another region. Name it in spark.hadoop.fs.s3a.endpoint.region or AWS_REGION"
+    ),
     r"UnsupportedFileSystemException|ClassNotFoundException: Class \S+FileSystem": (
         "Spark has no connector for this store. Check the scheme, or add the connector"
     ),

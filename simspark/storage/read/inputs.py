@@ -1,6 +1,7 @@
 """INPUT to a Table: a file, folder or glob in any format, or `table:NAME`."""
 
 import math
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, partial
@@ -40,6 +41,8 @@ from simspark.storage.read.text.reader import read_text
 from simspark.storage.read.unifying import spark_table, unified
 
 _ROWS_CHECKED_WHOLE, _ROWS_SAMPLED = 2_000_000, 100_000
+_OF_A_CATALOG = re.compile(r"\d+-.*\.metadata\.json.*")  # a table that needs none has v1.metadata.json
+_NO_CONNECTOR = {"DATA_SOURCE_NOT_FOUND", "DELTA_CONFIGURE_SPARK_SESSION_WITH_EXTENSION_AND_CATALOG"}
 
 
 def read_input(
@@ -118,12 +121,17 @@ def _read_table(spark: SparkSession, name: str) -> DataFrame:
 
 def _through_connector(spark: SparkSession, root: Location, format: str) -> DataFrame | None:
     """None for a Delta table that Spark has no connector for."""
+    if format == "iceberg" and any(_OF_A_CATALOG.fullmatch(at.name) for at in (root / "metadata").children()):
+        raise InputError(
+            f"{root} is an Iceberg table of a catalog such as Hive or Glue, and only that catalog knows "
+            "which of its versions is current. Give it as table:NAME, such as table:glue.shop.sales."
+        )
     try:
         df = spark.read.format(format).load(root.address)
         df.schema  # noqa: B018  (Connect analyses lazily)
         return df
     except Exception as error:
-        if "DATA_SOURCE_NOT_FOUND" not in causes(error):
+        if not _NO_CONNECTOR & causes(error).keys():
             raise
     if format == "delta":
         return None

@@ -163,10 +163,17 @@ class CatalogSink(Sink):
             (folder / "_tasks").remove()
         else:
             staged = self._own + f"{name}_rows"
-            rows = counted(df, lambda rows: self._writer(rows, staged).create())
-            self.written[name] = Written(self._spark, df.schema, rows, catalog=staged.sql)
-            check_count(rows, self.written[name].table.count(), staged)
+            self.written[name] = Written(self._spark, df.schema, self._create(df, staged), catalog=staged.sql)
         return self.written[name]
+
+    def _create(self, df: DataFrame, table: CatalogTable) -> int:
+        """Returns the number of its rows."""
+        if self._provider == "delta":  # it writes by a query of its own, of which Spark observes nothing
+            self._writer(df, table).create()
+            return self._spark.table(table.sql).count()
+        written = counted(df, lambda rows: self._writer(rows, table).create())
+        check_count(written, self._spark.table(table.sql).count(), table)
+        return written
 
     def _rows_folder(self, name: str) -> Location:
         assert self._folders
