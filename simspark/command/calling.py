@@ -13,6 +13,7 @@ from simspark.command.result import Call, Result
 from simspark.errors import InputError
 from simspark.logs import recorded_warnings
 from simspark.options.base import CommonOptions, EarlierOutput, Options, SideTable, each_table, marked
+from simspark.spark.cluster import check_connect
 from simspark.spark.failures import failures_explained
 from simspark.spark.in_memory import is_id_list, is_in_memory, is_spark_table, to_spark
 from simspark.spark.session import current_session
@@ -34,6 +35,7 @@ def call_from_python(command: "Command", df: object, arguments: Mapping[str, obj
         )
     options = command.options.parse(arguments)
     spark = df.sparkSession if is_spark_table(df) else current_session()
+    check_connect(spark)
     with failures_explained():
         return call(command, Table.of(to_spark(spark, df)), options)
 

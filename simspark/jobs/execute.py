@@ -21,6 +21,7 @@ from simspark.options.base import CommonOptions, EarlierOutput, all_tables, mark
 from simspark.options.describing import as_flags
 from simspark.options.units import today
 from simspark.search.options import DryRunOptions
+from simspark.spark.cluster import check_connect
 from simspark.spark.table import Table
 from simspark.storage.fs.stores import refusals_explained
 from simspark.storage.outputs import StoredOutput
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 def run_job(spark: SparkSession, job: Job, date: datetime.date | None = None) -> Published:
     """Raises InputError or GateError; whatever is raised, the earlier output stands."""
+    check_connect(spark)
     context = JobContext(spark, date or today())
     with refusals_explained():
         paths = table_paths(context, job)

@@ -6,12 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from pyspark import TaskContext
+from pyspark import TaskContext, __version__
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from simspark.errors import InputError
+
 # Connect does not tell how many cores it has.
 _CONNECT_SLOTS = 8
+# Executors that a plan counts on before they are there. A site's limit is often far above what it can grant.
+_MOST_AWAITED = 16
 # Python and its libraries take half of this before they hold any data.
 _LEAST_MEMORY = 512 << 20
 # spark.executor.pyspark.memory limits a worker's virtual size, and its libraries map this much unused.
@@ -23,15 +27,37 @@ def is_classic(subject: SparkSession | DataFrame) -> bool:
     return ".connect." not in type(subject).__module__
 
 
+def check_connect(spark: SparkSession) -> None:
+    """Before Spark 4, Connect has neither observations, which count what is written, nor checkpoints."""
+    if not is_classic(spark) and "3" in (__version__.partition(".")[0], spark.version.partition(".")[0]):
+        raise InputError(
+            f"Spark Connect must be 4.0 or newer, and here the client is {__version__} and the server "
+            f"{spark.version}. Upgrade, or use spark-submit, for which 3.5 is enough."
+        )
+
+
 def is_local(spark: SparkSession) -> bool:
     return _setting(spark, "spark.master").startswith("local")
 
 
 def task_slots(spark: SparkSession) -> int:
     """How many tasks can run at once."""
-    if is_classic(spark):
-        return spark.sparkContext.defaultParallelism
-    return int(_setting(spark, "spark.default.parallelism") or _CONNECT_SLOTS)
+    if told := _setting(spark, "spark.default.parallelism"):
+        return int(told)
+    if not is_classic(spark):
+        return _CONNECT_SLOTS
+    present = spark.sparkContext.defaultParallelism
+    if is_local(spark) or _setting(spark, "spark.dynamicAllocation.enabled").lower() != "true":
+        return present
+    # Executors are granted only for tasks that wait, so a job cut to fit those present would never get more.
+    most = int(_setting(spark, "spark.dynamicAllocation.maxExecutors") or _MOST_AWAITED)
+    return max(present, min(most, _MOST_AWAITED) * _tasks_at_once(spark))
+
+
+def _tasks_at_once(spark: SparkSession) -> int:
+    """On one executor."""
+    cores, cpus = (int(_setting(spark, key) or 1) for key in ("spark.executor.cores", "spark.task.cpus"))
+    return max(1, cores // cpus)
 
 
 def task_numbers(spark: SparkSession, tasks: int) -> DataFrame:
@@ -67,10 +93,10 @@ def task_memory(spark: SparkSession) -> int:
     heap = _size(spark, "spark.executor.memory", "m") or 1 << 30
     factor = float(_setting(spark, "spark.executor.memoryOverheadFactor") or 0.1)
     overhead = _size(spark, "spark.executor.memoryOverhead", "m") or int(heap * factor)
-    cores, cpus = (int(_setting(spark, key) or 1) for key in ("spark.executor.cores", "spark.task.cpus"))
+    cores = int(_setting(spark, "spark.executor.cores") or 1)
     if address_space := _size(spark, "spark.executor.pyspark.memory", "m"):
         return max(_LEAST_MEMORY, address_space // cores - _RESERVED_ADDRESSES)
-    return max(_LEAST_MEMORY, overhead * cpus // cores)
+    return max(_LEAST_MEMORY, overhead // _tasks_at_once(spark))
 
 
 def driver_limit(spark: SparkSession) -> int:

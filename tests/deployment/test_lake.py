@@ -7,7 +7,7 @@ import pytest
 
 from simspark.storage.fs.locations import locate
 from tests.deployment import tour
-from tests.deployment.processes import SPARK_HOME, free_port, started, succeed, wait_until
+from tests.deployment.processes import PATIENCE, SPARK_HOME, free_port, started, succeed, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +33,7 @@ simspark.publish(getattr(simspark, kind)(ratings, **job), output)
 """
 
 
-def test_spark_connect(lake, inputs, reference, environment, tmp_path, monkeypatch):
+def test_spark_connect(lake, inputs, reference, environment, oldest, tmp_path, monkeypatch):
     settings = {
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": (port := free_port()),
@@ -68,6 +68,10 @@ def test_spark_connect(lake, inputs, reference, environment, tmp_path, monkeypat
         succeed([*simspark, "outliers", text["input"], text["output"]], tmp_path / "log", **client)
         succeed([*simspark, "run", file], tmp_path / "run.log", **client)
         succeed([sys.executable, "-c", WITHOUT_PERSIST, json.dumps(tiles)], tmp_path / "log", **client)
+        with started(
+            [*simspark, "run", file], log := tmp_path / "old.log", env=client["env"] | oldest
+        ) as old:
+            assert old.wait(PATIENCE) == 2 and "Connect must be 4.0 or newer" in log.read_text()
     tour.assert_same_tables(tmp_path, reference)
     shown = succeed([*simspark, "show", "s3a://lake/stats", "area"], tmp_path / "log", **client)
     assert ["count", "16"] in map(str.split, shown.splitlines())
