@@ -5,7 +5,7 @@ import logging
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import product
 
 import click
@@ -18,13 +18,14 @@ from simspark.errors import GateError, InputError, LostRaceError
 from simspark.jobs.approving import approve
 from simspark.jobs.interrupts import interruptible
 from simspark.jobs.job_file import JobFile, catalog_defaults
+from simspark.jobs.notices import reason
 from simspark.jobs.runs import Outcome, run_all
-from simspark.logs import printable
-from simspark.spark.session import start_session
+from simspark.logs import printable, redacted
+from simspark.spark.session import start_session, stop_session
 
 log = logging.getLogger(__name__)
 
-_INTERRUPTED = 130
+_FAILED, _BAD_INPUT, _HELD, _INTERRUPTED = 1, 2, 3, 130
 
 
 def run_jobs(
@@ -32,27 +33,29 @@ def run_jobs(
 ) -> int:
     """The exit status of the first failure, or 0."""
     outcomes: list[Outcome] = []
-    statuses = []
+    errors: list[Exception] = []
+    is_interrupted = False
     with logging_shown():
         try:
-            with _session(file.spark, file.local_defaults) as spark:
+            with _session(file.spark, file.local_defaults, errors) as spark:
                 run = run_all(spark, file.jobs, dates)
                 for date, job in product(dates, file.jobs):
                     with progress(job.display_name, spark):
                         outcomes.append(Outcome(job, date, "interrupted"))  # until it ends
                         outcomes[-1] = outcome = next(run)
                     if outcome.error:
-                        statuses.append(_reported(outcome.error))
+                        errors.append(outcome.error)
+                        _report(outcome.error)
                         if not keep_going:
                             break
                     elif outcome.written:
                         click.echo(printable(outcome.written.printed))
         except KeyboardInterrupt:
             log.error("Interrupted. Nothing more is published.")
-            statuses = [_INTERRUPTED]
+            is_interrupted = True
     if summary or len(dates) > 1:
         _print_summary(file, dates, outcomes)
-    return statuses[0] if statuses else 0
+    return _INTERRUPTED if is_interrupted else _status(errors)
 
 
 def run_approval(output: str, artifacts: str | None) -> int:
@@ -64,19 +67,31 @@ def run_approval(output: str, artifacts: str | None) -> int:
         except KeyboardInterrupt:
             return _INTERRUPTED
         except Exception as error:
-            return _reported(error)
+            _report(error)
+            return _status([error])
     return 0
 
 
-def _reported(error: Exception) -> int:
+def _status(errors: Sequence[Exception]) -> int:
+    """That of the first."""
+    if not errors:
+        return 0
+    if isinstance(errors[0], GateError):
+        return _HELD
+    return _BAD_INPUT if isinstance(errors[0], InputError) else _FAILED
+
+
+def _said(error: Exception) -> str:
+    return f"Held back: {error}" if isinstance(error, GateError) else f"Error: {reason(error)}"
+
+
+def _report(error: Exception) -> None:
     if isinstance(error, GateError):
         log.error("Held back: %s", error)
-        return 3
-    if isinstance(error, InputError | LostRaceError | OSError):
+    elif isinstance(error, InputError | LostRaceError | OSError):
         log.error("Error: %s", error)
-        return 2 if isinstance(error, InputError) else 1
-    log.error("%s", "".join(traceback.format_exception(error)).rstrip())
-    return 1
+    else:
+        log.error("%s", "".join(traceback.format_exception(error)).rstrip())
 
 
 def _print_summary(file: JobFile, dates: Sequence[datetime.date], outcomes: list[Outcome]) -> None:
@@ -91,8 +106,13 @@ def _print_summary(file: JobFile, dates: Sequence[datetime.date], outcomes: list
 
 
 @contextmanager
-def _session(settings: dict[str, str], local_defaults: dict[str, str]) -> Iterator[SparkSession]:
-    """A session that the caller started, as in a notebook, is used and left running."""
+def _session(
+    settings: dict[str, str], local_defaults: dict[str, str], errors: Sequence[Exception] = ()
+) -> Iterator[SparkSession]:
+    """A session that the caller started, as in a notebook, is used and left running.
+
+    Our own is stopped, and the cluster is told of the `errors` that the block has met by then.
+    """
     if running := SparkSession.getActiveSession():
         yield running
         return
@@ -101,6 +121,9 @@ def _session(settings: dict[str, str], local_defaults: dict[str, str]) -> Iterat
     start_workers(spark)
     try:
         yield spark
+    except Exception as error:
+        errors = [*errors, error]
+        raise
     finally:
-        with suppress(Exception):  # the JVM is gone, and the job has said why
-            spark.stop()
+        status = _status(errors)
+        stop_session(spark, status, redacted("\n".join(map(_said, errors))), retry=status == _FAILED)

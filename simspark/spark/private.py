@@ -176,6 +176,28 @@ def with_short_plan(df: DataFrame) -> DataFrame:
     return kept
 
 
+def stop_as_failed(spark: SparkSession, status: int) -> None:
+    """Under a driver outside the cluster, YARN would otherwise record the application as a success."""
+    spark._jsc.sc().stop(status)
+
+
+def fail_application_master(status: int, diagnostics: str, retry: bool) -> None:
+    """For a driver inside YARN, which Spark would report by its exit status alone, and always run again."""
+    java: Any = SparkContext._jvm
+
+    def field(owner: Any, name: str) -> Any:
+        found = next(own for own in owner.getClass().getDeclaredFields() if own.getName().endswith(name))
+        found.setAccessible(True)
+        return found.get(owner)
+
+    master = field(
+        getattr(getattr(java.org.apache.spark.deploy.yarn, "ApplicationMaster$"), "MODULE$"), "master"
+    )
+    if not retry:  # Spark tells YARN of a failure, and so ends the application, only on its last attempt
+        field(master, "sparkConf").set("spark.yarn.maxAppAttempts", "1")
+    master.finish(java.org.apache.hadoop.yarn.api.records.FinalApplicationStatus.FAILED, status, diagnostics)
+
+
 def jvm(spark: SparkSession) -> Any:
     """The root of the driver's Java packages."""
     return spark._jvm

@@ -1,5 +1,6 @@
 """Starting Spark: sized to this machine for a local run, as the cluster has it under spark-submit."""
 
+import atexit
 import json
 import logging
 import os
@@ -8,7 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from pyspark import SparkConf
@@ -16,8 +17,14 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from simspark.errors import InputError
-from simspark.spark.cluster import machine_memory
-from simspark.spark.private import attach_to_jvm, has_context, spark_home
+from simspark.spark.cluster import is_classic, machine_memory
+from simspark.spark.private import (
+    attach_to_jvm,
+    fail_application_master,
+    has_context,
+    spark_home,
+    stop_as_failed,
+)
 
 _INSTALL_JAVA = "apt install openjdk-17-jre-headless, brew install openjdk@17 or conda install openjdk=17"
 _SUBMIT_ARGUMENTS, _JAVA_OPTIONS = "PYSPARK_SUBMIT_ARGS", "spark.driver.extraJavaOptions"
@@ -52,6 +59,25 @@ def start_session(
     with _jvm_silenced() if is_quiet else nullcontext():
         _launch_jvm(chosen)
         return builder.config(map=dict(chosen)).getOrCreate()
+
+
+def stop_session(spark: SparkSession, status: int = 0, reason: str = "", retry: bool = True) -> None:
+    """With an exit status, YARN records the application as failed. It may `retry` a driver that it runs."""
+    with suppress(Exception):  # the JVM is gone, and the job has said why
+        if status and is_classic(spark) and spark.sparkContext.master == "yarn":
+            if spark.conf.get("spark.submit.deployMode") == "cluster":
+                atexit.register(_fail_at_exit, status, reason, retry)
+            else:
+                stop_as_failed(spark, status)
+        spark.stop()
+
+
+def _fail_at_exit(status: int, reason: str, retry: bool) -> None:
+    """This ends the JVM that takes our output, so it comes last."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with suppress(Exception):  # the JVM may end before it answers
+        fail_application_master(status, reason, retry)
 
 
 def _launch_jvm(settings: Mapping[str, str]) -> None:

@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from simspark.cli.progress import logging_shown
-from simspark.cli.running import _reported
+from simspark.cli.running import _report, _status
 from simspark.errors import LostRaceError
 
 
 def test_a_lost_race_is_one_line_and_the_status_to_retry_on(capsys):
     with logging_shown():
-        assert _reported(LostRaceError("A later run took over.")) == 1
+        _report(error := LostRaceError("A later run took over."))
+    assert _status([error]) == 1
     assert capsys.readouterr().err == "Error: A later run took over.\n"
 
 

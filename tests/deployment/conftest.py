@@ -1,12 +1,14 @@
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from simspark.jobs.execute import run_job
 from simspark.jobs.parsing import parse_job
 from tests.deployment import tour
-from tests.deployment.processes import OLDEST, ON_OLDEST, lake_servers
+from tests.deployment.processes import OLDEST, ON_OLDEST, ROOT, lake_servers, succeed
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +27,23 @@ def reference(spark, inputs, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """A folder with what the manual's recipes name: the packed environment, and links to the rest."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in (".venv", "conf", "jobs"):
+        (folder / name).symlink_to(ROOT / name)
+    pack = [ROOT / "scripts" / "pack-environment", "dist/environment.tar.gz"]
+    succeed(pack, folder / "pack.log", cwd=folder, env=os.environ | {"PYTHONPATH": ""})
+    yield folder
+    shutil.rmtree(folder / "dist")
+
+
 @pytest.fixture
 def environment():
     """For a child process: without what the tests' own Spark has set."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("PYSPARK", "SPARK"))}
+    kept["PATH"] = f"{Path(sys.executable).parent}:{kept['PATH']}"
     return kept | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_DRIVER_PYTHON": sys.executable}
 
 

@@ -1,5 +1,6 @@
 """Child processes that never outlive a test."""
 
+import re
 import shlex
 import socket
 import subprocess
@@ -50,6 +51,12 @@ def wait_until(condition, process, log):
         assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-6000:]
         time.sleep(0.02)
     return found
+
+
+def recipe(*words):
+    """The first block of shell commands in the cluster guide that has all these words."""
+    blocks = re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / "cluster.md").read_text(), re.S)
+    return next(block for block in blocks if all(word in block for word in words))
 
 
 def free_port():

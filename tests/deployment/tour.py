@@ -81,12 +81,16 @@ def write_job_file(path, listed):
 
 def assert_same_tables(outputs, reference, without=()):
     for name in JOBS.keys() - set(without):
-        part = "covariance" if name == "stats" else ""
-        found, expected = (_cells(folder / name / part) for folder in (outputs, reference))
-        # Neighbour tables promise the same bits; sums and training may round otherwise on another plan.
-        if JOBS[name]["kind"] != "neighbors":
-            expected = [pytest.approx(cell, 1e-6, 1e-9) if type(cell) is float else cell for cell in expected]
-        assert expected and found == expected, name
+        assert_same_table(outputs, reference, name, JOBS[name]["kind"])
+
+
+def assert_same_table(outputs, reference, name, kind):
+    part = "covariance" if kind == "stats" else ""
+    found, expected = (_cells(folder / name / part) for folder in (outputs, reference))
+    # Neighbour tables promise the same bits; sums and training may round otherwise on another plan.
+    if kind != "neighbors":
+        expected = [pytest.approx(cell, 1e-6, 1e-9) if type(cell) is float else cell for cell in expected]
+    assert expected and found == expected, name
 
 
 def _cells(folder):
