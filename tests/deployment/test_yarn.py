@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -101,8 +102,12 @@ def submit(yarn, home, checkout, environment, tmp_path):
             status = process.wait(PATIENCE)
         name = re.search(r"application_\d+_\d+", log.read_text())
         assert name, log.read_text()[-6000:]
+        for _ in range(PATIENCE):  # in client mode, the application outlives the driver for a moment
+            if (application := ask(f"apps/{name[0]}")["app"])["finalStatus"] != "UNDEFINED":
+                break
+            time.sleep(1)
         attempts = ask(f"apps/{name[0]}/appattempts")["appAttempts"]["appAttempt"]
-        return status, log.read_text(), ask(f"apps/{name[0]}")["app"] | {"attempts": len(attempts)}
+        return status, log.read_text(), application | {"attempts": len(attempts)}
 
     (node,) = ask("nodes")["nodes"]["node"]
     with urlopen(Request(f"http://{node['nodeHTTPAddress']}/ws/v1/node/info", headers=JSON)) as answer:
@@ -149,7 +154,7 @@ def test_client_mode(submit, home, stored_environment, reference, default_neighb
     jobs = nightly("client")
     status, said, application = submit(with_options("client", stored_environment), [*jobs, HELD])
     assert status == 3 and "Held back: --max-outlier-share" in said, said[-6000:]
-    assert application["finalStatus"] == "FAILED"
+    assert (application["finalStatus"], application["attempts"]) == ("FAILED", 1)
     assert_same_tables(home / "client", reference, jobs, tmp_path)
 
 
