@@ -44,6 +44,7 @@ class BatchTable:
 
     df: DataFrame
     maker: Maker
+    on_driver: pa.Table | None = None  # the same rows, which are then written without a job
 
     @classmethod
     def of(cls, table: "OutputTable") -> "BatchTable":
@@ -144,6 +145,9 @@ def write_batches(
     def typed(batches: Batches) -> Iterator[pa.Table]:
         return (pa.table(each.columns, schema=types) for each in batches)
 
+    if table.on_driver and (buckets is None or buckets.count == 1):
+        [told] = write(0, [table.on_driver.cast(types)])
+        return [TaskFile(**told.to_pylist()[0])]
     if buckets is None:
         written = table.maker(lambda batches: write(task_number(), typed(batches)), _FILES)
     else:

@@ -18,6 +18,7 @@ from simspark.spark.cluster import task_random
 from simspark.spark.columns import resolve
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
+from simspark.spark.writing import BatchTable
 from simspark.stats import drift, merging, report, tables
 from simspark.stats.moments import MOMENTS_FILE, TableSummary
 from simspark.stats.moving_on import is_named_id
@@ -101,7 +102,10 @@ def compute(source: Table, options: StatsOptions) -> StatsResult:
 
     frames = {name: tables.as_frame(source.spark, table) for name, table in found.items()}
     computed = Computed(
-        {name: frame.coalesce(1) for name, frame in frames.items()},
+        {
+            name: replace(BatchTable.of(frame.coalesce(1)), on_driver=found[name])
+            for name, frame in frames.items()
+        },
         counts,
         report.headline(summary, drifts, counts["duplicate_rows"]),
         rows={name: len(table) for name, table in found.items()},
