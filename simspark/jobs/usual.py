@@ -73,8 +73,8 @@ def history_of(manifest: Manifest | None, date: datetime.date) -> History:
 def _night(manifest: Manifest) -> Night:
     counts, figures = manifest["counts"], manifest.get("figures", {})
     own = {name: figures[name] for name in _SHARES if figures.get(name) is not None}
-    if "repeats_merged" in counts:
-        own["duplicate_share"] = counts["repeats_merged"] / max(usable_rows(counts), 1)
+    if (merged := counts.get("repeats_merged", counts.get("events_merged"))) is not None:
+        own["duplicate_share"] = merged / max(usable_rows(counts), 1)
     return Night(
         datetime.date.fromisoformat(manifest["date"]), "published", {"rows": usable_rows(counts), **own}
     )

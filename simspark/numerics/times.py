@@ -50,9 +50,10 @@ def _seconds(cells: Cells, column: TimeColumn) -> np.ndarray:
     if column.meaning == "dates":
         compact = _compact_dates(numbers)
         return compact if text is None else np.fmax(compact, to_amounts(parse_times(text), column.name))
-    if column.meaning == "epoch":
-        numbers = np.where((numbers >= _LEAST_EPOCH) & ~np.isin(numbers, _NO_DATE_NUMBERS), numbers, np.nan)
-    return _in_seconds(numbers)
+    if column.meaning == "order":
+        return numbers
+    is_epoch = (numbers >= _LEAST_EPOCH) & ~np.isin(numbers, _NO_DATE_NUMBERS)
+    return _in_seconds(np.where(is_epoch, numbers, np.nan))
 
 
 def _in_seconds(numbers: np.ndarray) -> np.ndarray:

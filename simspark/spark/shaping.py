@@ -36,7 +36,10 @@ def shaped(table: Table, options: Options, option: str = "input") -> Table:
         [own] = resolve(table, named(vector)).values()
         numbers = F.regexp_replace(column(own), AROUND_VECTOR, "")
         table = table.with_column(own, F.when(numbers != "", F.split(numbers, WITHIN_VECTOR)))
-    arrays = [name for name in named(id_, over, value, time) if isinstance(_type(table, name), T.ArrayType)]
+    action = getattr(options, "action", None) if option == "input" else None
+    arrays = [
+        name for name in named(id_, over, value, time, action) if isinstance(_type(table, name), T.ArrayType)
+    ]
     if over and {id_, over} & set(arrays):
         table = _one_row_per_item(table, list(resolve(table, arrays).values()))
     return table

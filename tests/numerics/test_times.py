@@ -72,3 +72,9 @@ def test_small_numbers_give_an_order_but_no_unit(steps):
     assert seconds(steps, needs_unit=False, batch=5000).tolist() == list(steps)
     with pytest.raises(InputError, match="need to know the unit"):
         seconds(steps)
+
+
+def test_a_counter_keeps_its_order_however_large_it_grows():
+    cells = pa.array([0, 5, 9 * 10**10, 2 * 10**11, 3 * 10**14, 2 * 10**17])
+    column = TimeVotes.of(cells, "offset").column("offset", needs_unit=False)
+    assert (np.diff(to_seconds(cells, column)) > 0).all()

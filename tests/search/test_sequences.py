@@ -210,6 +210,11 @@ def test_an_action_that_foretells_nothing_loses_its_weight_whatever_the_buckets(
     assert whole.recipe.unseen.lists["view"] <= 1 / 4 and whole.recipe.unseen.own["view"] <= 1 / 4
 
 
+def test_where_users_buy_only_once_half_of_the_purchases_stay_in_training():
+    rows = walks(400, steps=3).assign(action=lambda rows: np.where(rows["step"] == 2, "buy", "view"))
+    assert learn(log_of(rows, time="step", **ACTIONS)[0], 20).test_users == 200
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -37,6 +37,12 @@ def test_baskets_of_structs_over_a_key_of_two_columns(spark):
     ]
 
 
+def test_a_session_may_be_one_row_with_arrays_of_items_and_actions(spark):
+    sessions = pd.DataFrame({"session": [1], "items": [[7, 8]], "actions": [["view", "buy"]]})
+    found = simspark.neighbors(sessions, id="items", over="session", action="actions", predict="buy")
+    assert [row[:3] for row in found.collect()] == [(7, "view", 8)]
+
+
 def test_recommend_takes_the_same_shapes(spark):
     links = pd.DataFrame({"id": [1], "neighbor": [2], "score": [0.5]})
     found = simspark.recommend(RECEIPTS, id="lines.sku", over=["shop", "till"], neighbors=links)

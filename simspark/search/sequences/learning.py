@@ -150,9 +150,12 @@ class _Trials:
     def of(cls, sample: Sequences, reach: int, k: int, min_support: int, seed: int) -> "_Trials | None":
         hidden = sample.last_targets(_HELD_OUT, seed)
         tested = sample.can_test(hidden)
-        tested &= (np.cumsum(tested * sample.lengths) <= _TESTED_EVENTS) & (
-            np.cumsum(tested) <= _MOST_TEST_USERS
-        )
+        is_target = sample.is_target[sample.events.indices]
+        answers = np.bincount(sample.user_of[hidden & is_target], minlength=len(tested))
+        # Where users buy only once, some purchases must stay to learn the table from.
+        limits = (sample.lengths, _TESTED_EVENTS), (1, _MOST_TEST_USERS), (answers, is_target.sum() / 2)
+        for cost, most in limits:
+            tested &= np.cumsum(tested * cost) <= most
         if np.count_nonzero(tested) < FEWEST_TEST_USERS:
             return None
         _, [items] = keys.unify([keys.item_keys(sample.sources)], keys.id_order)
