@@ -564,7 +564,7 @@ def publish(
         max_age: How old the newest event in time may be when date begins: 2d, 12h, 1w.
         time: The column with each row's date or time, for max_age.
         keep: With {date} in the output: after publishing, remove all but the newest N.
-        min_coverage: The smallest share of items with a list.
+        min_coverage: The smallest share of the items, or users, with a list.
         max_churn: The largest share of neighbours that may change since the previous output.
         max_outlier_share: The largest share of rows that may be flagged.
         max_drift: The most that any column may drift from what is usual, such as 0.25.

@@ -122,14 +122,21 @@ def simspark() -> None:
 
 @simspark.command(params=[_DATE])
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option("--only", metavar="NAME", help="Run only the job with this name.")
+@click.option(
+    "--only", metavar="NAME", multiple=True, help="Run only the job with this name. Repeat it for several."
+)
 @click.option(
     "--keep-going", is_flag=True, help="After a failure, go on with the jobs that do not read its output."
 )
 @click.option("--notify", metavar="URL", help=NOTIFY_HELP)
 @click.pass_context
 def run(
-    ctx: click.Context, file: Path, date: str | None, only: str | None, keep_going: bool, notify: str | None
+    ctx: click.Context,
+    file: Path,
+    date: str | None,
+    only: tuple[str, ...],
+    keep_going: bool,
+    notify: str | None,
 ) -> None:
     """Run the jobs of a TOML file, in order, in one Spark application."""
     from simspark.jobs.dates import parse_dates
@@ -137,7 +144,7 @@ def run(
 
     with failure_announced(notify, f"the run of {file}"):
         jobs, dates = read_job_file(file).notifying(notify), parse_dates(date)
-        jobs = jobs.only(only) if only else jobs
+        jobs = jobs.only(*only) if only else jobs
 
         from simspark.cli.running import run_jobs
 

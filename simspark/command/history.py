@@ -21,11 +21,13 @@ _NIGHTS_KEPT, _WEEK = 35, 7
 _LASTING = 4  # so many of the last seven nights make a change the usual
 _NIGHTS_TO_A_FALL = 14  # in a table that grows; a weekly pattern has twice as many falls
 
+State = Literal["published", "held", "approved"]
+
 
 @dataclass(frozen=True)
 class Night:
     date: datetime.date
-    state: Literal["published", "held", "approved"]
+    state: State
     figures: Mapping[str, float]  # always with the usable "rows"
     profile: Mapping[str, Any] = field(default_factory=dict)  # the command's own, as JSON
 

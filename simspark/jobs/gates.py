@@ -1,7 +1,7 @@
 """Quality gates: figures of a staged output against the job's limits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from simspark.errors import InputError
 from simspark.options.base import Gate, Options, flag, marked
@@ -34,3 +34,14 @@ def judge(
             finding = f"{flag(name)} {limit:g}{gate.unit} {'passed' if passed else 'failed'}: {found}."
             verdicts.append(Verdict(name, limit, figure, passed, finding))
     return verdicts
+
+
+def waived(verdicts: Sequence[Verdict], approved: Sequence[Mapping[str, object]]) -> list[Verdict]:
+    """A gate passes where a person has approved this very figure, so that the night can be run again."""
+    known = {(gate["gate"], gate["figure"]) for gate in approved}
+    return [
+        replace(each, passed=True, finding=f"{each.finding} That has been approved.")
+        if not each.passed and (each.gate, each.figure) in known
+        else each
+        for each in verdicts
+    ]

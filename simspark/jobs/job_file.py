@@ -26,12 +26,12 @@ class JobFile:
         """For the jobs that have no URL of their own."""
         return replace(self, jobs=[job.model_copy(update={"notify": job.notify or url}) for job in self.jobs])
 
-    def only(self, name: str) -> "JobFile":
+    def only(self, *wanted: str) -> "JobFile":
         names = [job.name for job in self.jobs if job.name]
-        if name not in names:
-            known = f"The names are: {', '.join(names)}." if names else "No job has a `name` key."
+        known = f"The names are: {', '.join(names)}." if names else "No job has a `name` key."
+        for name in (name for name in wanted if name not in names):
             raise InputError(f"--only {name!r} is not the name of a job. {known}{did_you_mean(name, names)}")
-        return replace(self, jobs=[job for job in self.jobs if job.name == name])
+        return replace(self, jobs=[job for job in self.jobs if job.name in wanted])
 
 
 def catalog_defaults(places: Iterable[object]) -> dict[str, str]:

@@ -18,7 +18,7 @@ from simspark.errors import GateError, InputError
 from simspark.jobs.accounting import check_rows
 from simspark.jobs.dates import JobContext
 from simspark.jobs.freshness import age_in_days, warn_if_unchanged
-from simspark.jobs.gates import judge
+from simspark.jobs.gates import judge, waived
 from simspark.jobs.interrupts import stop_if_interrupted
 from simspark.jobs.options import PublishOptions
 from simspark.jobs.previous import Previous, damage_behind, do_without, find_previous
@@ -27,6 +27,7 @@ from simspark.jobs.usual import Tonight, find_history, history_of
 from simspark.logs import recorded_warnings, redacted
 from simspark.spark.failures import failures_explained
 from simspark.spark.writing import as_frame
+from simspark.storage.fs.locations import locate
 from simspark.storage.outputs import HISTORY_FILE, REPORT_FILE, Manifest, StoredOutput
 from simspark.storage.read.fingerprints import content_fingerprint
 from simspark.storage.write.opening import open_sink
@@ -141,16 +142,31 @@ class Publication:
         verdicts = judge(
             self.options, manifest["figures"], tonight.findings, previous["date"] if previous else ""
         )
+        if not all(verdict.passed for verdict in verdicts) and (approved := self._approved_twin(manifest)):
+            verdicts, manifest["approved"] = waived(verdicts, approved["gates"]), approved["approved"]
+            if not all(verdict.passed for verdict in verdicts):
+                del manifest["approved"]
         manifest["gates"] = [asdict(verdict) for verdict in verdicts]
         manifest["changes"] = tonight.changes
         manifest["warnings"] = list(dict.fromkeys([*self.warnings, *warnings]))
         failed = [verdict.finding for verdict in verdicts if not verdict.passed]
-        history = tonight.added_to(self.history, is_held=bool(failed))
+        history = tonight.added_to(
+            self.history, "held" if failed else "approved" if "approved" in manifest else "published"
+        )
         files = {**review.files, HISTORY_FILE: history.encoded()}
         if review.report:
             for_report = {"charts": tonight.charts(history), "approval": self._approval}
             files[REPORT_FILE] = review.report(manifest | for_report)
         return failed, files
+
+    def _approved_twin(self, manifest: Manifest) -> Manifest | None:
+        """The output in tonight's place, if it is approved and came from the same date and input."""
+        if not (self.options.side_folder and manifest["input_fingerprint"]):
+            return None
+        folder = locate(self.context.spark, self.context.dated(self.options.side_folder))
+        earlier = StoredOutput(folder).whole_manifest or {}
+        is_twin = all(earlier.get(key) == manifest[key] for key in ("date", "input_fingerprint", "counts"))
+        return earlier if is_twin and "approved" in earlier else None
 
     @property
     def _approval(self) -> str:

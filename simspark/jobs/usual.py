@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simspark.command.history import History, Night
+from simspark.command.history import History, Night, State
 from simspark.command.result import Review, Trend
 from simspark.errors import DamagedError, InputError
 from simspark.jobs.accounting import usable_rows
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _SHARES = {
     "duplicate_share": "duplicate rows",
-    "coverage": "items with a list",
+    "coverage": "coverage",
     "churn": "neighbours changed",
     "outlier_share": "rows flagged",
 }
@@ -127,11 +127,9 @@ class Tonight:
         of_rows = self._rows_in_words if max(self.figures.values(), default=0) > _NOTABLE_CHANGE else None
         return [*filter(None, (of_rows, self.jump_in_duplicates)), *self.review.changes]
 
-    def added_to(self, history: History, is_held: bool) -> History:
+    def added_to(self, history: History, state: State) -> History:
         figures = {**self.night.figures, **({"usual_rows": self._usual_rows[0]} if self._usual_rows else {})}
-        return history.with_night(
-            replace(self.night, state="held" if is_held else "published", figures=figures)
-        )
+        return history.with_night(replace(self.night, state=state, figures=figures))
 
     def charts(self, history: History) -> list[NightChart]:
         """The history has tonight in it."""

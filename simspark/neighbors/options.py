@@ -52,8 +52,8 @@ class NeighborsOptions(DryRunOptions, SearchOptions):
 class NeighborGates(Options):
     topic = "Gates"
 
-    min_coverage: Annotated[Share | None, Gate("coverage", "{:.2%} of the items have a list", True)] = Field(
-        None, description="The smallest share of items with a list."
+    min_coverage: Annotated[Share | None, Gate("coverage", "{:.2%} have a list", True)] = Field(
+        None, description="The smallest share of the items, or users, with a list."
     )
     max_churn: Annotated[Share | None, Gate("churn", "{:.2%} of the neighbours changed", compares=True)] = (
         Field(None, description="The largest share of neighbours that may change since the previous output.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from simspark.stats.profiles import ColumnProfile, is_time
 
-_ID_WORDS = {"id", "key", "uuid", "guid"}
+_ID_WORDS = {"id", "key", "uuid", "guid", "no", "nr", "number"}
 _CALENDAR_WORDS = {"date", "day", "ds", "dt", "week", "weekday", "dow", "month", "quarter", "year", "hour"}
 _FEW_IDS, _MANY_IDS = 20, 100
 # From 2000 to 2060: as 20250131, and in seconds, milliseconds, microseconds and nanoseconds since 1970.

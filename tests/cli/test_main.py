@@ -91,7 +91,12 @@ def test_bad_options_are_reported_together_before_any_job(ran):
 
 @pytest.mark.parametrize(
     ("flags", "status", "inputs"),
-    [([], 3, ["gate"]), (["--keep-going"], 3, ["gate", "bad", "good"]), (["--only", "good"], 0, ["good"])],
+    [
+        ([], 3, ["gate"]),
+        (["--keep-going"], 3, ["gate", "bad", "good"]),
+        (["--only", "good"], 0, ["good"]),
+        (["--only", "gate", "--only", "good", "--keep-going"], 3, ["gate", "good"]),
+    ],
 )
 def test_a_job_file_stops_at_the_first_failure(ran, tmp_path, flags, status, inputs):
     job = "[[job]]\nkind = 'stats'\nname = '{0}'\ninput = '{0}'\noutput = 'out/{0}'\n"

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from simspark.cli.main import simspark
 from simspark.errors import GateError, InputError
+from simspark.jobs.approving import approve
 from simspark.jobs.dates import parse_dates
 from simspark.jobs.execute import run_job
 from simspark.jobs.freshness import age_in_days
@@ -233,3 +234,21 @@ def test_garbage_inside_last_nights_model_is_a_warning(spark, tmp_path, kind, fi
     (stored,) = (tmp_path / "out").rglob(file)
     stored.write_bytes(b"x" * stored.stat().st_size)
     assert "The previous output is damaged" in " ".join(run_job(spark, job).manifest["warnings"])
+
+
+def test_an_approved_night_can_be_run_again_until_its_input_changes(run, spark):
+    keys = {"output": "out/{date}", "max_input_drop": 0.3}
+    run(100, day=1, **keys)
+    with pytest.raises(GateError):
+        run(40, day=2, **keys)
+    assert "simspark show" in CliRunner().invoke(simspark, ["show", "out/2024-01-02"]).stderr
+    assert (
+        "Held back: --max-input-drop" in CliRunner().invoke(simspark, ["show", "out/.2024-01-02.held"]).stderr
+    )
+    approve(spark, "out/2024-01-02")
+    job = parse_job({"kind": "stats", "input": "in.parquet", **keys})
+    for _ in range(2):
+        [gate] = run_job(spark, job, *parse_dates("2024-01-02")).manifest["gates"]
+        assert gate["passed"] and gate["finding"].endswith("That has been approved.")
+    with pytest.raises(GateError):
+        run(39, day=2, **keys)

@@ -102,6 +102,7 @@ def test_row_numbers_do_not_drift_but_whole_amounts_do():
         ("sold", lambda rng, day: [f"0{day + 1}/01/2025 10:00"] * 100),
         ("fiscalWeek", lambda rng, day: np.full(100, 52 - 51 * day)),
         ("batch_id", lambda rng, day: [f"batch {day}"] * 100),
+        ("InvoiceNo", lambda rng, day: [f"C{day}{at % 30}" for at in range(900)]),
         ("session_id", lambda rng, day: [f"{day}-{at % 100}" for at in range(900)]),
     ],
 )

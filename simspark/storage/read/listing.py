@@ -48,8 +48,11 @@ def input_locations(spark: SparkSession, path: str) -> list[Location]:
         return [location]
     if matches := [match for match in location.matches() if not is_side_file(match.name)]:
         return matches
-    hint = did_you_mean(location.name, [sibling.name for sibling in location.ancestors[0].children()])
-    raise InputError(f"The input {path} does not exist (looked for {location}).{hint}")
+    # Another day's folder is no spelling of this one.
+    stem = re.sub(r"\d", "", location.name)
+    others = [at.name for at in location.ancestors[0].children() if re.sub(r"\d", "", at.name) != stem]
+    where = "" if str(location) == path else f" (looked for {location})"
+    raise InputError(f"The input {path} does not exist{where}.{did_you_mean(location.name, others)}")
 
 
 def table_format(locations: list[Location], asked: str | None) -> str | None:
