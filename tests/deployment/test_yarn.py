@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import time
 from pathlib import Path
 from urllib.request import Request, urlopen
@@ -27,7 +28,6 @@ spark.yarn.am.extraJavaOptions -XX:TieredStopAtLevel=1
 spark.ui.enabled false
 spark.sql.shuffle.partitions 4
 """
-JSON = {"Accept": "application/json"}
 DEFAULT = {"kind": "neighbors", "name": "default", **tour.RATINGS}
 HELD = {
     "kind": "outliers",
@@ -90,7 +90,7 @@ def submit(yarn, home, checkout, environment, tmp_path):
     environment.pop("PYTHONPATH", None)  # Spark would hand it to the containers
 
     def ask(path):
-        request = Request(f"{yarn['YARN_WEB']}/ws/v1/cluster/{path}", headers=JSON)
+        request = Request(f"{yarn['YARN_WEB']}/ws/v1/cluster/{path}", headers={"Accept": "application/json"})
         with urlopen(request) as answer:
             return json.load(answer)
 
@@ -109,9 +109,6 @@ def submit(yarn, home, checkout, environment, tmp_path):
         attempts = ask(f"apps/{name[0]}/appattempts")["appAttempts"]["appAttempt"]
         return status, log.read_text(), application | {"attempts": len(attempts)}
 
-    (node,) = ask("nodes")["nodes"]["node"]
-    with urlopen(Request(f"http://{node['nodeHTTPAddress']}/ws/v1/node/info", headers=JSON)) as answer:
-        assert json.load(answer)["nodeInfo"]["pmemCheckEnabled"]  # so a container over its limit is killed
     return run
 
 
@@ -130,6 +127,15 @@ def assert_same_tables(outputs, reference, jobs, tmp_path):
     copy(outputs, locate(None, tmp_path / "outputs"))
     for job in jobs:
         tour.assert_same_table(tmp_path / "outputs", reference, job["name"], job["kind"])
+
+
+def test_this_yarn_kills_a_container_that_is_over_its_memory(submit, tmp_path):
+    """Or the other tests would say nothing about simspark's memory."""
+    (greedy := tmp_path / "greedy.py").write_text("import time; held = b'x' * 2**30; time.sleep(60)")
+    settings = "driver.memory=512m", "yarn.maxAppAttempts=1", f"pyspark.python={sys.executable}"
+    options = " ".join(f"--conf spark.{setting}" for setting in settings)
+    _, _, application = submit(f"spark-submit --master yarn --deploy-mode cluster {options} {greedy}")
+    assert "beyond the 'PHYSICAL' memory limit" in application["diagnostics"]
 
 
 def test_cluster_mode(submit, home, reference, default_neighbors, tmp_path):
