@@ -54,7 +54,8 @@ if ON_SERVERS:
     @pytest.fixture(scope="session")
     def servers(tmp_path_factory):
         spark = pyspark.__version__[:3] + "-connectors" * bool({"connector", "iceberg"} & {*KINDS})
-        with lake_servers(tmp_path_factory.mktemp("lake"), ("s3", "hdfs"), spark) as variables:
+        wanted = ["s3", "hdfs", *["azure"] * ("abfs" in KINDS)]
+        with lake_servers(tmp_path_factory.mktemp("lake"), wanted, spark) as variables:
             os.environ.update(variables)
             yield
 

@@ -43,9 +43,8 @@ def lake_settings(kinds, folder):
 @dataclass
 class Destination:
     spark: object
-    kind: (
-        str  # disk, hdfs, s3, delta, delta-s3, jsonl, jsonl-s3, memory, hive, iceberg or connector (Delta's)
-    )
+    # disk, hdfs, abfs, s3, delta, delta-s3, jsonl, jsonl-s3, memory, hive, iceberg or connector (Delta's)
+    kind: str
     parent: str
     space: str | None = None
 
@@ -54,6 +53,7 @@ class Destination:
         name = f"t{secrets.token_hex(4)}"
         roots = {
             "hdfs": os.environ.get("HDFS"),
+            "abfs": os.environ.get("ABFS"),
             "s3": "s3a://lake",
             "delta-s3": "s3a://lake",
             "jsonl-s3": "s3a://lake",
@@ -125,7 +125,7 @@ class Destination:
         if "jsonl" in self.kind:
             text = b"".join(file.read_bytes() for file in locate(None, self.folder).data_files())
             return whole_night([json.loads(line)["night"] for line in text.splitlines()])
-        if self.kind == "hdfs":
+        if self.kind in ("hdfs", "abfs"):
             rows = pa.Table.from_pylist(
                 [row.asDict() for row in self.spark.read.parquet(self.folder).collect()]
             )

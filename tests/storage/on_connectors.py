@@ -1,4 +1,4 @@
-"""S3A, Delta's connector and Iceberg's runtime. `scripts/test --all` runs this file on each Spark."""
+"""S3A, ABFS, Delta's connector and Iceberg's runtime. `scripts/test --all` runs this file on each Spark."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from simspark.storage.read.options import ReadOptions
 from simspark.storage.write import object_store
 from simspark.storage.write.catalog import CatalogSink
 from tests.storage.destinations import Destination, only
-from tests.storage.on_servers import houses, one_line, s3_requests
+from tests.storage.on_servers import cli, houses, one_line, s3_requests
 
 CLOUD = "org.apache.spark.internal.io.cloud"
 PROTOCOL, PARQUET = "spark.sql.sources.commitProtocolClass", "spark.sql.parquet.output.committer.class"
@@ -144,6 +144,17 @@ def test_deltalake_is_not_given_the_endpoint_that_spark_3_fills_in(spark, bucket
     assert folder.s3_settings()["AWS_ENDPOINT_URL"] == os.environ["AWS_ENDPOINT_URL"]
     folder._files.getConf().set("fs.s3a.endpoint", "s3.amazonaws.com")  # S3A's client keeps the one it has
     assert "AWS_ENDPOINT_URL" not in folder.s3_settings()
+
+
+@only("abfs")
+def test_two_nights_and_a_held_one_on_azure(spark, kind, tmp_path):
+    root = locate(spark, Destination.new(spark, kind, tmp_path).parent)
+    job = ["outliers", root / "houses.parquet", root / "odd", "--id", "house"]
+    for day, gate, status in ((1, 1, 0), (2, 1, 0), (3, 0, 3)):
+        (root / "houses.parquet").write_bytes(houses(day).to_parquet())
+        cli(*job, "--max-outlier-share", gate, status=status)
+    listed = spark.read.parquet((root / "odd").path).collect()
+    assert sorted(row.house for row in listed) == sorted(houses(2).house)
 
 
 @only("connector", "iceberg")
