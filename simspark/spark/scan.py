@@ -53,7 +53,8 @@ class Scan:
     @property
     def row_seconds(self) -> float:
         """The core-seconds to bring one row into Python, for estimates."""
-        number, text = _DIRECT_SECONDS if self._direct else _THROUGH_SPARK_SECONDS
+        is_direct = self._direct and not self._direct.fetch
+        number, text = _DIRECT_SECONDS if is_direct else _THROUGH_SPARK_SECONDS
         return sum(
             text if self.table.schema[name].dataType == T.StringType() else number for name in self.columns
         )
