@@ -161,7 +161,9 @@ def stages_run_by(spark, action):
     context._jsc.sc().listenerBus().waitUntilEmpty()
     tracker = context.statusTracker()
     stages = {stage for job in tracker.getJobIdsForGroup(group) for stage in tracker.getJobInfo(job).stageIds}
-    return result, sum(tracker.getStageInfo(stage).numCompletedTasks > 0 for stage in stages)
+    # A long session forgets stages, and skipped ones first.
+    remembered = filter(None, map(tracker.getStageInfo, stages))
+    return result, sum(stage.numCompletedTasks > 0 for stage in remembered)
 
 
 @pytest.mark.parametrize(("block_items", "stages"), [(None, 2), (8, 11)])
@@ -175,7 +177,7 @@ def test_a_job_runs_few_stages_and_leaves_lists_that_need_no_cache(spark, tmp_pa
     rows.to_parquet(tmp_path / "ratings")
     df = spark.read.parquet(str(tmp_path / "ratings"))
     found, ran = stages_run_by(spark, lambda: run(df, k=3, block_items=block_items))
-    assert ran <= stages and cached() == before
+    assert 0 < ran <= stages and cached() == before
     (tmp_path / "ratings").unlink()
     table, ran = stages_run_by(spark, found.where("rank > 0").toPandas)
     assert ran == 1
