@@ -3,10 +3,10 @@
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from simspark.errors import InputError
 from simspark.names import folded
 from simspark.numerics.cells import Cells
+from simspark.spark.read_ahead import PrefetchedFile, ahead, coalesced
 
 Opener = Callable[[str], pa.NativeFile]
 
@@ -22,6 +23,8 @@ SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 # Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.
 _OF_THE_STORE = re.compile("^Cannot use|AWS Error|google::cloud|Azure")
 _BATCH_BYTES, _BUFFER_BYTES = 64 << 20, 8 << 20
+_AHEAD_BYTES, _PAGE_BYTES, _REQUESTS = 32 << 20, 1 << 20, 8
+_LEAST_BYTES = 4 << 20  # what a file or a row group counts as, so that few are open at once
 
 
 @dataclass(frozen=True)
@@ -117,33 +120,79 @@ def damage_named(path: str, format: str = "Parquet") -> Iterator[None]:
 def read_row_groups(
     open: Opener, groups: Sequence[RowGroup], types: pa.Schema, batch_rows: int
 ) -> Iterator[pa.Table]:
-    settings = {"buffer_size": min(_BUFFER_BYTES, 16 * batch_rows), "pre_buffer": False}
-    for path, of_file in groupby(groups, lambda group: group.path):
-        with (
-            open(path) as source,
-            damage_named(path),
-            pq.ParquetFile(source, coerce_int96_timestamp_unit="us", **settings) as file,
-        ):
-            for group in of_file:
-                yield from _tables(file, group, types, batch_rows)
+    """While one row group is decoded, threads open the next files and fetch the next row groups."""
+    room = min(_AHEAD_BYTES, 16 * batch_rows * len(types))  # so that a small sample fetches little
+    pool = ThreadPoolExecutor(_REQUESTS)
+    files = (
+        ((pool.submit(_OpenFile.of, open, path), list(of_file)), _LEAST_BYTES)
+        for path, of_file in groupby(groups, lambda group: group.path)
+    )
+    started = (
+        file.result().start(group, types, batch_rows, room, pool)
+        for file, of_file in ahead(files, room)
+        for group in of_file
+    )
+    try:
+        yield from chain.from_iterable(ahead(started, room))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _tables(file: pq.ParquetFile, group: RowGroup, types: pa.Schema, batch_rows: int) -> Iterator[pa.Table]:
-    footer = file.metadata
-    if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
-        raise RuntimeError(f"{group.path} changed during the job.")
-    spelled = {folded(name): name for name in file.schema_arrow.names}
-    inside = spelled.keys() - group.partition.keys()
-    own = {name: spelled[folded(name)] for name in types.names if folded(name) in inside}
-    rows = min(batch_rows, _rows_that_fit(footer.row_group(group.number), own.values()))
-    for batch in file.iter_batches(rows, [group.number], [*own.values()], use_threads=False):
-        columns = [
-            _conformed(batch[own[field.name]], field, group.path)
-            if field.name in own
-            else _of_folder(group, field, len(batch))
-            for field in types
-        ]
-        yield pa.table(columns, schema=types)
+@dataclass(frozen=True)
+class _OpenFile:
+    source: pa.NativeFile
+    footer: pq.FileMetaData
+    spelled: dict[str, str]  # the file's own names, by folded name
+
+    @classmethod
+    def of(cls, open: Opener, path: str) -> "_OpenFile":
+        source = open(path)
+        with damage_named(path):
+            file = pq.ParquetFile(source)
+            return cls(source, file.metadata, {folded(name): name for name in file.schema_arrow.names})
+
+    def start(
+        self, group: RowGroup, types: pa.Schema, batch_rows: int, room: int, pool: Executor
+    ) -> tuple[Iterator[pa.Table], int]:
+        """The row group's tables, which are yet to be decoded, and the bytes that are fetched for them."""
+        footer, inside = self.footer, self.spelled.keys() - group.partition.keys()
+        if group.number >= footer.num_row_groups or footer.row_group(group.number).num_rows != group.rows:
+            raise RuntimeError(f"{group.path} changed during the job.")
+        own = {name: self.spelled[folded(name)] for name in types.names if folded(name) in inside}
+        chunks = _chunks_of(footer.row_group(group.number), own.values())
+        # A chunk past its share is streamed, unless Arrow would hold all of it anyway, as one page.
+        share = max(_PAGE_BYTES, room // max(1, len(chunks)))
+        fetched = [_range_of(chunk) for chunk in chunks if chunk.total_compressed_size <= share]
+        ranges = coalesced(fetched)
+        source = pa.PythonFile(PrefetchedFile(self.source, ranges, pool), "r")
+        buffer = min(_BUFFER_BYTES, 16 * batch_rows) if len(fetched) < len(chunks) else 0
+        settings = {"buffer_size": buffer, "pre_buffer": False}
+        rows = min(batch_rows, _rows_that_fit(group, chunks))
+
+        def tables() -> Iterator[pa.Table]:
+            with damage_named(group.path):
+                file = pq.ParquetFile(source, metadata=footer, coerce_int96_timestamp_unit="us", **settings)
+                for batch in file.iter_batches(rows, [group.number], [*own.values()], use_threads=False):
+                    columns = [
+                        _conformed(batch[own[field.name]], field, group.path)
+                        if field.name in own
+                        else _of_folder(group, field, len(batch))
+                        for field in types
+                    ]
+                    yield pa.table(columns, schema=types)
+
+        return tables(), max(_LEAST_BYTES, sum(map(len, ranges)))
+
+
+def _chunks_of(group: pq.RowGroupMetaData, names: Iterable[str]) -> list[pq.ColumnChunkMetaData]:
+    prefixes = tuple(f"{name}." for name in names)
+    chunks = map(group.column, range(group.num_columns))
+    return [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
+
+
+def _range_of(chunk: pq.ColumnChunkMetaData) -> range:
+    start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+    return range(start, start + chunk.total_compressed_size)
 
 
 def _of_folder(group: RowGroup, field: pa.Field, rows: int) -> pa.Array:
@@ -151,15 +200,10 @@ def _of_folder(group: RowGroup, field: pa.Field, rows: int) -> pa.Array:
     return pa.repeat(pa.scalar(group.partition.get(folded(field.name))).cast(field.type), rows)
 
 
-def _rows_that_fit(group: pq.RowGroupMetaData, names: Iterable[str]) -> int:
+def _rows_that_fit(group: RowGroup, chunks: Iterable[pq.ColumnChunkMetaData]) -> int:
     """One cell may be a long vector or text, so a count of rows does not bound a batch."""
-    prefixes = tuple(f"{name}." for name in names)
-    size = sum(
-        max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-        for chunk in map(group.column, range(group.num_columns))
-        if f"{chunk.path_in_schema}.".startswith(prefixes)
-    )
-    return max(1, group.num_rows * _BATCH_BYTES // max(1, size))
+    size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+    return max(1, group.rows * _BATCH_BYTES // max(1, size))
 
 
 def _conformed(cells: Cells, field: pa.Field, path: str) -> Cells:
