@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import CASES, TABLE, Bench
 
-PUBLISHED = ("lake", "disk", "next")  # the cases of docs/performance.md
+PUBLISHED = ("lake", "distant-lake", "disk", "next")  # the cases of docs/performance.md
 
 
 def main() -> None:
