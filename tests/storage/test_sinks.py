@@ -187,7 +187,10 @@ def test_a_death_at_each_step_leaves_the_old_table_or_the_new(place, spark, monk
             break
         current = found
     assert set(outcomes[:-1]) == {False, True}
-    assert place.night_read_by_others() == night and place.debris() == []
+    assert place.night_read_by_others() == night
+    if place.kind == "hive":  # a run that died in its commit may only have stalled, so it is spared once
+        place.publish(night + 1)
+    assert place.debris() == []
 
 
 @every_sink
