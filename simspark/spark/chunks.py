@@ -25,7 +25,7 @@ from pyspark.sql import types as T
 from simspark.spark.cluster import is_classic, task_number, task_numbers, task_slots
 from simspark.spark.private import over_shuffle_files, to_arrow_schema
 from simspark.spark.scan import Scan, Tables
-from simspark.spark.writing import Batches, BatchTable
+from simspark.spark.writing import Batches, BatchTable, Maker
 
 _NOTE = -1
 
@@ -206,13 +206,16 @@ class SparkChunks(Chunks[V]):
         return _of_rows(rows.where(F.col("key") != _NOTE).sortWithinPartitions("serial"), self.tasks), notes
 
     def unpack(self, to_rows: Callable[[V], pa.RecordBatch], schema: T.StructType) -> BatchTable:
+        """For finished chunks, which one task may as well read as several."""
+
         def run(batches: Batches, lease: object = self.lease) -> Batches:
             return (to_rows(chunk.value) for chunk in _joined(batches))
 
-        def made(then: Callable[[Batches], Batches], types: T.StructType | str) -> DataFrame:
-            return self._rows().mapInArrow(lambda batches: iter(then(run(batches))), types)
+        def maker(rows: DataFrame) -> Maker:
+            return lambda then, types: rows.mapInArrow(lambda batches: iter(then(run(batches))), types)
 
-        return BatchTable(made(iter, schema), made)
+        rows = self._rows()
+        return BatchTable(maker(rows)(iter, schema), maker(rows), in_one_task=maker(rows.coalesce(1)))
 
     def _rows(self) -> DataFrame:
         return self.start(self.steps)

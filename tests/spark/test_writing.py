@@ -86,6 +86,19 @@ def test_both_writers_put_a_key_in_the_same_bucket(spark, tmp_path, key):
     assert found[0] == found[1] and len(found[0]) == 5
 
 
+@pytest.mark.parametrize("writer", ["task", "driver", "spark"])
+def test_lists_from_several_tasks_become_one_file(spark, tmp_path, monkeypatch, writer):
+    table = lists_of(spark, range(40), k=3, block_items=10)._computed.tables[""]
+    assert table.df.rdd.getNumPartitions() > 1
+    if writer != "task":
+        monkeypatch.setattr(LocalLocation, "for_arrow", lambda self: None)
+    if writer == "spark":  # the file is too large for the driver
+        monkeypatch.setattr("simspark.spark.writing.driver_limit", lambda spark: 800)
+    [part] = write_files(table, LocalLocation(tmp_path), "parquet", buckets=Buckets(1, "id")).parts
+    assert ("arrow" in pq.read_metadata(part.location.path).created_by) == (writer != "spark")
+    assert pq.read_table(part.location.path).to_pylist() == [row.asDict() for row in table.df.collect()]
+
+
 def test_the_file_of_an_attempt_that_spark_did_not_accept_is_left_out(spark, tmp_path):
     def twice(then, types):
         once = BatchTable.of(spark.range(0, 9, 1, 2)).maker(then, types)

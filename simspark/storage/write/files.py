@@ -16,7 +16,9 @@ from simspark.spark.writing import (
     Buckets,
     OutputTable,
     as_frame,
+    as_one_file,
     can_write_batches,
+    part_name,
     write_batches,
 )
 from simspark.storage.fs.locations import Location, in_parallel
@@ -94,10 +96,15 @@ def _write_parquet(
     is_empty: bool = False,
 ) -> Written:
     df, attempts = as_frame(table), scratch or folder
+    suffix = ".snappy.parquet" if scratch else ""
+    if small := _for_the_driver(table, attempts, buckets):
+        content, count = small
+        (file := folder / part_name(0, suffix)).write_bytes(content)
+        return Written(df.sparkSession, df.schema, count, [Part(file, len(content), 0, count)])
     # On an object store, Spark's committer costs more than handing a DataFrame's rows to Arrow.
     is_worth_it = isinstance(table, BatchTable) or (folder.on_object_store and not is_empty)
     if is_worth_it and (direct := attempts.for_arrow()) and can_write_batches(df, buckets):
-        told = write_batches(BatchTable.of(table), *direct, ".snappy.parquet" if scratch else "", buckets)
+        told = write_batches(BatchTable.of(table), *direct, suffix, buckets)
         found = {file.location.name: file for file in attempts.walk()}
         count = sum(file.rows for file in told)
         parts = [Part(*found[name][:2], number, rows) for number, name, rows in told if name in found]
@@ -110,6 +117,16 @@ def _write_parquet(
         return _write_parquet(df.sparkSession.createDataFrame([], df.schema), folder, scratch, None, True)
     check_count(count, sum(part.rows for part in parts) if parts else None, folder)
     return Written(df.sparkSession, df.schema, count, parts)
+
+
+def _for_the_driver(
+    table: OutputTable, folder: Location, buckets: Buckets | None
+) -> tuple[bytes, int] | None:
+    """A file whose rows the driver has already, or which a task could store only through Spark's writer."""
+    if not isinstance(table, BatchTable) or (buckets and buckets.count > 1):
+        return None
+    is_quicker = table.on_driver or (buckets and not folder.for_arrow())
+    return as_one_file(table) if is_quicker and can_write_batches(table.df) else None
 
 
 def _write_by_spark(
