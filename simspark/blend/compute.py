@@ -18,7 +18,7 @@ from simspark.blend.users import users_of
 from simspark.command.result import Computed, Result, as_dataframe
 from simspark.errors import InputError
 from simspark.names import counted, folded
-from simspark.neighbors.inspection import as_item_lists, title_table
+from simspark.neighbors.inspection import title_table
 from simspark.spark.columns import column, resolve
 from simspark.spark.scan import Scan
 from simspark.spark.table import Table
@@ -47,7 +47,7 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
         )
     catalogue, blocked, pins = Catalogue.of(df, options, users_of(options)), None, None
     tables = [
-        catalogue.listed_pairs(table.df if catalogue.users is None else as_item_lists(table.df), at)
+        catalogue.listed_pairs(table.df if catalogue.users is None else _as_item_lists(table.df), at)
         for at, table in enumerate(options.neighbors.values(), 1)
     ]
     if options.pinned is not None:
@@ -78,6 +78,10 @@ def _blended(df: DataFrame, options: BlendOptions) -> Result:
     table, reviewed = _laid_out(lists.table(), df, catalogue), partial(review, counts, titles)
     summary = headline(counts, options.k)
     return as_dataframe(Computed({"": table}, counts, summary, rows, details, reviewed))
+
+
+def _as_item_lists(of_users: DataFrame) -> DataFrame:
+    return of_users.withColumnRenamed("id", "neighbor").withColumnRenamed("over", "id")
 
 
 def _fill(lists: Lists, catalogue: Catalogue, ranked: DataFrame, source: str) -> int:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 
 from simspark.blend import picking
 from simspark.command.result import Review, Staged
-from simspark.neighbors.inspection import Inspection, as_item_lists
+from simspark.neighbors.inspection import Inspection
 from simspark.neighbors.report import namer
 from simspark.neighbors.review import coverage_and_churn, stored_titles
 from simspark.reports.page import percent, render
@@ -44,14 +44,12 @@ def headline(counts: Mapping[str, int], k: int) -> str:
 
 def review(counts: Mapping[str, int], named: DataFrame | None, staged: Staged) -> Review:
     titles, files = stored_titles(named)
-    seen, figures = coverage_and_churn(staged, counts, _as_rows)
+    seen, figures = coverage_and_churn(staged, counts, as_rows=_as_rows)
     return Review(files, figures, partial(_report, seen, titles))
 
 
 def _as_rows(table: DataFrame) -> DataFrame:
-    if "rank" not in table.columns:
-        table = table.select(table.columns[0], F.inline(table.columns[-1]))
-    return as_item_lists(table) if table.columns[0] == "over" else table
+    return table if "rank" in table.columns else table.select(table.columns[0], F.inline(table.columns[-1]))
 
 
 def _lists_to_read(sample: pd.DataFrame) -> list[pd.DataFrame]:

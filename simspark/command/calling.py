@@ -20,6 +20,7 @@ from simspark.spark.session import current_session
 from simspark.spark.shaping import shaped
 from simspark.spark.table import Table
 from simspark.storage.outputs import open_output
+from simspark.storage.read.frames import table_of
 from simspark.storage.read.inputs import read_input
 from simspark.storage.read.options import ReadOptions
 
@@ -37,7 +38,7 @@ def call_from_python(command: "Command", df: object, arguments: Mapping[str, obj
     spark = df.sparkSession if is_spark_table(df) else current_session()
     check_connect(spark)
     with failures_explained():
-        return call(command, Table.of(to_spark(spark, df)), options)
+        return call(command, table_of(to_spark(spark, df)), options)
 
 
 def call(command: "Command", table: Table, options: CommonOptions) -> Result:
@@ -68,9 +69,9 @@ def _second_table(spark: SparkSession, options: Options, name: str, given: objec
     if isinstance(given, Table):
         table = given
     elif is_spark_table(given) or is_in_memory(given) or is_id_list(given):
-        table = Table.of(to_spark(spark, given))
+        table = table_of(to_spark(spark, given))
     elif hasattr(type(given), "table"):  # what `simspark.load` returns
-        table = replace(Table.of(given.table), manifest=lambda: given.manifest)  # type: ignore[attr-defined]
+        table = replace(table_of(given.table), manifest=lambda: given.manifest)  # type: ignore[attr-defined]
     elif isinstance(given, str | os.PathLike):
         table = read_input(spark, os.fspath(given), ReadOptions(), options.wanted(name))
     else:

@@ -17,9 +17,9 @@ from simspark.storage.outputs import Manifest
 class Staged:
     """An output that is written aside, but not yet committed."""
 
-    tables: Mapping[str, DataFrame]
+    table: Callable[[], DataFrame]  # read back, for an output that has just one
     manifest: Manifest
-    previous: Mapping[str, DataFrame] | None  # the tables that tonight's are compared with
+    previous: Callable[[], DataFrame] | None  # the one that tonight's is compared with
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,8 @@ def with_sentence_vectors(table: Table, encoding: Encoding, tasks: int) -> tuple
             vectors[name := f"__simspark_sentences_{at}"] = _encoded(own)
             encoders[at] = Vector(**dict(own)).model_copy(update={"columns": [name]})
     # A catalogue is often one small file, which one task would read.
-    return (Table.of(table.df.repartition(tasks).withColumns(vectors)) if vectors else table), Encoding(
-        encoders
-    )
+    table = Table.through_spark(table.df.repartition(tasks).withColumns(vectors)) if vectors else table
+    return table, Encoding(encoders)
 
 
 def _encoded(encoder: Sentences) -> Column:

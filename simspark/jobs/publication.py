@@ -5,7 +5,7 @@ import json
 import logging
 import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -94,7 +94,7 @@ class Publication:
         )
         warn_if_unchanged(manifest, self.previous.manifest)
         with self.timed("review"):
-            review = self._review(computed, {name: each.table for name, each in written.items()}, manifest)
+            review = self._review(computed, lambda: written[""].table, manifest)
         manifest["figures"] = {**review.figures, **figures}
         failed, files = self._judge(manifest, review, result.warnings)
         self.timings["total"] = round(time.perf_counter() - self.started, 3)
@@ -175,15 +175,15 @@ class Publication:
         )
         return redacted(shlex.join(["simspark", "approve", self.output, *artifacts]))
 
-    def _review(self, computed: Computed, tables: Mapping[str, DataFrame], manifest: Manifest) -> Review:
+    def _review(self, computed: Computed, table: Callable[[], DataFrame], manifest: Manifest) -> Review:
         if (earlier := self.previous.output) is None:
-            return computed.review(Staged(tables, manifest, None))
+            return computed.review(Staged(table, manifest, None))
         try:
-            return computed.review(Staged(tables, manifest, earlier.tables(self.context.spark)))
+            return computed.review(Staged(table, manifest, lambda: earlier.tables(self.context.spark)[""]))
         except Exception as error:
             # Damage inside a file shows only when it is read. A fault of tonight's own is raised again here.
             stop_if_interrupted()
-            review = computed.review(Staged(tables, manifest, None))
+            review = computed.review(Staged(table, manifest, None))
             do_without(damage_behind(error, earlier), self.options, has_manifest=True)
             return review
 

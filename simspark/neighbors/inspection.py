@@ -14,9 +14,11 @@ from simspark.search.keyed import id_column
 from simspark.spark.columns import column, resolve
 from simspark.spark.scan import Scan, Tables
 from simspark.spark.table import Table
+from simspark.storage.read.frames import table_of
 
 MOST_TITLES = 5_000_000
 _SAMPLED_ROWS, _COUNTED_NEIGHBORS = 50_000, 50_000
+_INSPECTED = (keys.GROUP, keys.ID, keys.ACTION, "neighbor", "rank", "score", "support", "source")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ class Inspection:
         return 1 - len(before.merge(now)) / len(before)
 
 
-def as_item_lists(table: DataFrame) -> DataFrame:
-    """Users' lists under the names that items' lists have."""
-    return table.withColumnRenamed("id", "neighbor").withColumnRenamed("over", "id")
+def list_columns(table: DataFrame) -> dict[str, str]:
+    """Each column's own name, by the one that it has in items' lists. Renaming would hide the files."""
+    of_users = {} if "neighbor" in table.columns else {"over": keys.ID, keys.ID: "neighbor"}
+    return {of_users.get(name, name): name for name in table.columns}
 
 
 def sampled_share(pairs: int) -> float:
@@ -50,25 +53,12 @@ def sampled_share(pairs: int) -> float:
 
 
 def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
-    names = [
-        name
-        for name in (
-            keys.GROUP,
-            keys.ID,
-            keys.ACTION,
-            "neighbor",
-            "rank",
-            "score",
-            "support",
-            "source",
-            *more,
-        )
-        if name in table.columns
-    ]
+    stored = list_columns(table)
+    names = [name for name in (*_INSPECTED, *more) if name in stored]
 
     def look(tables: Tables) -> tuple[list[pa.Table], pa.Table | None]:
         sample, counts = [], None
-        for rows in tables:
+        for rows in (each.rename_columns(names) for each in tables):
             codes, ids = keys.encode(rows.select([keys.ID]))
             chosen = keys.id_hashes(pa.table({keys.ID: as_text(ids[keys.ID])})) <= share * 2.0**64
             sample.append(rows.filter(chosen[codes]))
@@ -76,7 +66,7 @@ def inspect(table: DataFrame, share: float, *more: str) -> Inspection:
             counts = _most_frequent([own] if counts is None else [counts, own])
         return sample, counts
 
-    parts = Scan(table, names).summarize(look)
+    parts = Scan(table_of(table), [stored[name] for name in names]).summarize(look)
     sample = pa.concat_tables(rows for own, _ in parts for rows in own)
     counts = _most_frequent([own for _, own in parts if own is not None])[:100]
     texts = {

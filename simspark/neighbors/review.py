@@ -10,7 +10,7 @@ import pyarrow.feather as feather
 from pyspark.sql import DataFrame
 
 from simspark.command.result import Review, Staged
-from simspark.neighbors.inspection import Inspection, inspect, read_titles, sampled_share
+from simspark.neighbors.inspection import Inspection, inspect, list_columns, read_titles, sampled_share
 from simspark.neighbors.options import NeighborsOptions
 from simspark.neighbors.report import LIST_LENGTH, LISTS, lists_to_read, neighbor_report
 from simspark.reports.page import percent
@@ -39,7 +39,7 @@ def review(
         figures |= {"recall": recall["measured"], "recall_interval": recall["interval"]}
     for warning in _warnings(options, counts, seen):
         log.warning("%s", warning)
-    shown, table = seen, staged.tables[""]
+    shown, table = seen, staged.table()
     if "reasons" in table.columns:  # the widest column by far, so only the first lists' are read
         shown = inspect(table.where(table["rank"] <= LIST_LENGTH).limit(LISTS * LIST_LENGTH), 1, "reasons")
     report = partial(
@@ -65,14 +65,14 @@ def stored_titles(named: DataFrame | None) -> tuple[pa.Table | None, dict[str, b
 def coverage_and_churn(
     staged: Staged,
     counts: Mapping[str, int],
-    as_rows: Callable[[DataFrame], DataFrame] = lambda table: table,
     *more: str,
+    as_rows: Callable[[DataFrame], DataFrame] = lambda table: table,
 ) -> tuple[Inspection, dict[str, float]]:
     """A sample of tonight's lists, and the figures that `NeighborGates` judge."""
-    seen = inspect(as_rows(staged.tables[""]), sampled_share(counts["pairs"]), *more)
+    seen = inspect(as_rows(staged.table()), sampled_share(counts["pairs"]), *more)
     figures = {"coverage": counts["listed"] / counts["queries"]}
-    earlier = as_rows(staged.previous[""]) if staged.previous else None
-    if earlier is not None and {"id", "neighbor", "rank"} <= set(earlier.columns):
+    earlier = as_rows(staged.previous()) if staged.previous else None
+    if earlier is not None and {"id", "neighbor", "rank"} <= list_columns(earlier).keys():
         churn = seen.churn_since(inspect(earlier, seen.share))
         figures |= {} if churn is None else {"churn": churn, "churn_sample_share": seen.share}
     return seen, figures

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from simspark.command.result import Review, Staged
-from simspark.neighbors.inspection import Inspection, as_item_lists
+from simspark.neighbors.inspection import Inspection
 from simspark.neighbors.report import namer
 from simspark.neighbors.review import coverage_and_churn, stored_titles
 from simspark.recommend.options import RecommendOptions
@@ -28,9 +28,7 @@ def review(
     options: RecommendOptions, counts: Mapping[str, int], named: DataFrame | None, staged: Staged
 ) -> Review:
     titles, files = stored_titles(named)
-    seen, figures = coverage_and_churn(
-        staged, {**counts, "queries": counts["users"]}, as_item_lists, "reasons"
-    )
+    seen, figures = coverage_and_churn(staged, {**counts, "queries": counts["users"]}, "reasons")
     reasons = (reason for row in seen.sample["reasons"] for reason in row)
     if len(seen.sample) and all(reason.get("why") == HAD_BEFORE for reason in reasons):
         log.warning(

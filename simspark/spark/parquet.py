@@ -18,6 +18,7 @@ from simspark.numerics.cells import Cells
 from simspark.spark.read_ahead import PrefetchedFile, ahead, coalesced
 
 Opener = Callable[[str], pa.NativeFile]
+Partitions = Mapping[str, Mapping[str, str | None]]  # by path, the values of the folders above each file
 
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 # Arrow raises OSError for a damaged file as for a store that went away, and only the second may pass.

@@ -1,11 +1,13 @@
 """Every name of PySpark's that is not public. A new Spark version can break this file, and no other."""
 
 import re
+from base64 import b64decode
 from functools import cache
 from inspect import signature
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from py4j.protocol import BYTES_TYPE, register_output_converter
 from pyspark import SparkContext
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -15,6 +17,9 @@ from pyspark.sql.types import StructType
 from simspark.spark.cluster import is_classic
 
 __all__ = ["from_arrow_schema", "from_arrow_type", "to_arrow_schema", "to_arrow_type"]
+
+# The same bytes as from Py4J's own decoder, which makes a Python call for each one.
+register_output_converter(BYTES_TYPE, lambda encoded, client: b64decode(encoded))
 
 
 def arrow_schema_in_utc(schema: StructType) -> pa.Schema:

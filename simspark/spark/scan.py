@@ -23,6 +23,7 @@ Tables = Iterator[pa.Table]
 _CELLS_PER_TABLE = 3_000_000
 _DIRECT_SECONDS, _THROUGH_SPARK_SECONDS = (2e-8, 2e-7), (2e-7, 7e-7)  # for a number, and for a text
 _CELLS_PER_TASK = 100_000_000
+_BYTES_PER_ROW = 2048  # a batch has 10,000 rows
 # Up to here the driver reads the files sooner than it could start a job.
 _DRIVER_ROWS, DRIVER_BYTES = 2_000_000, 16 << 20
 
@@ -34,7 +35,7 @@ class Scan:
     """
 
     def __init__(self, source: Table | DataFrame, columns: Sequence[str]) -> None:
-        self.table = Table.of(source)
+        self.table = source if isinstance(source, Table) else Table.through_spark(source)
         self.columns = list(dict.fromkeys(columns))
         direct = self.table.direct
         self._direct = direct if direct and set(self.columns) <= set(direct.columns) else None
@@ -61,14 +62,14 @@ class Scan:
 
     def on_driver(self) -> Tables | None:
         """The tables, where the files are too small to be worth a job."""
-        if self._direct is None or self._direct.fetch or (self.most_rows or 0) > _DRIVER_ROWS:
+        if self._direct is None or (self.most_rows or 0) > _DRIVER_ROWS:
             return None
         pieces = self._direct.pieces
         return None if sum(piece.size for piece in pieces) > DRIVER_BYTES else self._reader()(pieces)
 
     def sample(self, rows: int) -> pa.Table:
         """About so many rows on the driver, from the first and the last files where there is a choice."""
-        if self._direct is None or self._direct.fetch:  # fewer, as each becomes an object
+        if self._direct is None:  # fewer, as each becomes an object
             first = self.table.df.select(list(map(column, self.columns))).limit(rows // 10).collect()
             return pa.Table.from_pylist([row.asDict() for row in first], self._types)
         pieces, read = self._direct.pieces, self._reader(rows // 2)
@@ -94,7 +95,7 @@ class Scan:
         if not of_file or (files := self._direct.fetch(self._types_read.names, of_file)) is None:
             return self._through_spark(function, schema, most_tasks)
         read = self._reader(read=partial(_read_fetched, of_file))
-        files = files.coalesce(
+        files = _spaced(files).coalesce(
             min(
                 most_tasks or len(of_file),
                 max(slots, (self.most_rows or 0) * len(self.columns) // _CELLS_PER_TASK),
@@ -165,12 +166,23 @@ def _read(
     return gathered(tables, rows)
 
 
+def _spaced(files: DataFrame) -> DataFrame:
+    """Each file, and then an empty row for every few kilobytes of it.
+
+    Spark 3.5 bounds a batch by its rows alone, so all of a task's files would reach Python at once.
+    """
+    gap = f"array_repeat(cast(null as binary), cast(length / {_BYTES_PER_ROW} as int))"
+    rows = files.selectExpr("path", f"explode(concat(array(content), {gap})) as content")
+    return rows.selectExpr("if(content is null, null, path) as path", "content")
+
+
 def _read_fetched(
     of_file: Mapping[str, Sequence[RowGroup]], files: Iterable[pa.RecordBatch], types: pa.Schema, rows: int
 ) -> Tables:
     for batch in files:
-        for path, content in zip(batch["path"].to_pylist(), batch["content"], strict=True):
-            yield from read_row_groups(partial(_opened, content.as_buffer()), of_file[path], types, rows)
+        for at in batch["content"].is_valid().to_numpy(zero_copy_only=False).nonzero()[0]:
+            opened = partial(_opened, batch["content"][at].as_buffer())
+            yield from read_row_groups(opened, of_file[batch["path"][at].as_py()], types, rows)
 
 
 def _opened(content: pa.Buffer, path: str) -> pa.BufferReader:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
-from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException, ParseException
@@ -12,11 +11,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from simspark.errors import InputError
-from simspark.spark.access import direct_access
-from simspark.spark.cluster import is_classic
 from simspark.spark.conditions import Condition, translated
-from simspark.spark.parquet import Footer, Opener, RowGroup, read_footers, read_row_groups
-from simspark.spark.private import conjuncts, from_arrow_schema, plain_parquet_columns, to_arrow_type
+from simspark.spark.parquet import Footer, Opener, Partitions, RowGroup, read_row_groups
+from simspark.spark.private import conjuncts, from_arrow_schema, to_arrow_type
 
 if TYPE_CHECKING:
     from simspark.storage.read.listing import DataFile
@@ -26,8 +23,6 @@ Piece = TypeVar("Piece")
 TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 
 _SAME_IN_ARROW = (T.NumericType, T.StringType, T.BooleanType, T.BinaryType, *TIMES)
-# Of a caller's own DataFrame, which Spark has listed already.
-_MOST_FILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,18 +33,17 @@ class Direct(Generic[Piece]):
     pieces: Sequence[Piece]
     read: Callable[[Sequence[Piece], pa.Schema, int], Iterator[pa.Table]]  # in tables of at most so many rows
     extremes: Callable[[Piece, pa.Schema], pa.Table] = lambda piece, types: pa.table({})
-    # Where only Spark's connector reaches the files, `read` is not used. For some columns and paths this
-    # then gives each file's `path` and `content`, or None if Spark's reader would be quicker.
+    # Where only Spark's connector reaches the files, `read` works on the driver alone. For some columns and
+    # paths this then gives each file's `path`, `length` and `content`, or None if Spark's reader is quicker.
     fetch: Callable[[Sequence[str], Collection[str]], DataFrame | None] | None = None
 
     @staticmethod
     def of_parquet(
         columns: Collection[str],
         footers: Mapping[str, Footer],
-        partitions: Mapping[str, Mapping[str, str | None]],
+        partitions: Partitions,
         open: Opener,
     ) -> "Direct[RowGroup]":
-        """`footers` and `partitions` are by path."""
         groups = [
             group
             for path, each in footers.items()
@@ -78,11 +72,6 @@ class Table:
     condition: Condition | None = None  # what is left of --where, for rows that are read directly
     # For a table that was named by a path: the manifest of the output there, or an empty one.
     manifest: Callable[[], Mapping[str, Any]] | None = None
-
-    @classmethod
-    def of(cls, source: "DataFrame | Table") -> "Table":
-        """A bare `read.parquet` is still read directly, where Python has Spark's access."""
-        return source if isinstance(source, Table) else _with_row_groups(cls.through_spark(source))
 
     @classmethod
     def through_spark(cls, df: DataFrame) -> "Table":
@@ -177,27 +166,3 @@ def direct_columns(schema: T.StructType, old_calendar: bool) -> set[str]:
         return isinstance(kind, _SAME_IN_ARROW) and not (old_calendar and isinstance(kind, TIMES))
 
     return {field.name for field in schema if is_same(field.dataType)}
-
-
-def _with_row_groups(table: Table) -> Table:
-    df = table.df
-    if not is_classic(df) or df.is_cached or not (inside := plain_parquet_columns(df)):
-        return table
-    paths = [unquote(address) for address in sorted(df.inputFiles())]
-    roots = {urlparse(path)[:2] for path in paths}
-    if len(paths) > _MOST_FILES or len(roots) != 1 or not (access := direct_access(table.spark, paths[0])):
-        return table
-    if len(inside) < len(df.columns) and not all("=" in path for path in paths):
-        return table  # Spark lists a file beside partition folders, and then does not read it
-    try:
-        footers = read_footers(access.open, paths)
-    except OSError:
-        return table
-    # The caller chose the types, and a cast to them could turn the id "007" into 7.
-    stored = [set(zip(each.schema.names, each.schema.types, strict=True)) for each in footers.values()]
-    alike = {name for name, _ in set.intersection(*stored)}
-    columns = (
-        direct_columns(df.schema, any(each.old_calendar for each in footers.values())) & alike & set(inside)
-    )
-    direct = Direct.of_parquet(columns, footers, {}, access.open)
-    return replace(table, listed_rows=sum(group.rows for group in direct.pieces), direct=direct)

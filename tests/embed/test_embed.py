@@ -90,7 +90,7 @@ def test_the_last_row_has_a_time_and_among_equals_the_largest_hash(spark):
         (3, "b", 5.0),
     ]
     df = spark.createDataFrame(rows, "id long, x string, at double")
-    kept, counts = one_row_per_id(Table.of(df), "id", "at", ["x"])
+    kept, counts = one_row_per_id(Table.through_spark(df), "id", "at", ["x"])
     tie = max(df.where("id = 3").selectExpr("xxhash64(id, x)", "x").collect())
     assert {row.id: row.x for row in kept.df.collect()} == {1: "old", 3: tie.x}
     assert counts == {"items": 2, "rows_without_id": 0, "rows_without_time": 2, "repeats_merged": 1}

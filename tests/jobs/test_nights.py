@@ -158,7 +158,7 @@ def test_ten_nights(spark, tmp_path, monkeypatch):
 def test_the_age_is_of_the_newest_event_up_to_the_date(spark, cell):
     times = "values ('2025-01-30'), ('2025-01-31 00:00:00Z'), ('2099-01-01'), (null) as events(t)"
     df = spark.sql(f"select struct({cell} as At) as meta from {times}")
-    assert age_in_days(Table.of(df), "meta.at", *parse_dates("2025-02-20")) == 20
+    assert age_in_days(Table.through_spark(df), "meta.at", *parse_dates("2025-02-20")) == 20
 
 
 def test_a_later_run_says_that_its_input_was_held(spark, tmp_path, monkeypatch):

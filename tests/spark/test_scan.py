@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from simspark.spark.scan import Scan
-from simspark.spark.table import Table
+from simspark.storage.read.frames import table_of
 
 
 def scanned(scan):
@@ -21,17 +21,27 @@ def test_the_tasks_and_the_driver_read_plain_parquet_as_spark_does(spark, tmp_pa
     (folder := tmp_path / "a b+%20").mkdir()
     pq.write_table(pa.table(cells), folder / "data.parquet", row_group_size=3)
     df = spark.read.parquet(str(folder))
-    direct, by_spark = Scan(df, df.columns), Scan(df.where("true"), df.columns)
+    direct, by_spark = Scan(table_of(df), df.columns), Scan(table_of(df.where("true")), df.columns)
     assert (direct.rows, by_spark.rows) == (10, None)
     assert (direct.on_driver() is None) == (driver_rows == 9)
     assert scanned(direct) == scanned(by_spark) == cells
 
 
+def test_structs_are_read_directly_only_in_the_shape_that_the_caller_named(spark, tmp_path):
+    cells = {"a.b": [1, 2, 3], "why": [[{"id": "007", "score": 0.5}, {"id": None, "score": 1.0}], [], None]}
+    pq.write_table(pa.table(cells), tmp_path / "data.parquet")
+    whole = Scan(table_of(spark.read.parquet(str(tmp_path))), list(cells))
+    assert whole.rows == 3 and scanned(whole) == cells
+    narrowed = spark.read.schema("`a.b` long, why array<struct<ID: string>>").parquet(str(tmp_path))
+    by_spark = Scan(table_of(narrowed), list(cells))
+    assert by_spark.rows is None and scanned(by_spark)["why"] == [[{"ID": "007"}, {"ID": None}], [], None]
+
+
 def test_partition_columns_of_a_callers_own_read_are_left_to_spark(spark, tmp_path):
     pq.write_to_dataset(pa.table({"a.b": [1, 2], "day": [7, 8]}), tmp_path, partition_cols=["day"])
     df = spark.read.parquet(str(tmp_path))
-    assert scanned(Scan(df, ["a.b", "day"])) == {"a.b": [1, 2], "day": [7, 8]}
-    assert scanned(Scan(df.where("day = 8"), ["a.b"])) == {"a.b": [2]}
+    assert scanned(Scan(table_of(df), ["a.b", "day"])) == {"a.b": [1, 2], "day": [7, 8]}
+    assert scanned(Scan(table_of(df.where("day = 8")), ["a.b"])) == {"a.b": [2]}
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +76,7 @@ def awkward(spark, tmp_path_factory):
     ],
 )
 def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
-    scan = Scan(Table.of(awkward).where(where), ["a.b"])
+    scan = Scan(table_of(awkward).where(where), ["a.b"])
     assert scan.on_driver() is not None and scan.rows is None
     # The limit keeps the condition from Parquet's own filter, to which -0.0 is less than 0.
     assert scanned(scan)["a.b"] == [row[0] for row in awkward.limit(6).where(where).collect()]
@@ -74,4 +84,4 @@ def test_a_condition_keeps_the_direct_read_and_sparks_answer(awkward, where):
 
 @pytest.mark.parametrize("where", ["n % 2 = 0", "n > x", "n in (1, null)", "x = 'NaN'", "rand() < 2 * n"])
 def test_other_conditions_are_left_to_spark(awkward, where):
-    assert Scan(Table.of(awkward).where(where), ["n"]).on_driver() is None
+    assert Scan(table_of(awkward).where(where), ["n"]).on_driver() is None

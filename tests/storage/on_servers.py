@@ -24,10 +24,12 @@ from simspark.errors import InputError
 from simspark.jobs.registry import COMMANDS
 from simspark.neighbors.options import NeighborsOptions
 from simspark.options.base import Wanted
+from simspark.spark import scan
 from simspark.spark.scan import Scan
 from simspark.storage.fs.locations import in_parallel, locate
 from simspark.storage.fs.stores import HadoopLocation
 from simspark.storage.outputs import open_output
+from simspark.storage.read.frames import table_of
 from simspark.storage.read.inputs import read_input
 from simspark.storage.read.options import ReadOptions
 from simspark.storage.write import files as base
@@ -301,7 +303,6 @@ def test_a_worker_that_cannot_see_the_drivers_disk(spark, kind, drivers_disk, tm
 @only("s3")
 def test_every_route_from_a_store_gives_the_same_bits(spark, kind, tmp_path, monkeypatch):
     place = Destination.new(spark, kind, tmp_path)
-    monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", 0)
     rows, tables = random_ratings(0, items=30, users=200, values="continuous").astype({"user": str}), []
     for day in range(3):
         (locate(spark, place.folder) / f"in/day={day}/a b.parquet").write_bytes(
@@ -310,14 +311,45 @@ def test_every_route_from_a_store_gives_the_same_bits(spark, kind, tmp_path, mon
     # A setting that Python does not know stands for a role, a proxy or an encryption key.
     unknown = {"fs.s3a.impl.disable.cache": "true", "fs.s3a.some.day": "x"}
     for route, settings, reader in (("tasks", {}, "auto"), ("files", unknown, "auto"), ("rows", {}, "spark")):
+        monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", 0)
         with ExitStack() as undo:
             for key, value in settings.items():
                 spark.conf.set(key, value)
                 undo.callback(spark.conf.unset, key)
             table = read_input(spark, f"{place.folder}/in", ReadOptions(reader=reader), Wanted())
             assert route == ("rows" if not table.direct else "files" if table.direct.fetch else "tasks")
-            options = NeighborsOptions.parse(
-                {"id": "item", "over": "user", "value": "value", "measure": "cosine", "where": "day < 2"}
-            )
+            given = {"id": "item", "over": "user", "value": "value", "measure": "cosine"}
+            options = NeighborsOptions.parse(given | {"where": "day < 2"})
             tables.append(sorted(call(COMMANDS["neighbors"], table, options).collect()))
-    assert tables[0] == tables[1] == tables[2] and len(tables[0]) > 100
+            if reader == "auto":
+                table = table_of(spark.read.parquet(*(f"{place.folder}/in/day={day}" for day in range(2))))
+                assert route == ("files" if table.direct.fetch else "tasks")
+                for driver_rows in (0, 10**6):
+                    monkeypatch.setattr("simspark.spark.scan._DRIVER_ROWS", driver_rows)
+                    assert (Scan(table, ["user"]).on_driver() is None) == (driver_rows == 0)
+                    found = call(COMMANDS["neighbors"], table, NeighborsOptions.parse(given))
+                    tables.append(sorted(found.collect()))
+    assert all(table == tables[0] for table in tables) and len(tables[0]) > 100
+
+
+@only("hdfs", "iceberg")  # the second runs on the oldest Spark, whose batches have no limit in bytes
+def test_fetched_files_reach_a_task_a_few_at_a_time(spark, kind, tmp_path, monkeypatch):
+    folder, rng = locate(spark, f"{os.environ['HDFS']}/{secrets.token_hex(4)}"), np.random.default_rng(0)
+    parts = [rng.integers(2**40, size=400_000) for _ in range(16)]
+    for number, cells in enumerate(parts):
+        pq.write_table(pa.table({"x": cells}), tmp_path / "part", compression="none", use_dictionary=False)
+        (folder / f"part-{number}.parquet").write_bytes((tmp_path / "part").read_bytes())
+
+    def watched(of_file, batches, *rest, real=scan._read_fetched):
+        for batch in batches:
+            assert batch.nbytes < 30 << 20
+            yield from real(of_file, [batch], *rest)
+
+    def summed(tables):
+        yield pa.record_batch({"total": [int(table["x"].to_numpy().sum()) for table in tables]})
+
+    monkeypatch.setattr(scan, "_read_fetched", watched)
+    table = read_input(spark, folder.path, ReadOptions(), Wanted())
+    assert table.direct.fetch(["x"], [file.path for file in table.files])
+    found = Scan(table, ["x"]).map(summed, "total long", most_tasks=1).collect()
+    assert sum(row.total for row in found) == sum(int(cells.sum()) for cells in parts)

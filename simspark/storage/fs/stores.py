@@ -229,10 +229,15 @@ def _collectors(java: Java) -> tuple[Java, Java, Java]:
     )
 
 
+@cache
+def _read_fully(java: Java) -> Java:
+    return java.org.apache.commons.io.IOUtils.readFully
+
+
 class _HadoopFile(io.RawIOBase):
     def __init__(self, file: HadoopLocation, stream: Java, size: int) -> None:
         self._file, self._stream, self._size, self._position = file, stream, size, 0
-        self._read = file._java.org.apache.commons.io.IOUtils.readFully
+        self._read = _read_fully(file._java)
 
     def readable(self) -> bool:
         return True

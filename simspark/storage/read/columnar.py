@@ -13,13 +13,14 @@ from pyspark.sql import DataFrame, SparkSession
 from simspark.names import folded
 from simspark.spark.access import direct_access
 from simspark.spark.cluster import task_memory
-from simspark.spark.parquet import SPARK_SCHEMA, Footer, damage_named, read_footers
+from simspark.spark.parquet import SPARK_SCHEMA, Footer, Partitions, damage_named, read_footers
 from simspark.spark.table import Direct
 from simspark.storage.fs.locations import LocalLocation, in_parallel
 from simspark.storage.read.listing import DataFile, load
 from simspark.storage.read.schemas import parquet_fields
 from simspark.storage.read.unifying import Alike, without_null_columns
 
+Opened: TypeAlias = tuple[dict[str, Footer], Direct]  # the footers by path; a reader as yet without columns
 _Source: TypeAlias = BinaryIO | pa.NativeFile
 _Found = TypeVar("_Found")
 
@@ -28,29 +29,39 @@ _FILES_IN_MEMORY, _LEAST_SHARE = 8, 0.3
 
 def open_parquet(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], Direct, bool]:
     """The files by their schemas; the way to read them, as yet without columns; and whether dates are old."""
-    opened = {file.path: file.location.open for file in files}
-    access, by_path = direct_access(spark, files[0].path), {}
-    if access:
-        with suppress(OSError):  # Python may lack a route or a certificate that the JVM has
-            by_path = read_footers(access.open, list(opened), 16 if access.filesystem else 1)
-    if not by_path:
-        access, by_path = None, read_footers(lambda path: opened[path](), list(opened))
+    partitions = {file.path: {folded(key): text for key, text in file.partition.items()} for file in files}
+    opened = opened_by_tasks(spark, list(partitions), partitions)
+    by_path, direct = opened or opened_by_connector(spark, files, partitions)
     footers = list(by_path.values())
     keys = [(each.schema.serialize().to_pybytes(), each.schema.metadata[SPARK_SCHEMA]) for each in footers]
     schemas = dict(zip(keys, (each.schema for each in footers), strict=True))
     rows = [sum(rows for rows, _ in each.sizes) for each in footers]
     groups = [Alike(parquet_fields(schemas[key]), own) for key, own in _grouped(files, keys, rows).items()]
-    partitions = {file.path: {folded(key): text for key, text in file.partition.items()} for file in files}
-    direct = Direct.of_parquet(
-        (), by_path, partitions, access.open if access else lambda path: opened[path]()
-    )
-    if not access:
-        direct = replace(direct, fetch=partial(_whole_files, spark, files, by_path))
     return (
         without_null_columns(groups, partial(_null_columns, "Parquet", _null_in_parquet)),
         direct,
         any(each.old_calendar for each in footers),
     )
+
+
+def opened_by_tasks(spark: SparkSession, paths: list[str], partitions: Partitions) -> Opened | None:
+    """None unless Python has Spark's own access to the files."""
+    if access := direct_access(spark, paths[0]):
+        with suppress(OSError):  # Python may lack a route or a certificate that the JVM has
+            footers = read_footers(access.open, paths, 16 if access.filesystem else 1)
+            return footers, Direct.of_parquet((), footers, partitions, access.open)
+    return None
+
+
+def opened_by_connector(spark: SparkSession, files: list[DataFile], partitions: Partitions) -> Opened:
+    locations = {file.path: file.location for file in files}
+
+    def open(path: str) -> pa.NativeFile:
+        return pa.PythonFile(locations[path].open(), "r")
+
+    footers = read_footers(open, list(locations))
+    direct = Direct.of_parquet((), footers, partitions, open)
+    return footers, replace(direct, fetch=partial(_whole_files, spark, files, footers))
 
 
 def _whole_files(
@@ -68,7 +79,7 @@ def _whole_files(
         or footers[largest.path].share_of(columns) < _LEAST_SHARE
     ):
         return None
-    return load(spark, files, format="binaryFile").select("path", "content")
+    return load(spark, files, format="binaryFile").select("path", "length", "content")
 
 
 def open_orc(spark: SparkSession, files: list[DataFile]) -> tuple[list[Alike], int]:

@@ -25,6 +25,7 @@ from simspark.storage.read import partitions
 from simspark.storage.read.absent_columns import check_columns
 from simspark.storage.read.columnar import open_orc, open_parquet
 from simspark.storage.read.doubtful_ids import doubtful_ids, refuse_damaged_ids
+from simspark.storage.read.frames import table_of
 from simspark.storage.read.json_files import check_json_files, open_json
 from simspark.storage.read.listing import (
     DataFile,
@@ -81,7 +82,7 @@ def _read(
     if path.startswith(CATALOG_PREFIX):
         _refuse_given(options, [*for_text, "format"], path, "a table")
         df = _read_table(spark, path.removeprefix(CATALOG_PREFIX))
-        return Table.through_spark(df) if options.reader == "spark" else Table.of(df)
+        return Table.through_spark(df) if options.reader == "spark" else table_of(df)
     locations = input_locations(spark, path)
     format, declared = table_format(locations, options.format) or options.format, None
     if format in ("delta", "iceberg", "hudi"):
