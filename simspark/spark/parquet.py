@@ -25,6 +25,7 @@ SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _OF_THE_STORE = re.compile("^Cannot use|AWS Error|google::cloud|Azure")
 _BATCH_BYTES, _BUFFER_BYTES = 64 << 20, 8 << 20
 _AHEAD_BYTES, _PAGE_BYTES, _REQUESTS = 32 << 20, 1 << 20, 8
+_SIGNATURE_BYTES = 28
 _LEAST_BYTES = 4 << 20  # what a file or a row group counts as, so that few are open at once
 
 
@@ -96,11 +97,27 @@ class Footer:
 def read_footers(open: Opener, paths: Sequence[str], threads: int = 16) -> dict[str, Footer]:
     def footer(path: str) -> Footer:
         with open(path) as source:
-            return Footer.of(source, path)
+            found = Footer.of(source, path)
+            if path in (paths[0], paths[-1]):  # the check takes a request
+                _refuse_encrypted(source, found, path)
+            return found
 
     first = footer(paths[0])  # alone, so that a store that cannot be reached is asked once
     with ThreadPoolExecutor(threads) as pool:
         return dict(zip(paths, [first, *pool.map(footer, paths[1:])], strict=True))
+
+
+class EncryptedError(InputError):
+    """Only Spark's reader can have the keys."""
+
+
+def _refuse_encrypted(source: pa.NativeFile, footer: Footer, path: str) -> None:
+    """A footer in the clear is then signed. Arrow would end the process on looking at such a column."""
+    length = int.from_bytes(source.read_at(4, source.size() - 8), "little")
+    if length - footer.metadata.serialized_size == _SIGNATURE_BYTES:
+        raise EncryptedError(
+            f"{path} has encrypted columns. Give it as table:NAME or as a DataFrame, so that Spark reads it."
+        )
 
 
 @contextmanager
@@ -142,6 +159,7 @@ def read_row_groups(
 @dataclass(frozen=True)
 class _OpenFile:
     source: pa.NativeFile
+    size: int  # asking a Python file for it would move the position under a thread that reads
     footer: pq.FileMetaData
     spelled: dict[str, str]  # the file's own names, by folded name
 
@@ -150,7 +168,8 @@ class _OpenFile:
         source = open(path)
         with damage_named(path):
             file = pq.ParquetFile(source)
-            return cls(source, file.metadata, {folded(name): name for name in file.schema_arrow.names})
+            spelled = {folded(name): name for name in file.schema_arrow.names}
+            return cls(source, source.size(), file.metadata, spelled)
 
     def start(
         self, group: RowGroup, types: pa.Schema, batch_rows: int, room: int, pool: Executor
@@ -165,7 +184,7 @@ class _OpenFile:
         share = max(_PAGE_BYTES, room // max(1, len(chunks)))
         fetched = [_range_of(chunk) for chunk in chunks if chunk.total_compressed_size <= share]
         ranges = coalesced(fetched)
-        source = pa.PythonFile(PrefetchedFile(self.source, ranges, pool), "r")
+        source = pa.PythonFile(PrefetchedFile(self.source, self.size, ranges, pool), "r")
         buffer = min(_BUFFER_BYTES, 16 * batch_rows) if len(fetched) < len(chunks) else 0
         settings = {"buffer_size": buffer, "pre_buffer": False}
         rows = min(batch_rows, _rows_that_fit(group, chunks))

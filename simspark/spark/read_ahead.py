@@ -45,8 +45,8 @@ class PrefetchedFile:
 
     closed = False  # with the methods below, all that `pa.PythonFile` asks for
 
-    def __init__(self, source: pa.NativeFile, ranges: list[range], pool: Executor) -> None:
-        self._source, self._ranges, self._position = source, ranges, 0
+    def __init__(self, source: pa.NativeFile, size: int, ranges: list[range], pool: Executor) -> None:
+        self._source, self._size, self._ranges, self._position = source, size, ranges, 0
         self._fetches = [pool.submit(self._fetch, each.start, len(each)) for each in ranges]
 
     def _fetch(self, start: int, size: int) -> pa.Buffer:
@@ -54,7 +54,7 @@ class PrefetchedFile:
         return self._source.get_stream(start, size).read_buffer(size)
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._source.size())[whence]
+        self._position = offset + (0, self._position, self._size)[whence]
         return self._position
 
     def tell(self) -> int:

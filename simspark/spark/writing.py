@@ -37,6 +37,7 @@ _SPARKS_DEFAULTS = {"spark.sql.parquet.compression.codec": "snappy", "spark.sql.
 _TIME_FORMAT = "spark.sql.parquet.outputTimestampType"
 _STORED_ALIKE = (T.NumericType, T.BooleanType, T.BinaryType, T.StructType, T.ArrayType, *TIMES)
 _COPIES_ON_DRIVER = 8  # of a file, as it passes from the JVM to Python and back
+_CELL_BYTES = 3  # in a file of lists, as a rule
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 _SHUFFLED, _FILES = "part long, task long, serial long, rows binary", "part long, name string, rows long"
 
@@ -71,6 +72,7 @@ class Buckets:
 
     count: int = 1
     key: str = ""  # needed only for several
+    cells: int = 0  # expected, in all of them
 
     def of_rows(self) -> Column:
         return F.crc32(F.coalesce(column(self.key).cast("string"), F.lit(""))) % self.count
@@ -118,15 +120,15 @@ def part_name(number: int, suffix: str) -> str:
     return f"part-{number:05}-{secrets.token_hex(6)}{suffix}"
 
 
-def as_one_file(table: BatchTable) -> tuple[bytes, int] | None:
+def as_one_file(table: BatchTable, cells: int) -> tuple[bytes, int] | None:
     """Its content and rows, for the driver to store. None if that takes a shuffle, or is too much for it."""
     types, write_file = arrow_schema_in_utc(table.df.schema), _parquet_writer(table.df)
     if table.on_driver:
         rows = write_file(content := pa.BufferOutputStream(), [table.on_driver.cast(types)])
         return content.getvalue().to_pybytes(), rows
-    if not table.in_one_task:
-        return None
     most = driver_limit(table.df.sparkSession) // _COPIES_ON_DRIVER
+    if not table.in_one_task or cells * _CELL_BYTES > most:
+        return None
 
     def encoded(batches: Batches) -> Iterator[pa.RecordBatch]:
         content, groups = pa.BufferOutputStream(), gathered(_typed(batches, types), _GROUP_ROWS)

@@ -1,5 +1,6 @@
 import io
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from simspark.errors import InputError
-from simspark.spark.parquet import Footer, read_row_groups
+from simspark.spark.parquet import Footer, read_footers, read_row_groups
 
 
 def test_a_row_group_of_long_vectors_is_read_in_parts(tmp_path):
@@ -111,3 +112,19 @@ def test_a_store_that_fails_meanwhile_is_not_taken_for_damage(tmp_path):
     Path(groups[2].path).write_bytes(b"PAR1 and no more")
     with pytest.raises(InputError, match=r"part-2\.parquet is not a whole Parquet file"):
         list(read_row_groups(pa.OSFile, groups, table.schema, 10**6))
+
+
+def test_threads_share_a_python_file_that_has_one_position(tmp_path):
+    class Unhurried(io.FileIO):
+        def seek(self, *arguments):
+            position = super().seek(*arguments)
+            time.sleep(0.002)
+            return position
+
+    def opened(path):
+        return pa.PythonFile(Unhurried(path), "r")
+
+    rows = pa.table({name: np.random.default_rng(at).random(200_000) for at, name in enumerate("abcde")})
+    pq.write_table(rows, path := str(tmp_path / "data.parquet"), row_group_size=10_000)
+    groups, wanted = read_footers(opened, [path])[path].row_groups(path, {}), rows.select(["a", "c", "e"])
+    assert pa.concat_tables(read_row_groups(opened, groups, wanted.schema, 10**6)) == wanted

@@ -4,9 +4,14 @@ import decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.parquet import encryption
 
+from simspark.errors import InputError
+from simspark.options.base import Wanted
 from simspark.spark.scan import Scan
 from simspark.storage.read.frames import table_of
+from simspark.storage.read.inputs import read_input
+from simspark.storage.read.options import ReadOptions
 
 
 def scanned(scan):
@@ -37,6 +42,29 @@ def test_structs_are_read_directly_only_in_the_shape_that_the_caller_named(spark
     assert by_spark.rows is None and scanned(by_spark)["why"] == [[{"ID": "007"}, {"ID": None}], [], None]
 
 
+def test_a_summary_file_is_no_part_of_a_callers_own_read(spark, tmp_path):
+    rows, footers = pa.table({"a.b": [1, 2]}), []
+    pq.write_table(rows, tmp_path / "part.parquet", metadata_collector=footers)
+    pq.write_metadata(rows.schema, tmp_path / "_metadata", footers)
+    scan = Scan(table_of(spark.read.parquet(str(tmp_path))), ["a.b"])
+    assert scan.rows in (None, 2) and scanned(scan) == {"a.b": [1, 2]}
+
+
+def test_encrypted_columns_are_left_to_spark(spark, tmp_path):
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    wanted = encryption.EncryptionConfiguration("footer", column_keys={"key": ["pin"]}, plaintext_footer=True)
+    keys = encryption.CryptoFactory(lambda settings: Keys())
+    secured = keys.file_encryption_properties(encryption.KmsConnectionConfig(), wanted)
+    rows = pa.table({"a.b": [1, 2], "pin": [3, 4]})
+    pq.write_table(rows, tmp_path / "data.parquet", encryption_properties=secured)
+    assert scanned(Scan(table_of(spark.read.parquet(str(tmp_path))), ["a.b"])) == {"a.b": [1, 2]}
+    with pytest.raises(InputError, match="has encrypted columns"):
+        read_input(spark, str(tmp_path), ReadOptions(), Wanted())
+
+
 def test_partition_columns_of_a_callers_own_read_are_left_to_spark(spark, tmp_path):
     pq.write_to_dataset(pa.table({"a.b": [1, 2], "day": [7, 8]}), tmp_path, partition_cols=["day"])
     df = spark.read.parquet(str(tmp_path))
@@ -55,7 +83,7 @@ def awkward(spark, tmp_path_factory):
         "s": ["a", "B", "é", "", None, "a and b"],
         "ok": [True, False, None, True, True, False],
         "at": [*times, None],
-        "on": [None, *(time.date() for time in times)],
+        "on": [None, *(each.date() for each in times)],
         "price": [decimal.Decimal(n) / 4 for n in range(6)],
     }
     pq.write_table(pa.table(cells), path, row_group_size=2)

@@ -11,9 +11,10 @@ from pyspark.sql import types as T
 from simspark.errors import InputError
 from simspark.spark.cluster import is_classic
 from simspark.spark.columns import types_within
-from simspark.spark.parquet import Footer
+from simspark.spark.parquet import EncryptedError, Footer
 from simspark.spark.private import plain_parquet_columns, to_arrow_type
 from simspark.spark.table import Table, direct_columns
+from simspark.storage.fs.locations import is_side_file
 from simspark.storage.read.columnar import opened_by_connector, opened_by_tasks
 from simspark.storage.read.fingerprints import input_files
 from simspark.storage.read.listing import DataFile
@@ -31,7 +32,12 @@ def table_of(df: DataFrame) -> Table:
         return table
     if len(inside) < len(df.columns) and not all("=" in path for path in paths):
         return table  # Spark lists a file beside partition folders, and then does not read it
-    opened = opened_by_tasks(spark, paths, {})
+    if any(is_side_file(path.rpartition("/")[2]) for path in paths):
+        return table  # and so it does with a summary such as `_metadata`
+    try:
+        opened = opened_by_tasks(spark, paths, {})
+    except EncryptedError:
+        return table
     if not opened and len(files := [DataFile(*file, {}) for file in input_files(table)]) == len(paths):
         with suppress(OSError, InputError):  # Spark's reader may have keys of its own for this table
             opened = opened_by_connector(spark, files, {})

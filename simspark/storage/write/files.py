@@ -126,7 +126,8 @@ def _for_the_driver(
     if not isinstance(table, BatchTable) or (buckets and buckets.count > 1):
         return None
     is_quicker = table.on_driver or (buckets and not folder.for_arrow())
-    return as_one_file(table) if is_quicker and can_write_batches(table.df) else None
+    cells = buckets.cells if buckets else 0
+    return as_one_file(table, cells) if is_quicker and can_write_batches(table.df) else None
 
 
 def _write_by_spark(

@@ -39,7 +39,7 @@ class ObjectStoreSink(VersionedSink):
         needed = max(1, math.ceil(cells / PART_CELLS))
         earlier = self._earlier_tables.get(name, {}).get("buckets", needed if key else 1)
         count = earlier if needed <= _MOST_GROWTH * earlier else needed
-        self._buckets[name] = buckets = Buckets(count, key) if key or count == 1 else None
+        self._buckets[name] = buckets = Buckets(count, key, cells) if key or count == 1 else None
         folder = self.output / name / self._run.name
         return write_files(table, folder, self.format, None, folder, buckets)
 
