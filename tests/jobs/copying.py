@@ -26,7 +26,7 @@ def run(spark, tmp_path, monkeypatch):
             df = df.select(F.raise_error("the disk is full").cast("long").alias("x"))
 
         def review(staged):
-            before = staged.previous and staged.previous[""].count() if job.seed == COMPARES else None
+            before = staged.previous and staged.previous().count() if job.seed == COMPARES else None
             merged = job.merge and job.merge.manifest["date"]
             return Review({"_model/model.json": b"{}"}, {"before": before, "merged": merged})
 
