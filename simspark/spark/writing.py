@@ -28,7 +28,6 @@ from simspark.spark.scan import gathered
 from simspark.spark.table import TIMES
 
 Batches = Iterable[pa.RecordBatch]
-Tables = Iterable[pa.Table]
 # Runs a table's tasks with one more step at their end, whose rows have the given Spark schema.
 Maker = Callable[[Callable[[Batches], Batches], T.StructType | str], DataFrame]
 
@@ -140,18 +139,20 @@ def as_one_file(table: BatchTable, cells: int) -> tuple[bytes, int] | None:
     return (bytes(found[0].content), found[0].rows) if found else None
 
 
-def _typed(batches: Batches, types: pa.Schema) -> Tables:
+def _typed(batches: Batches, types: pa.Schema) -> Iterable[pa.Table]:
     return (pa.table(each.columns, schema=types) for each in batches)
 
 
-def _parquet_writer(df: DataFrame, files: FileSystem | None = None) -> Callable[[object, Tables], int]:
+def _parquet_writer(
+    df: DataFrame, files: FileSystem | None = None
+) -> Callable[[object, Iterable[pa.Table]], int]:
     """A function that writes some tables as the row groups of one file, and counts their rows."""
     types = arrow_schema_in_utc(df.schema)
     # Without a version, Spark 3.5 doubts which calendar early dates are in, and refuses them.
     notes = {SPARK_SCHEMA: df.schema.json(), b"org.apache.spark.version": df.sparkSession.version}
     int96 = df.sparkSession.conf.get(_TIME_FORMAT) == "INT96" and T.TimestampType() in types_within(df.schema)
 
-    def write(target: object, groups: Tables) -> int:
+    def write(target: object, groups: Iterable[pa.Table]) -> int:
         rows = 0
         with pq.ParquetWriter(
             target,
@@ -177,7 +178,7 @@ def write_batches(
     """The files of the attempts that Spark accepted. Others may leave files too."""
     types, write_file = arrow_schema_in_utc(table.df.schema), _parquet_writer(table.df, files)
 
-    def write(number: int, tables: Tables) -> Iterator[pa.RecordBatch]:
+    def write(number: int, tables: Iterable[pa.Table]) -> Iterator[pa.RecordBatch]:
         groups = gathered(tables, _GROUP_ROWS)
         if (first := next(groups, None)) is None:
             return
@@ -198,7 +199,7 @@ def write_batches(
     return sorted(TaskFile(*row) for row in written.collect())
 
 
-def _packed(tables: Tables, buckets: Buckets) -> Iterator[pa.RecordBatch]:
+def _packed(tables: Iterable[pa.Table], buckets: Buckets) -> Iterator[pa.RecordBatch]:
     """Each bucket's rows as a few binary values, so that the shuffle does not handle them one by one."""
     pieces = (
         (number, batch)
@@ -215,7 +216,9 @@ def _packed(tables: Tables, buckets: Buckets) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"part": [number], "task": [task_number()], "serial": [serial], "rows": rows})
 
 
-def _write_buckets(write: Callable[[int, Tables], Batches], batches: Batches) -> Iterator[pa.RecordBatch]:
+def _write_buckets(
+    write: Callable[[int, Iterable[pa.Table]], Batches], batches: Batches
+) -> Iterator[pa.RecordBatch]:
     pieces = (piece for each in batches for piece in zip(each["part"].to_pylist(), each["rows"], strict=True))
     for number, own in groupby(pieces, itemgetter(0)):
         yield from write(number, (pa.ipc.open_stream(rows.as_buffer()).read_all() for _, rows in own))
